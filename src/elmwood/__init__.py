@@ -1,0 +1,1 @@
+"""Extreme learning machines that tune themselves and train in seconds."""
