@@ -1,0 +1,76 @@
+"""The benchmark data sets, read from a folder of NPZ files or fetched from OpenML."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.datasets import fetch_openml
+from sklearn.model_selection import GroupShuffleSplit, ShuffleSplit
+
+CLASSIFICATION = (
+    "codon_usage_5class", "connect_4", "convex", "dry_bean", "elephant", "fashion_mnist", "fox",
+    "hill_valley", "hill_valley_noise", "internet_firewall", "letter", "magic", "mnist",
+    "rectangles", "satimage", "segment", "sensorless_drive_subset", "tiger", "usps",
+)  # fmt: skip
+REGRESSION = (
+    "abalone", "auto_mpg", "bank32nh", "bank8fm", "california_housing", "concrete",
+    "delta_ailerons", "delta_elevators", "kin8nm", "machine_cpu", "puma32h", "puma8nh", "servo",
+    "wine_quality_red", "wine_quality_white",
+)  # fmt: skip
+
+# OpenML's id, and the number of leading rows that are the official training part.
+OPENML = {
+    "abalone": (183, None),
+    "connect_4": (40668, None),
+    "fashion_mnist": (40996, 60000),
+    "letter": (6, None),
+    "magic": (1120, None),
+    "mnist": (554, 60000),
+    "satimage": (182, None),
+    "segment": (36, None),
+}
+TEST_SHARE = 0.3
+
+
+class Split(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+
+def available(names: tuple[str, ...], folder: Path | None) -> list[str]:
+    """Those of `names` that `load` can supply."""
+    if folder is None:
+        return [name for name in names if name in OPENML]
+    return [name for name in names if (folder / f"{name}.npz").exists()]
+
+
+def load(name: str, folder: Path | None, seed: int = 0) -> Split:
+    """The official split of a set, or else a seeded one that keeps each bag on one side."""
+    arrays = read(name, folder)
+    X, y = arrays["X"], arrays["y"]
+    if "X_test" in arrays:
+        return Split(X, y, arrays["X_test"], arrays["y_test"])
+    splitter = GroupShuffleSplit if "bag" in arrays else ShuffleSplit
+    splits = splitter(1, test_size=TEST_SHARE, random_state=seed).split(X, y, arrays.get("bag"))
+    train, test = next(splits)
+    return Split(X[train], y[train], X[test], y[test])
+
+
+def read(name: str, folder: Path | None) -> dict[str, np.ndarray]:
+    """`X`, `y` and, where the set has them, `X_test`, `y_test` and `bag`."""
+    if folder is not None:
+        with np.load(folder / f"{name}.npz", allow_pickle=False) as file:
+            return dict(file)
+    if name not in OPENML:
+        raise SystemExit(f"{name} is not fetched from OpenML: pass --data DIR with {name}.npz.")
+    data_id, n_train = OPENML[name]
+    frame, target = fetch_openml(data_id=data_id, return_X_y=True, as_frame=True)
+    for column in frame.select_dtypes("category"):
+        frame[column] = frame[column].cat.codes
+    X = np.ascontiguousarray(frame, dtype=np.float64)
+    y = np.asarray(target).astype(float if name in REGRESSION else str)
+    if n_train is None:
+        return {"X": X, "y": y}
+    return {"X": X[:n_train], "y": y[:n_train], "X_test": X[n_train:], "y_test": y[n_train:]}
