@@ -1,0 +1,52 @@
+"""One update rule a file. In the formulas g is the best point so far, u the share of the budget
+spent, U uniform on (0, 1) and Z standard normal. The box is the unit cube, so its width is 1.
+"""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from .._optimizer import Optimizer
+from .bso import BSO
+from .coa import COA
+from .de import DE
+from .de_mpgwo import DEMPGWO
+from .depso import DEPSO
+from .fdo import FDO
+from .ga import GA
+from .hcobso import HCOBSO
+from .ibso import IBSO
+from .icoa import ICOA
+from .lpb import LPB
+from .pso import PSO
+
+METHODS: Mapping[str, type[Optimizer]] = MappingProxyType(
+    {
+        "hcobso": HCOBSO,
+        "coa": COA,
+        "icoa": ICOA,
+        "bso": BSO,
+        "ibso": IBSO,
+        "pso": PSO,
+        "ga": GA,
+        "de": DE,
+        "depso": DEPSO,
+        "lpb": LPB,
+        "fdo": FDO,
+        "de-mpgwo": DEMPGWO,
+    }
+)
+
+
+def get_method(method: str | type[Optimizer], *, argument: str = "method") -> type[Optimizer]:
+    """Return the class that `method` names, or `method` itself if it is such a class.
+
+    `argument` is the caller's name for `method`, for the error message.
+    """
+    if isinstance(method, type) and issubclass(method, Optimizer):
+        return method
+    if isinstance(method, str) and method.lower() in METHODS:
+        return METHODS[method.lower()]
+    raise ValueError(
+        f"{argument}={method!r} is unknown; choose one of {', '.join(map(repr, METHODS))}, "
+        "or pass a subclass of Optimizer."
+    )
