@@ -36,6 +36,11 @@ def test_scipy_habits():
     assert_allclose(result.x, [2, 3], atol=1e-3)
 
 
+def test_scalars_and_arrays_of_one_value_may_alternate():
+    result = minimize(lambda x: (x - 1) ** 2 if x > 0 else np.inf, [(-3, 3)], rng=0)
+    assert_allclose(result.x, [1], atol=1e-6)
+
+
 @pytest.mark.parametrize("vectorized", [False, True])
 def test_workers_do_not_change_the_result(vectorized):
     def run(workers):

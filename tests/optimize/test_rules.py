@@ -98,7 +98,9 @@ def test_the_tent_start_is_mirrored_and_does_not_collapse():
 
 @pytest.mark.parametrize(("pack_sizes", "late_pups"), [((5, 10), 10), ((5, 5), 20)])
 def test_hcobso_regroups_late_unless_it_is_the_ablation(pack_sizes, late_pups):
-    optimizer = HCOBSO([(0, 1)] * 2, max_evals=3000, population_size=100, pack_sizes=pack_sizes)
+    optimizer = HCOBSO(
+        [(0, 1)] * 2, max_evals=3000, population_size=100, pack_sizes=pack_sizes, late=0.5
+    )
     optimizer.tell(optimizer.ask().sum(axis=1))
     while optimizer.progress < 0.9:
         points = optimizer.ask()

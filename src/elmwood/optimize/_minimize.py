@@ -124,7 +124,9 @@ class _Objective:
         self.fun, self.args = fun, args
 
     def __call__(self, x: Floats) -> Any:
-        return self.fun(x, *self.args)
+        value = self.fun(x, *self.args)
+        # One point may give array([2.0]) and the next a bare inf.
+        return value if isinstance(value, float) else np.squeeze(value)
 
 
 @contextmanager

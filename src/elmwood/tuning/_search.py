@@ -243,7 +243,8 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
             scores = [fold.figures.get(name, failed) for fold in folds]
             return list(-np.reshape(scores, (len(batch), -1)).mean(axis=1))
 
-        progress = tqdm(total=self.max_evals, unit="candidate") if self.verbose else nullcontext()
+        total = min(self.max_evals, space.size)
+        progress = tqdm(total=total, unit="candidate") if self.verbose else nullcontext()
         with Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch) as parallel, progress as bar:
             explore(loss, space, start, self.max_evals)
         return candidates, scored

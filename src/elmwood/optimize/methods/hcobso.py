@@ -36,7 +36,7 @@ class HCOBSO(Optimizer):
     pack_sizes : (int, int), default=(5, 10)
         The pack size early and late in the search; each is at least 3 and divides the
         population size. (5, 5) is the paper's ablation, HCOBSO5.
-    late : float, default=0.5
+    late : float, default=0.1
         The share of the budget after which the second size applies.
     """
 
@@ -45,7 +45,7 @@ class HCOBSO(Optimizer):
         bounds: BoundsLike,
         *,
         pack_sizes: Sequence[int] = (5, 10),
-        late: float = 0.5,
+        late: float = 0.1,
         **settings: Unpack[Settings],
     ) -> None:
         super().__init__(bounds, **settings)
