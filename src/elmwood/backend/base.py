@@ -1,0 +1,97 @@
+"""What an array library must provide to run the engine."""
+
+from abc import ABC, abstractmethod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+# A NumPy array or a tensor. Code outside this package uses only the operators, slicing, `.T`,
+# `.sum(axis)` and `.reshape`, which mean the same on both.
+Array: TypeAlias = Any
+
+# Scaled inputs are cut off here, so that a wild value cannot overflow float32 into NaN.
+LARGEST_INPUT = 1e8
+
+
+class Backend(ABC):
+    """Arithmetic in one precision on one device.
+
+    Of a symmetric matrix, only the lower triangle is read or kept up to date.
+    """
+
+    def __init__(self, dtype: DTypeLike) -> None:
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
+
+    @abstractmethod
+    def block_rows(self, width: int) -> int:
+        """How many rows of `width` columns to work on at a time."""
+
+    @abstractmethod
+    def free_memory(self) -> int:
+        """Bytes that can still be allocated on the device."""
+
+    @abstractmethod
+    def asarray(self, values: Any) -> Array:
+        """`values`, dense, in this precision and on this device; not a copy if they already are."""
+
+    @abstractmethod
+    def to_numpy(self, values: Any) -> np.ndarray:
+        """`values` on the host, in their own precision."""
+
+    @abstractmethod
+    def zeros(self, rows: int, columns: int) -> Array: ...
+
+    @abstractmethod
+    def hstack(self, left: Array, right: Array) -> Array: ...
+
+    @abstractmethod
+    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
+        """(X − center) · gain for raw rows, rounded only after the offset is gone.
+
+        Very sparse rows may stay sparse: pass the result to `project` or `asarray`.
+        """
+
+    @abstractmethod
+    def project(self, X: Array, weights: Array, bias: Array) -> Array:
+        """X W + b, as a new array."""
+
+    @abstractmethod
+    def matmul(self, left: Array, right: Array) -> Array: ...
+
+    @abstractmethod
+    def add_gram(self, gram: Array, H: Array) -> None:
+        """gram += HᵀH."""
+
+    @abstractmethod
+    def apply(self, function: str, values: Array) -> Array:
+        """`tanh`, `sin` or `exp`, in place."""
+
+    @abstractmethod
+    def clip(self, values: Array, low: float | None, high: float | None) -> Array:
+        """Limit `values` in place."""
+
+    @abstractmethod
+    def cholesky(self, matrix: Array, shift: float) -> Array | None:
+        """The lower factor of matrix + shift · I, or None if rounding makes that indefinite."""
+
+    @abstractmethod
+    def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
+        """F⁻¹ rhs, or F⁻ᵀ rhs, for a lower triangular F."""
+
+    @abstractmethod
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        """Ascending eigenvalues, and eigenvectors in columns."""
+
+    @abstractmethod
+    def squared_norms(self, rows: Array) -> Array:
+        """The squared length of each row."""
+
+    def gram(self, H: Array) -> Array:
+        """HᵀH."""
+        gram = self.zeros(H.shape[1], H.shape[1])
+        self.add_gram(gram, H)
+        return gram
+
+    def to_float64(self, values: Any) -> np.ndarray:
+        return self.to_numpy(values).astype(np.float64, copy=False)

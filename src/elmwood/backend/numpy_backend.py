@@ -1,0 +1,106 @@
+"""The CPU backend.
+
+Every product goes through SciPy's BLAS, never NumPy's `@`. Their wheels each bring their own
+OpenBLAS, and the idle threads of one spin while the other works, which halves the speed.
+"""
+
+from typing import Any
+
+import numpy as np
+import psutil
+from scipy import linalg, sparse
+
+from elmwood.backend.base import LARGEST_INPUT, Array, Backend
+
+# Above this share of non-zeros, dense BLAS beats SciPy's sparse product.
+SPARSE_DENSITY = 0.02
+
+
+class NumpyBackend(Backend):
+    def block_rows(self, width: int) -> int:
+        return max(64, min(4096, 2**25 // width))
+
+    def free_memory(self) -> int:
+        return int(psutil.virtual_memory().available)
+
+    def asarray(self, values: Any) -> Array:
+        return np.asarray(values.toarray() if sparse.issparse(values) else values, self.dtype)
+
+    def to_numpy(self, values: Any) -> np.ndarray:
+        return np.asarray(values)
+
+    def zeros(self, rows: int, columns: int) -> Array:
+        return np.zeros((rows, columns), self.dtype)
+
+    def hstack(self, left: Array, right: Array) -> Array:
+        return np.hstack([left, right])
+
+    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
+        if sparse.issparse(X):
+            shifted_values = X.nnz + X.shape[0] * np.count_nonzero(center)
+            if shifted_values < SPARSE_DENSITY * X.shape[0] * X.shape[1]:
+                return self._standardize_sparse(X, center, gain)
+            X = X.toarray()
+        exact = np.result_type(X.dtype, self.dtype)
+        with np.errstate(over="ignore"):
+            Z = np.subtract(X, center.astype(exact), dtype=exact, order="C")
+            Z *= gain.astype(exact)
+        return self.clip(Z, -LARGEST_INPUT, LARGEST_INPUT).astype(self.dtype, copy=False)
+
+    def _standardize_sparse(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
+        # Centres are medians, so a column that is mostly zero is not shifted.
+        ones = sparse.csr_array(np.ones((X.shape[0], 1)))
+        Z = sparse.csr_array(X) - ones @ sparse.csr_array(center[None])
+        Z.data = self.clip(Z.data * gain[Z.indices], -LARGEST_INPUT, LARGEST_INPUT)
+        return Z.astype(self.dtype)
+
+    def project(self, X: Array, weights: Array, bias: Array) -> Array:
+        if sparse.issparse(X):
+            product = X @ weights
+            product += bias
+            return product
+        out = np.empty((len(X), len(bias)), self.dtype)
+        out[:] = bias
+        return self._gemm(X, weights, out, beta=1)
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        return self._gemm(left, right, np.empty((len(left), right.shape[1]), self.dtype), beta=0)
+
+    def _gemm(self, left: Array, right: Array, out: Array, beta: float) -> Array:
+        # BLAS is column-major, so it computes outᵀ = rightᵀ leftᵀ.
+        (a, trans_a), (b, trans_b) = _column_major(right.T), _column_major(left.T)
+        gemm = linalg.get_blas_funcs("gemm", dtype=self.dtype)
+        return gemm(1, a, b, beta, out.T, trans_a, trans_b, overwrite_c=True).T
+
+    def add_gram(self, gram: Array, H: Array) -> None:
+        a, trans = _column_major(H.T)
+        syrk = linalg.get_blas_funcs("syrk", dtype=self.dtype)
+        syrk(1, a, beta=1, c=gram.T, trans=trans, lower=False, overwrite_c=True)
+
+    def apply(self, function: str, values: Array) -> Array:
+        return getattr(np, function)(values, out=values)
+
+    def clip(self, values: Array, low: float | None, high: float | None) -> Array:
+        return values.clip(low, high, out=values)
+
+    def cholesky(self, matrix: Array, shift: float) -> Array | None:
+        shifted = np.array(matrix, self.dtype, order="C")
+        shifted.flat[:: len(shifted) + 1] += shift
+        potrf = linalg.get_lapack_funcs("potrf", dtype=self.dtype)
+        factor, info = potrf(shifted.T, lower=False, clean=False, overwrite_a=True)
+        return None if info else factor.T
+
+    def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
+        trsm = linalg.get_blas_funcs("trsm", dtype=self.dtype)
+        return trsm(1, factor.T, rhs, lower=False, trans_a=not transposed)
+
+    def eigh(self, matrix: Array) -> tuple[Array, Array]:
+        return linalg.eigh(matrix.T, lower=False, driver="evd", check_finite=False)
+
+    def squared_norms(self, rows: Array) -> Array:
+        return np.einsum("ij,ij->i", rows, rows)
+
+
+def _column_major(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
+    """An array that BLAS reads without a copy, and whether BLAS must transpose it."""
+    return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)

@@ -1,0 +1,1 @@
+"""Training rows: checking them, encoding their targets, and reading them block by block."""

@@ -1,0 +1,48 @@
+"""Anchors: the few rows from which scales are measured and nodes are drawn.
+
+They are picked by position, not by a hash of their values, so that a column's unit cannot change
+the pick.
+"""
+
+import numpy as np
+
+from elmwood.backend import HOST
+from elmwood.data.rows import Rows, column_extremes
+
+# Up to this many rows are first put in an order of their own, so that shuffling changes nothing.
+SORTED_ROWS = 8192
+
+
+def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
+    """At most `count` distinct dense rows in random order, weighted by how often each was drawn.
+
+    A row is drawn in proportion to its weight, and exactly as if it had been repeated instead.
+    """
+    quantiles = (np.arange(count) + rng.random(count)) / count
+    if len(rows) <= SORTED_ROWS:
+        order = _own_order(rows)
+        picks = order[_weighted_positions(rows.weight[order], quantiles)]
+    else:
+        picks = _weighted_positions(rows.weight, quantiles)
+    picks, draws = np.unique(rng.permutation(picks), return_inverse=True)
+    drawn = rows[picks]
+    _, first, copies = np.unique(drawn.fingerprints()[draws], return_index=True, return_counts=True)
+    order = np.argsort(first)
+    distinct = drawn[draws[first[order]]]
+    return Rows(HOST.asarray(distinct.X), distinct.y, copies[order].astype(float))
+
+
+def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
+    if weight.min() == weight.max():
+        return (quantiles * len(weight)).astype(int)
+    running = np.cumsum(weight)
+    return np.searchsorted(running, quantiles * running[-1], side="right")
+
+
+def _own_order(rows: Rows) -> np.ndarray:
+    """Sort along a fixed direction that is measured in each column's own range."""
+    low, high = column_extremes(rows)
+    direction = np.random.default_rng(0).uniform(1, 2, len(low))
+    direction /= np.where(high > low, high - low, np.inf)
+    position = rows.project(direction, np.zeros(rows.y.shape[1]))
+    return np.lexsort([*rows.y.T, position])

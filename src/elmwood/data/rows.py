@@ -1,0 +1,113 @@
+"""A batch of training rows, which is read in blocks and never converted as a whole."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from tqdm import tqdm
+
+from elmwood.stored import stored
+
+
+def block_slices(n_rows: int, size: int, progress: str | None = None) -> Iterator[slice]:
+    """Consecutive slices of at most `size` rows. `progress` is the title of a bar, if any."""
+    slices = (slice(start, start + size) for start in range(0, n_rows, size))
+    if progress is None:
+        return slices
+    return iter(tqdm(slices, progress, total=-(-n_rows // size), unit="block"))
+
+
+@stored
+@dataclass(frozen=True)
+class Rows:
+    X: Any  # (n_rows, n_features), dense or CSR, in the type that the user gave
+    y: np.ndarray  # (n_rows, n_outputs): values, or the one-hot column of each label
+    weight: np.ndarray  # (n_rows,)
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, index: slice | np.ndarray) -> "Rows":
+        return Rows(self.X[index], self.y[index], self.weight[index])
+
+    @property
+    def nbytes(self) -> int:
+        X = self.X
+        return (X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) + (
+            self.y.nbytes + self.weight.nbytes
+        )
+
+    def copy(self) -> "Rows":
+        """Rows that are safe to keep: the caller may overwrite its arrays."""
+        return Rows(self.X.copy(), self.y.copy(), self.weight.copy())
+
+    def blocks(self, size: int | None = None, progress: str | None = None) -> Iterator["Rows"]:
+        """The rows of positive weight. By default a block is small enough to stay in cache."""
+        for part in block_slices(len(self), size or self.cached_rows, progress):
+            block = self[part]
+            if not block.weight.all():
+                block = block[block.weight > 0]
+            if len(block):
+                yield block
+
+    @property
+    def cached_rows(self) -> int:
+        values = self.X.nnz if sparse.issparse(self.X) else self.X.size
+        return max(16, 2**18 * len(self) // (values + self.y.size + len(self)))
+
+    @staticmethod
+    def concatenate(batches: Sequence["Rows"]) -> "Rows":
+        if len(batches) == 1:
+            return batches[0]
+        matrices = [batch.X for batch in batches]
+        if any(sparse.issparse(X) for X in matrices):
+            X = sparse.vstack([sparse.csr_array(X) for X in matrices], format="csr")
+        else:
+            X = np.concatenate(matrices)
+        y = np.concatenate([batch.y for batch in batches])
+        return Rows(X, y, np.concatenate([batch.weight for batch in batches]))
+
+    def project(self, x_direction: np.ndarray, y_direction: np.ndarray) -> np.ndarray:
+        """One number for each row, in float64."""
+        total = np.einsum("ij,j->i", self.y, y_direction)
+        if sparse.issparse(self.X):
+            return total + self.X @ x_direction
+        return total + np.einsum("ij,j->i", self.X, x_direction)
+
+    def fingerprints(self) -> np.ndarray:
+        """A 64-bit hash of each row's values and targets, whatever type or format holds them."""
+        n_features = self.X.shape[1]
+        salts = np.random.default_rng(0).bit_generator.random_raw(n_features + self.y.shape[1]) | 1
+        hashes = []
+        for part in block_slices(len(self), self.cached_rows):
+            X = self.X[part]
+            if sparse.issparse(X):
+                running = np.cumsum(_scramble(X.data, salts[X.indices]))
+                x_hash = np.diff(np.append(np.uint64(0), running)[X.indptr])
+            else:
+                x_hash = _scramble(X, salts[:n_features]).sum(axis=1)
+            hashes.append(x_hash + _scramble(self.y[part], salts[n_features:]).sum(axis=1))
+        return np.concatenate(hashes)
+
+
+def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
+    """Mix each value's bits with its column's salt. Zero stays zero, as sparse rows need."""
+    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # Adding turns -0.0 into 0.0.
+    for _ in range(2):
+        bits ^= bits >> 32
+        bits *= salts
+    return bits
+
+
+def column_extremes(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value of each column of X."""
+    low, high = np.full(rows.X.shape[1], np.inf), np.full(rows.X.shape[1], -np.inf)
+    for block in rows.blocks():
+        least, greatest = block.X.min(axis=0), block.X.max(axis=0)
+        if sparse.issparse(least):
+            least, greatest = least.toarray().ravel(), greatest.toarray().ravel()
+        np.minimum(low, least, out=low)
+        np.maximum(high, greatest, out=high)
+    return low, high

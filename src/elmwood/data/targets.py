@@ -1,0 +1,96 @@
+"""The one difference between a classifier and a regressor: how targets become columns."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+from sklearn.utils.multiclass import unique_labels
+
+from elmwood.data.rows import block_slices
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Values:
+    """Real targets, each of which is its own column."""
+
+    n_columns: int
+    flat: bool  # y came with one dimension
+
+    # Whether errors in different columns may be added up as they are.
+    share_unit: ClassVar[bool] = False
+
+    def expand(self, y: np.ndarray) -> np.ndarray:
+        return y
+
+
+@stored
+@dataclass(frozen=True)
+class Labels:
+    """Classes of one or more outputs, each class with a one-hot column.
+
+    Columns are numbered as classes arrive, so a late class leaves all earlier sums valid.
+    """
+
+    classes: tuple[np.ndarray, ...]  # for each output, sorted
+    columns: tuple[np.ndarray, ...]  # for each output, the column of each class
+
+    share_unit: ClassVar[bool] = True
+
+    @staticmethod
+    def none(n_outputs: int) -> "Labels":
+        return Labels((np.empty(0),) * n_outputs, (np.empty(0, np.int32),) * n_outputs)
+
+    @property
+    def n_columns(self) -> int:
+        return sum(map(len, self.columns))
+
+    @property
+    def multilabel(self) -> bool:
+        return len(self.classes) > 1 and all(map(_is_indicator, self.classes))
+
+    def including(self, labels: list[np.ndarray]) -> "Labels":
+        """These classes and the given sorted ones, output by output."""
+        if len(labels) > 1 and all(map(_is_indicator, labels)) and not self.n_columns:
+            labels = [np.array([0, 1], seen.dtype) for seen in labels]
+        all_classes, all_columns, used = [], [], self.n_columns
+        for known, known_columns, seen in zip(self.classes, self.columns, labels, strict=True):
+            classes = _union(known, seen) if len(known) else seen
+            columns = np.full(len(classes), -1, np.int32)
+            columns[np.searchsorted(classes, known.astype(classes.dtype))] = known_columns
+            n_new = len(classes) - len(known)
+            columns[columns < 0] = np.arange(used, used + n_new)
+            used += n_new
+            all_classes.append(classes)
+            all_columns.append(columns)
+        return Labels(tuple(all_classes), tuple(all_columns))
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """The column of each label in `y`, of shape (n_rows, n_outputs)."""
+        codes = np.empty(y.shape, np.min_scalar_type(self.n_columns))
+        for part in block_slices(len(y), 2**16):
+            for output, (classes, columns) in enumerate(
+                zip(self.classes, self.columns, strict=True)
+            ):
+                codes[part, output] = columns[np.searchsorted(classes, y[part, output])]
+        return codes
+
+    def expand(self, y: np.ndarray) -> np.ndarray:
+        one_hot = np.zeros((len(y), self.n_columns))
+        np.put_along_axis(one_hot, y, 1.0, axis=1)
+        return one_hot
+
+
+Targets: TypeAlias = Values | Labels
+
+
+def _is_indicator(classes: np.ndarray) -> bool:
+    return classes.dtype.kind in "biuf" and set(classes.tolist()) <= {0, 1}
+
+
+def _union(known: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    if set(seen.tolist()) <= set(known.tolist()):
+        return known
+    unique_labels(known, seen)  # Refuses a mix of text and numbers.
+    return np.union1d(known, seen)

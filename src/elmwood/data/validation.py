@@ -1,0 +1,150 @@
+"""Turn what the user passes into checked `Rows`, or into an error that names the cause."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from elmwood.data.rows import Rows, block_slices
+from elmwood.data.targets import Labels, Values
+
+# Beyond this, squares overflow float64.
+LARGEST_TARGET = 1e150
+# Any other type, such as objects or long doubles, is converted to the first.
+KEPT_DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
+
+
+@contextmanager
+def all_or_nothing(estimator: Any) -> Iterator[None]:
+    """Undo a failed or interrupted fit. Fitted values are replaced and never changed in place."""
+    before = dict(vars(estimator))
+    try:
+        yield
+    except BaseException:
+        estimator.__dict__ = before
+        raise
+
+
+def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """X as a finite dense or CSR matrix in its own type, with the columns of the fit."""
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=KEPT_DTYPES)
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    return X
+
+
+def check_values(y: Any, known: Values | None) -> tuple[np.ndarray, Values]:
+    """Real targets as (n_rows, n_outputs), and their description."""
+    y = _check_targets(y, np.float64)
+    if max(y.max(), -y.min()) > LARGEST_TARGET:
+        raise ValueError(f"y holds values beyond ±{LARGEST_TARGET:g}. Use a larger unit.")
+    columns = y.reshape(len(y), -1)
+    if known is not None:
+        _require_outputs(columns, known.n_columns)
+    return columns, known or Values(columns.shape[1], flat=y.ndim == 1)
+
+
+def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np.ndarray, Labels]:
+    """Labels as their one-hot columns, and every class known or declared so far."""
+    y = _check_targets(y, None)
+    if y.ndim == 1 or y.shape[1] == 1:
+        y = column_or_1d(y, warn=True)[:, None]
+    labels = known or Labels.none(y.shape[1])
+    _require_outputs(y, len(labels.classes))
+    labels = labels.including([_classes_of(column) for column in y.T])
+    if declared is not None and not labels.multilabel:
+        per_output = declared if y.shape[1] > 1 else [declared]
+        labels = labels.including([_classes_of(np.asarray(listed)) for listed in per_output])
+    return labels.encode(y), labels
+
+
+def _check_targets(y: Any, dtype: type | None) -> np.ndarray:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = y.toarray() if sparse.issparse(y) else y
+    return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+
+
+def _require_outputs(y: np.ndarray, expected: int) -> None:
+    if y.shape[1] != expected:
+        raise ValueError(
+            f"y has {y.shape[1]} columns, but earlier rows had {expected}. "
+            "Pass the same targets, or call fit to start anew."
+        )
+
+
+def _classes_of(labels: np.ndarray) -> np.ndarray:
+    try:
+        found = [np.unique(labels[part]) for part in block_slices(len(labels), 2**16)]
+        classes = np.unique(np.concatenate(found))
+    except TypeError as error:
+        raise ValueError(
+            "y mixes labels of different types, or has missing ones. Give every row a label, "
+            "either all text or all numbers."
+        ) from error
+    # Doubled, since scikit-learn warns when most labels are distinct.
+    check_classification_targets(np.repeat(classes, 2))
+    return classes
+
+
+def check_rows(X: Any, y: np.ndarray, sample_weight: Any) -> Rows:
+    n_rows = X.shape[0]
+    if len(y) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}. "
+            "Pass one target for each row."
+        )
+    weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    if weight.shape not in {(), (n_rows,)}:
+        raise ValueError(f"sample_weight has shape {weight.shape}; expected ({n_rows},).")
+    if not 0 <= weight.min() <= weight.max() < LARGEST_TARGET:
+        raise ValueError(
+            "sample_weight holds a negative, NaN or infinite value. "
+            f"Weights must lie between 0 and {LARGEST_TARGET:g}."
+        )
+    return Rows(X, y, np.broadcast_to(weight, n_rows))
+
+
+def require_weight(rows: Rows) -> None:
+    if not rows.weight.any():
+        raise ValueError("All sample weights are zero. Give at least one row a positive weight.")
+
+
+def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
+    """Multiply each row's weight by that of its class, in every output."""
+    if class_weight is None:
+        return rows
+    n_outputs = len(labels.classes)
+    if isinstance(class_weight, str):
+        totals = sum(np.bincount(codes, rows.weight, labels.n_columns) for codes in rows.y.T)
+        factors = np.ones(labels.n_columns)
+        for columns in labels.columns:
+            present = columns[np.asarray(totals)[columns] > 0]
+            factors[present] = rows.weight.sum() / len(present) / np.asarray(totals)[present]
+    else:
+        tables = class_weight if isinstance(class_weight, list) else [class_weight] * n_outputs
+        if len(tables) != n_outputs:
+            raise ValueError(f"class_weight lists {len(tables)} outputs, but y has {n_outputs}.")
+        factors = np.empty(labels.n_columns)
+        for table, classes, columns in zip(tables, labels.classes, labels.columns, strict=True):
+            factors[columns] = [table.get(label, 1.0) for label in classes.tolist()]
+    return Rows(rows.X, rows.y, rows.weight * factors[rows.y].prod(axis=1))
+
+
+def require_known_classes(labels: Labels, class_weight: Any) -> None:
+    """Refuse a misspelt class, which would otherwise be left unweighted in silence."""
+    if isinstance(class_weight, dict):
+        classes = {label for listed in labels.classes for label in listed.tolist()}
+        unknown = set(class_weight) - classes
+        if unknown and classes - set(class_weight):
+            raise ValueError(
+                f"class_weight names {sorted(map(repr, unknown))[0]}, which is not in y. "
+                f"Use the labels as y has them, such as {next(iter(classes))!r}."
+            )

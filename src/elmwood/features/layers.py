@@ -1,0 +1,124 @@
+"""Hidden layers, and the chain that joins them into a feature map."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.data.rows import block_slices
+from elmwood.features.activations import ACTIVATIONS
+from elmwood.stored import stored
+
+
+class Step(Protocol):
+    """One stage of a feature map. It leaves its input as it was."""
+
+    @property
+    def width(self) -> int: ...
+
+    def on(self, backend: Backend) -> Self:
+        """The same step with its arrays moved to `backend`, ready to run on many blocks."""
+
+    def __call__(self, X: Any, backend: Backend) -> Array: ...
+
+
+@stored
+@dataclass(frozen=True)
+class Layer:
+    """h(x) = g(x W + b − c ‖x‖²).
+
+    Additive nodes have no c. With it the argument is −c ‖x − centre‖², an RBF node's.
+    """
+
+    weights: Array  # (n_inputs, width)
+    bias: Array  # (width,)
+    activation: str
+    curvature: Array | None = None  # c, (width,)
+
+    @property
+    def width(self) -> int:
+        return len(self.bias)
+
+    def _map(self, change: Any) -> Self:
+        curvature = None if self.curvature is None else change(self.curvature)
+        return replace(
+            self, weights=change(self.weights), bias=change(self.bias), curvature=curvature
+        )
+
+    def on(self, backend: Backend) -> Self:
+        return self._map(backend.asarray)
+
+    def scaled(self, factor: float) -> Self:
+        return self._map(lambda values: values * factor)
+
+    def first(self, count: int) -> Self:
+        return self._map(lambda values: values[..., :count])
+
+    def argument(self, X: Any, backend: Backend) -> Array:
+        """What the activation is applied to."""
+        Z = backend.project(X, self.weights, self.bias)
+        if self.curvature is not None:
+            Z -= backend.squared_norms(backend.asarray(X))[:, None] * self.curvature
+        return Z
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        return ACTIVATIONS[self.activation].apply(self.argument(X, backend), backend)
+
+
+@stored
+@dataclass(frozen=True)
+class DirectLinks:
+    """[x, h(x)]: the readout sees the layer's input too, as in an RVFL network."""
+
+    layer: Layer
+
+    @property
+    def width(self) -> int:
+        return int(sum(self.layer.weights.shape))
+
+    def on(self, backend: Backend) -> Self:
+        return replace(self, layer=self.layer.on(backend))
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        return backend.hstack(backend.asarray(X), self.layer(X, backend))
+
+
+@stored
+@dataclass(frozen=True)
+class FeatureMap:
+    """Steps applied in turn. The first takes raw rows."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def width(self) -> int:
+        return self.steps[-1].width
+
+    def then(self, step: Step) -> "FeatureMap":
+        return FeatureMap((*self.steps, step))
+
+    def on(self, backend: Backend) -> "FeatureMap":
+        return FeatureMap(tuple(step.on(backend) for step in self.steps))
+
+    def block_rows(self, backend: Backend) -> int:
+        return backend.block_rows(max(step.width for step in self.steps))
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        """The dense features of one block, as a new array. Call `on` first."""
+        for step in self.steps:
+            X = step(X, backend)
+        return backend.asarray(X)
+
+    def blocks(self, X: Any, backend: Backend) -> Iterator[tuple[slice, Array]]:
+        placed = self.on(backend)
+        for part in block_slices(X.shape[0], self.block_rows(backend)):
+            yield part, placed(X[part], backend)
+
+    def transform(self, X: Any, backend: Backend) -> np.ndarray:
+        """The features of all rows, on the host."""
+        features = np.empty((X.shape[0], self.width), backend.dtype)
+        for part, block in self.blocks(X, backend):
+            features[part] = backend.to_numpy(block)
+        return features

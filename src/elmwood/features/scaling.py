@@ -1,0 +1,72 @@
+"""Put columns on a common scale, whatever their units, outliers or rarity."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.data.rows import Rows, column_extremes
+from elmwood.stored import stored
+
+# The share of a column's values, among those off its median, that may be outliers.
+OUTLIER_SHARE = 0.02
+
+
+@stored
+@dataclass(frozen=True)
+class Scaler:
+    """z = (x − center) · gain."""
+
+    center: np.ndarray
+    gain: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.center)
+
+    def on(self, backend: Backend) -> Self:
+        return self  # A large offset needs float64 in every precision.
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        return backend.standardize(X, self.center, self.gain)
+
+    @staticmethod
+    def identity(width: int) -> "Scaler":
+        return Scaler(np.zeros(width), np.ones(width))
+
+    @staticmethod
+    def fit(rows: Rows, anchors: Rows) -> "Scaler":
+        """Centre on the median; divide by the standard deviation or a quarter of the range.
+
+        The larger of the two is taken: a pixel that is almost always blank has a tiny standard
+        deviation but an ordinary range. Both ignore outliers. A constant column gets no gain.
+        """
+        columns = np.array(anchors.X.T, order="C")
+        columns.sort(axis=1)
+        center = columns[:, (len(anchors) - 1) // 2].copy()
+        columns -= center[:, None]
+        n_outliers = (OUTLIER_SHARE * np.count_nonzero(columns, axis=1)).astype(int)
+        reach = np.sort(np.abs(columns))[np.arange(len(center)), -1 - n_outliers]
+        # Dividing first keeps the squares of extreme units finite.
+        columns /= np.where(reach > 0, reach, 1)[:, None]
+        columns.clip(-1, 1, out=columns)
+        spread = reach * np.maximum(columns.std(axis=1), (columns[:, -1] - columns[:, 0]) / 4)
+
+        rounding = 4 * np.spacing(np.abs(center))
+        if (unseen := spread <= rounding).any():
+            low, high = column_extremes(rows)
+            spread[unseen] = (high - low)[unseen] / 4
+        return Scaler(center, 1 / np.where(spread > rounding + 1e-300, spread, np.inf))
+
+
+def typical(sizes: np.ndarray) -> float:
+    """The median of the positive sizes, or 1 if there are none."""
+    positive = sizes[sizes > 1e-12 * sizes.mean()]
+    return float(np.median(positive)) if positive.size else 1.0
+
+
+def typical_deviation(values: np.ndarray) -> float:
+    """How far an entry usually lies from the middle of its column; outlying rows do not count."""
+    middle = np.median(values[:255], axis=0)
+    return typical(np.square(values - middle).mean(axis=1)) ** 0.5

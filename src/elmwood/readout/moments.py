@@ -1,0 +1,161 @@
+"""The statistics that a linear readout needs, summed block by block and merged."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elmwood.backend import HOST, Array, Backend
+from elmwood.stored import stored
+
+# Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
+BLOCKS_PER_SUM = 64
+
+
+@stored
+@dataclass(frozen=True)
+class Moments:
+    """Weighted means and covariances of hidden outputs H and targets T.
+
+    Everything is divided by the total weight, so the size of the weights cannot overflow it.
+    """
+
+    weight: float
+    mean: np.ndarray  # (width,)
+    target_mean: np.ndarray  # (n_targets,)
+    covariance: np.ndarray  # (width, width), lower triangle only
+    cross: np.ndarray  # (width, n_targets)
+    target_variance: np.ndarray  # (n_targets,)
+
+    def merge(self, other: "Moments") -> "Moments":
+        """The moments of both sets of rows: with shares p and q, C = p C₁ + q C₂ + p q δ δᵀ."""
+        n_targets = max(len(self.target_mean), len(other.target_mean))
+        a, b = self.widened(n_targets), other.widened(n_targets)
+        weight = a.weight + b.weight
+        p, q = a.weight / weight, b.weight / weight
+        gap, target_gap = b.mean - a.mean, b.target_mean - a.target_mean
+        covariance = np.multiply(a.covariance, p, dtype=np.float64)
+        covariance += np.multiply(b.covariance, q, dtype=np.float64)
+        HOST.add_gram(covariance, np.sqrt(p * q) * gap[None])
+        return Moments(
+            weight,
+            a.mean + q * gap,
+            a.target_mean + q * target_gap,
+            covariance,
+            p * a.cross + q * b.cross + p * q * np.outer(gap, target_gap),
+            p * a.target_variance + q * b.target_variance + p * q * target_gap**2,
+        )
+
+    def widened(self, n_targets: int) -> "Moments":
+        """With further targets that were zero in all these rows: classes that came later."""
+        extra = (0, n_targets - len(self.target_mean))
+        if not extra[1]:
+            return self
+        return replace(
+            self,
+            target_mean=np.pad(self.target_mean, extra),
+            cross=np.pad(self.cross, ((0, 0), extra)),
+            target_variance=np.pad(self.target_variance, extra),
+        )
+
+    def about_origin(self) -> "Moments":
+        """Plain second moments, for a model without an intercept."""
+        covariance = self.covariance.astype(np.float64)
+        HOST.add_gram(covariance, self.mean[None])
+        return Moments(
+            self.weight,
+            np.zeros_like(self.mean),
+            np.zeros_like(self.target_mean),
+            covariance,
+            self.cross + np.outer(self.mean, self.target_mean),
+            self.target_variance + self.target_mean**2,
+        )
+
+    def scatter(self) -> tuple[np.ndarray, np.ndarray]:
+        """The within-class and between-class covariance of H, if T is one-hot.
+
+        Column k of `cross` is pₖ (μₖ − μ), so Sb = Σ pₖ (μₖ − μ)(μₖ − μ)ᵀ needs no further sums.
+        """
+        present = self.target_mean > 0
+        between = HOST.gram((self.cross[:, present] / np.sqrt(self.target_mean[present])).T)
+        return self.covariance - between, between
+
+
+class MomentSum:
+    """Adds up blocks on a backend.
+
+    Each block is centred on its own mean before any product, so that float32 spends its digits
+    on the variation. The spread of those means is added at the end.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._finished: Moments | None = None
+        self._weights: list[float] = []
+        self._means: list[Array] = []
+        self._target_means: list[Array] = []
+
+    def add(self, H: Array, T: Any, weight: np.ndarray) -> None:
+        """Add one block, overwriting H. T may be on the host or on the backend."""
+        backend, total = self._backend, float(weight.sum())
+        if not self._weights:
+            self._start(H, T, total)
+        T = backend.asarray((T - self._target_origin) / self._target_unit)
+        shares = backend.asarray(weight[None] / total)
+        for block, means in (H, self._means), (T, self._target_means):
+            means.append(backend.matmul(shares, block))
+            block -= means[-1]
+        self._weights.append(total)
+        # Rows of the usual weight, which are all rows by default, need no scaling pass.
+        if weight.min() != self._weight_unit or weight.max() != self._weight_unit:
+            roots = backend.asarray(np.sqrt(weight / self._weight_unit)[:, None])
+            H *= roots
+            T *= roots
+        self._add_products(H, T)
+        if len(self._weights) == BLOCKS_PER_SUM:
+            self._finish()
+
+    def result(self) -> Moments:
+        if self._weights:
+            self._finish()
+        if self._finished is None:
+            raise ValueError("No rows were added.")
+        return self._finished
+
+    def _start(self, H: Array, T: Any, total: float) -> None:
+        # Origin and units bring any offset or size within float32's reach.
+        self._weight_unit = total / len(H)
+        self._target_origin = T.mean(0)
+        self._target_unit = abs(T - self._target_origin).mean(0)
+        self._target_unit += self._target_unit == 0
+        self._gram = self._backend.zeros(H.shape[1], H.shape[1])
+        self._cross = self._backend.zeros(T.shape[1], H.shape[1])
+        self._squares = self._backend.zeros(1, T.shape[1])[0]
+
+    def _add_products(self, H: Array, T: Array) -> None:
+        self._backend.add_gram(self._gram, H)
+        self._cross += self._backend.matmul(T.T, H)
+        self._squares += self._backend.squared_norms(T.T)
+
+    def _finish(self) -> None:
+        backend, weights = self._backend, np.array(self._weights)
+        centers, gaps = [], []
+        for block_means in self._means, self._target_means:
+            means = np.concatenate([backend.to_float64(mean) for mean in block_means])
+            centers.append(np.average(means, axis=0, weights=weights))
+            gaps.append((means - centers[-1]) * np.sqrt(weights / self._weight_unit)[:, None])
+        if len(weights) > 1:
+            self._add_products(*map(backend.asarray, gaps))
+        count = float(weights.sum()) / self._weight_unit
+        unit = backend.to_float64(self._target_unit)
+        self._gram /= count
+        moments = Moments(
+            float(weights.sum()),
+            centers[0],
+            backend.to_float64(self._target_origin) + centers[1] * unit,
+            backend.to_numpy(self._gram),
+            backend.to_float64(self._cross).T * (unit / count),
+            backend.to_float64(self._squares) * (unit**2 / count),
+        )
+        self._finished = moments if self._finished is None else self._finished.merge(moments)
+        self._weights, self._means, self._target_means = [], [], []

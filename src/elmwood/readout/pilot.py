@@ -1,0 +1,91 @@
+"""Pilot fits: a narrow layer on the anchors, cheap enough to compare choices by."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from elmwood.backend import HOST, Backend, NumpyBackend
+from elmwood.features.activations import ACTIVATIONS
+from elmwood.features.layers import Layer
+from elmwood.features.nodes import data_nodes
+from elmwood.readout.descent import descend
+from elmwood.readout.moments import MomentSum
+from elmwood.readout.ridge import RidgeFit, rounding_floor, solve_ridge
+from elmwood.readout.sample import FEWEST_ROWS
+from elmwood.readout.systems import Dual, Primal, Probes, System
+
+PILOT_ROWS = 2048
+PILOT_WIDTH = 200
+# Weight scales are tried in steps of this factor, at most this many steps either way.
+SCALE_STEP = 2.5
+SCALE_STEPS = 3
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Anchors as a layer sees them."""
+
+    Z: np.ndarray
+    T: np.ndarray  # in units that make errors comparable
+    weight: np.ndarray
+
+    def __getitem__(self, index: slice) -> "Examples":
+        return Examples(self.Z[index], self.T[index], self.weight[index])
+
+
+def choose_scale(
+    layer: Layer, examples: Examples, unit: float, steps: int, shift: float | None
+) -> tuple[float, bool]:
+    """The best factor for the layer's weights, and whether that fit needs float64.
+
+    The search starts at `unit` and goes at most `steps` steps. `shift` is the penalty for each
+    unit of weight if the user fixed it, since the best scale depends on it.
+    """
+    examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
+    argument = narrow.argument(examples.Z, HOST)
+    alpha: float | str = "auto"
+    if shift is not None:
+        alpha = shift * examples.weight.sum() * narrow.width / layer.width
+
+    @cache
+    def pilot(step: int) -> tuple[RidgeFit, System]:
+        H = ACTIVATIONS[layer.activation].apply(argument * (unit * SCALE_STEP**step), HOST)
+        return _fit(H, examples, alpha, HOST)
+
+    steps *= len(examples.T) > FEWEST_ROWS
+    best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
+    fit, system = pilot(best)
+    alphas, errors = fit.path.T
+    in_reach = errors[alphas >= system.weight * rounding_floor(system.trace, np.float32)]
+    needs_float64 = shift is None and in_reach.min() > 1.01 * fit.error
+    return unit * SCALE_STEP**best, bool(needs_float64)
+
+
+def held_out_error(seen: Examples, unseen: Examples, seed: int, is_label: bool) -> float:
+    """How well a pilot ELM on these inputs predicts rows that neither it nor they learnt from."""
+    rng = np.random.default_rng(seed)
+    backend = NumpyBackend(seen.Z.dtype)
+    drawn_from = HOST.asarray(seen.Z[:512]), seen.T[:512]
+    layer = data_nodes(*drawn_from, PILOT_WIDTH, "tanh", rng).on(backend)
+    fit, _ = _fit(layer(seen.Z, backend), seen, "auto", backend, n_probes=512)
+    scores = fit.readout(layer(unseen.Z, backend), backend)
+    if is_label:
+        scores = scores.clip(0, 1)
+    return float(np.average(np.square(scores - unseen.T).sum(axis=1), weights=unseen.weight))
+
+
+def _fit(
+    H: np.ndarray, examples: Examples, alpha: float | str, backend: Backend, n_probes: int = 2048
+) -> tuple[RidgeFit, System]:
+    T, weight = examples.T, examples.weight
+    system: System
+    if len(H) <= H.shape[1]:
+        system = Dual(Probes(H, T, weight), n_probes, backend, intercept=True, share_unit=True)
+    else:
+        total = MomentSum(backend)
+        total.add(H.copy(), T, weight)
+        probes = Probes(H[:n_probes], T[:n_probes], weight[:n_probes])
+        system = Primal(total.result(), probes, backend, intercept=True, share_unit=True)
+    left_out = np.full(len(system.shares), float(len(H) > FEWEST_ROWS))
+    return solve_ridge(system, alpha, left_out), system

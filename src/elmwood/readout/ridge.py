@@ -1,0 +1,135 @@
+"""Solve a ridge system, choosing its penalty by exact leave-one-out error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elmwood.data.rows import block_slices
+from elmwood.readout.descent import descend
+from elmwood.readout.factorization import Cholesky, Factorization, Spectral
+from elmwood.readout.systems import Readout, System
+
+# Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
+LARGEST_SPECTRAL = 2500
+# Rounding "limits" a fit when it could move the scores by this share of their squared error.
+NOTICEABLE = 2e-3
+
+
+@dataclass(frozen=True)
+class RidgeFit:
+    readout: Readout
+    alpha: float
+    error: float  # leave-one-out, as a share of the targets' variance
+    residuals: np.ndarray  # of the probe rows, each from the fit without that row
+    path: np.ndarray  # rows of (alpha, error), for every penalty tried
+    rounding_limited: bool
+
+
+def rounding_floor(trace: float, dtype: Any) -> float:
+    """The least shift that outweighs the rounding in a covariance matrix with this trace."""
+    return float(np.finfo(dtype).eps) * (trace or 1.0) / 2
+
+
+def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> RidgeFit:
+    """Fit with the penalty `alpha`, or with the best one if it is "auto".
+
+    `left_out` is the share of each probe row's weight that leave-one-out takes away. A penalty
+    too small to matter beside rounding is raised until it does, which gives the pseudo-inverse.
+    """
+    floor = rounding_floor(system.trace, system.backend.dtype)
+    parts = system.matrix, system.rhs, system.probes, system.backend
+    if not isinstance(alpha, str):
+        return _solve_fixed(_Path(system, cholesky := Cholesky(*parts), left_out), cholesky, alpha)
+    decades = np.log10(100 * (system.trace or 1.0) / floor)
+    if len(system.matrix) <= LARGEST_SPECTRAL:
+        path = _Path(system, Spectral(*parts), left_out)
+        path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
+    else:
+        path = _Path(system, cholesky := Cholesky(*parts), left_out)
+
+        def error(decade: int) -> float:
+            shift = floor * 10**decade
+            return path.evaluate([shift]) if cholesky.factorize(shift) else np.inf
+
+        descend(error, int(decades) - 7, 0, int(decades))
+    if (between := path.interpolated_minimum()) is not None:
+        path.evaluate([between])
+    return path.fit()
+
+
+def _solve_fixed(path: "_Path", cholesky: Cholesky, alpha: float) -> RidgeFit:
+    system = path.system
+    # The dual's leverages need a positive shift, and float32 a finite one.
+    shift = min(max(alpha / system.weight, 1e-9 * path.floor), 1e18 * path.floor)
+    if cholesky.factorize(shift):
+        path.evaluate([shift])
+        fit = path.fit(alpha)
+        if shift >= path.floor or not fit.rounding_limited:
+            return fit
+    shift = max(shift, path.floor)
+    while not cholesky.factorize(shift):
+        shift *= 4
+    raised = _Path(system, cholesky, path.left_out)
+    raised.evaluate([shift])
+    return raised.fit(rounding_limited=True)
+
+
+class _Path:
+    """The leave-one-out error at each shift tried, and the residuals at the best."""
+
+    def __init__(self, system: System, factorization: Factorization, left_out: np.ndarray) -> None:
+        self.system, self.left_out = system, left_out
+        self.floor = rounding_floor(system.trace, system.backend.dtype)
+        self._factorization = factorization
+        self._errors: dict[float, float] = {}
+        self._shift = 0.0
+
+    def evaluate(self, shifts: Sequence[float]) -> float:
+        """Score the shifts, and return the error of the last."""
+        system = self.system
+        # A row that holds most of the weight cannot be judged by a fit to the rest.
+        left_out = np.where(system.shares > 0.5, 0, self.left_out)[:, None]
+        shares = system.shares / system.shares.sum()
+        for part in block_slices(len(shifts), max(1, 128 // len(system.unit))):
+            batch = shifts[part]
+            residuals, slack = system.residuals(np.array(batch), *self._factorization.probe(batch))
+            residuals /= (1 - left_out + left_out * slack)[:, :, None]
+            errors = np.einsum("i,ia->a", shares, np.einsum("iat,iat->ia", residuals, residuals))
+            for index, shift in enumerate(batch):
+                self._errors[shift] = float(errors[index]) / len(system.unit)
+                # Among equal errors the larger penalty is the safer one.
+                if self._errors[shift] <= self._errors.get(self._shift, np.inf) * (1 + 1e-9):
+                    self._shift, self._residuals = shift, residuals[:, index]
+        return self._errors[shifts[-1]]
+
+    def interpolated_minimum(self) -> float | None:
+        """The lowest point of a parabola through the best shift and its neighbours, if it helps."""
+        shifts = sorted(self._errors)
+        best = shifts.index(self._shift)
+        if not 0 < best < len(shifts) - 1:
+            return None
+        below, least, above = (self._errors[shift] for shift in shifts[best - 1 : best + 2])
+        bend = below - 2 * least + above
+        if bend <= 1e-3 * least:
+            return None
+        # Rounded, so that the last digits of the errors cannot move the result.
+        offset = round(4 * (below - above) / (2 * bend)) / 4
+        return self._shift * (shifts[best + 1] / self._shift) ** offset if offset else None
+
+    def fit(self, alpha: float | None = None, rounding_limited: bool = False) -> RidgeFit:
+        system, shift, error = self.system, self._shift, self._errors[self._shift]
+        solution = self._factorization.solve(shift, system.rhs)
+        # Disturbing S by f moves the scores by at most f² xᵀ (S + a I)⁻¹ x in the mean square.
+        disturbed = self.floor * solution
+        moved = float((disturbed * self._factorization.solve(shift, disturbed)).sum())
+        path = np.array(sorted(self._errors.items())) * [system.weight, 1]
+        return RidgeFit(
+            system.readout(solution),
+            shift * system.weight if alpha is None else float(alpha),
+            error,
+            self._residuals * system.unit,
+            path,
+            rounding_limited or not moved <= NOTICEABLE * error * len(system.unit),
+        )

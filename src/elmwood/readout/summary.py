@@ -1,0 +1,103 @@
+"""All that a readout remembers of its rows: their moments and a sample of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmwood.backend import Backend
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
+from elmwood.features.layers import FeatureMap
+from elmwood.readout.moments import Moments, MomentSum
+from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
+from elmwood.readout.sample import RowSample
+from elmwood.readout.systems import Dual, Primal, Probes, System
+from elmwood.stored import stored
+
+# Rows scored by leave-one-out. Half as many serve where each penalty costs a factorisation.
+PROBE_ROWS = 4096
+
+
+def sample_capacity(width: int) -> int:
+    """Room for the probes, and for every row as long as the dual system is the smaller one."""
+    return max(PROBE_ROWS, width)
+
+
+def measure(
+    rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
+) -> Moments:
+    """One pass over the rows."""
+    total, placed = MomentSum(backend), features.on(backend)
+    size = min(features.block_rows(backend), backend.block_rows(targets.n_columns))
+    for block in rows.blocks(size, progress):
+        total.add(placed(block.X, backend), targets.expand(block.y), block.weight)
+    return total.result()
+
+
+@stored
+@dataclass(frozen=True)
+class Summary:
+    sample: RowSample
+    moments: Moments | None  # None while the sample holds every row and nodes outnumber them
+
+    @staticmethod
+    def of(
+        rows: Rows,
+        sample: RowSample,
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+        progress: str | None,
+        earlier: "Summary | None" = None,
+    ) -> "Summary":
+        """The summary of `rows`, of which `sample` was taken, and of any earlier ones."""
+        merged = sample if earlier is None else earlier.sample.merge(sample)
+        if merged.complete and len(merged.rows) <= features.width:
+            return Summary(merged, None)
+        moments = measure(
+            sample.rows if sample.complete else rows, features, targets, backend, progress
+        )
+        if earlier is not None:
+            before = earlier.moments or measure(
+                earlier.sample.rows, features, targets, backend, None
+            )
+            moments = before.merge(moments)
+        return Summary(merged, moments)
+
+    def solve(
+        self,
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+        alpha: float | str,
+        intercept: bool,
+    ) -> RidgeFit:
+        """The fit, whose residuals belong to the first rows of the sample."""
+        rows = self.sample.rows
+        size = features.width if self.moments else len(rows)
+        n_probes = PROBE_ROWS // (1 if alpha == "auto" and size <= LARGEST_SPECTRAL else 2)
+        rows = rows[:n_probes] if self.moments else rows
+        H = backend.zeros(len(rows), features.width)
+        for part, block in features.blocks(rows.X, backend):
+            H[part] = block
+        probes = Probes(H, targets.expand(rows.y), rows.weight)
+        system: System
+        if self.moments:
+            moments = self.moments.widened(targets.n_columns)
+            system = Primal(moments, probes, backend, intercept, targets.share_unit)
+        else:
+            system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
+        del H, block, probes
+        return solve_ridge(system, alpha, self.sample.left_out()[:n_probes])
+
+
+def working_bytes(
+    width: int, n_rows: float, n_inputs: int, n_targets: int, dtype: np.dtype
+) -> float:
+    """An estimate of the peak memory of drawing a layer, summarising the rows and solving."""
+    size = min(width, n_rows)
+    probed_rows = n_rows if n_rows <= width else min(n_rows, PROBE_ROWS)
+    solving = size**2 * (2.2 if size > LARGEST_SPECTRAL else 5) + 2 * probed_rows * width
+    drawing = n_inputs * (3 * width + 4 * min(n_rows, max(2048, min(width, 8192))))
+    scoring = n_targets * (4 * width + 6 * min(n_rows, PROBE_ROWS))
+    return dtype.itemsize * solving + 8 * (drawing + scoring + 8 * width)

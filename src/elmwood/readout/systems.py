@@ -1,0 +1,143 @@
+"""Weighted ridge regression as a symmetric system, in its primal and its dual form.
+
+With row shares p that sum to one, centred H and T, and the shift a = α / total weight:
+
+    primal   B = (Hᵀ P H + a I)⁻¹ Hᵀ P T
+    dual     B = Hᵀ √P (√P H Hᵀ √P + a I)⁻¹ √P T
+
+Leaving a row out turns its residual e into e / (1 − ℓ), where ℓ is its leverage. Each form gives
+e and 1 − ℓ for the probe rows, so no refit is needed.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.readout.moments import Moments
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Readout:
+    """scores = (H B) · unit + intercept. The unit keeps targets of any size out of float32."""
+
+    weights: np.ndarray  # B, (width, n_targets)
+    unit: np.ndarray
+    intercept: np.ndarray
+
+    def __call__(self, H: Array, backend: Backend) -> np.ndarray:
+        product = backend.matmul(H, backend.asarray(self.weights))
+        return backend.to_numpy(product) * self.unit + self.intercept
+
+
+@dataclass(frozen=True)
+class Probes:
+    """The rows on which a fit is scored."""
+
+    H: Array
+    T: np.ndarray
+    weight: np.ndarray
+
+
+class System(ABC):
+    backend: Backend
+    matrix: Array
+    rhs: Array  # in the targets' `unit`
+    probes: Array
+    shares: np.ndarray  # of each probe row in the total weight
+    weight: float
+    mean: np.ndarray
+    target_mean: np.ndarray
+    unit: np.ndarray
+    trace: float
+
+    @abstractmethod
+    def residuals(
+        self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """e and 1 − ℓ from what `Factorization.probe` returned."""
+
+    @abstractmethod
+    def _output_weights(self, solution: Array) -> Array: ...
+
+    def readout(self, solution: Array) -> Readout:
+        weights = self.backend.to_numpy(self._output_weights(solution))
+        intercept = self.target_mean - np.einsum("i,ij->j", self.mean, weights) * self.unit
+        return Readout(np.ascontiguousarray(weights), self.unit, intercept)
+
+
+class Primal(System):
+    """As large as the layer is wide. It needs only the moments of the rows."""
+
+    def __init__(
+        self, moments: Moments, probes: Probes, backend: Backend, intercept: bool, share_unit: bool
+    ) -> None:
+        moments = moments if intercept else moments.about_origin()
+        self.backend, self.weight = backend, moments.weight
+        self.mean, self.target_mean = moments.mean, moments.target_mean
+        self.unit = _target_unit(moments.target_variance, share_unit)
+        self.matrix = backend.asarray(moments.covariance)
+        self.trace = float(moments.covariance.trace(dtype=np.float64))
+        self.rhs = backend.asarray(moments.cross / self.unit)
+        self.probes = probes.H - backend.asarray(self.mean)
+        self.shares = probes.weight / self.weight
+        self._targets = (probes.T - self.target_mean) / self.unit
+        self._intercept = intercept
+
+    def residuals(
+        self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        slack = 1 - self.shares[:, None] * (diagonal + self._intercept)
+        # For a row that the fit passes through, the subtraction leaves only rounding.
+        least = np.finfo(self.backend.dtype).eps ** 0.5
+        return self._targets[:, None] - values, np.maximum(slack, least)
+
+    def _output_weights(self, solution: Array) -> Array:
+        return solution
+
+
+class Dual(System):
+    """As large as there are rows. It needs them all, and probes the first `n_probes`."""
+
+    def __init__(
+        self, rows: Probes, n_probes: int, backend: Backend, intercept: bool, share_unit: bool
+    ) -> None:
+        self.backend, self.weight = backend, float(rows.weight.sum())
+        shares = rows.weight / self.weight
+        roots = np.sqrt(shares)[:, None]
+        mean = backend.matmul(backend.asarray(intercept * shares[None]), rows.H)
+        self.mean = backend.to_float64(mean)[0]
+        # Measured from a row, so that a constant target leaves exact zeros.
+        self.target_mean = intercept * (rows.T[0] + (shares[:, None] * (rows.T - rows.T[0])).sum(0))
+        T = (rows.T - self.target_mean) * roots
+        self.unit = _target_unit(np.square(T).sum(axis=0), share_unit)
+        self.rhs = backend.asarray(T / self.unit)
+        self._H = rows.H - mean
+        self._H *= backend.asarray(roots)
+        self.matrix = backend.gram(self._H.T)
+        self.trace = float(self.matrix.trace())
+        # Centring leaves √p with eigenvalue zero. Lifting it changes no solution, and spares
+        # the leverages a cancellation.
+        self._lift = self.trace / len(shares) if intercept else np.inf
+        if intercept:
+            backend.add_gram(self.matrix, backend.asarray(self._lift**0.5 * roots.T))
+        self.shares = shares[:n_probes]
+        self.probes = backend.asarray(np.eye(len(self.shares), len(shares), dtype=backend.dtype))
+
+    def residuals(
+        self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shares = self.shares[:, None]
+        slack = shifts * (diagonal - shares / (self._lift + shifts))
+        return values * (shifts / np.sqrt(shares))[:, :, None], np.maximum(slack, 1e-100)
+
+    def _output_weights(self, solution: Array) -> Array:
+        return self.backend.matmul(self._H.T, solution)
+
+
+def _target_unit(variance: np.ndarray, share_unit: bool) -> np.ndarray:
+    variance = np.full_like(variance, variance.mean()) if share_unit else variance
+    return np.sqrt(np.where(variance > 0, variance, 1.0))
