@@ -1,0 +1,166 @@
+"""FELM-AE: the autoencoder that is also penalised for scatter within classes."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils import Tags
+
+from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.reconstruction import Reconstruction, Spectrum, eigh, leading, row_span
+from elmwood.backend import HOST
+from elmwood.data.parameters import PENALTY, keep_parameters, one_of
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Labels, Targets
+from elmwood.data.validation import check_labels
+from elmwood.readout.moments import Moments, MomentSum
+from elmwood.stored import stored
+
+# With more columns than this, the scatter of X is taken within the span of the anchors.
+MOST_SCATTER_COLUMNS = 4096
+
+
+@stored
+class FisherAutoencoder(BaseAutoencoder):
+    """The Fisher ELM autoencoder, which uses labels to draw each class's codes together.
+
+    Let S = Sw / tr Sb, from the scatter within and between classes. The paper's scatter is that
+    of H = g(X W + b), and ours is that of X, which penalises the code X Bᵀ itself:
+
+        scatter="hidden"   (HᵀH + α I + λ S) B = HᵀX
+        scatter="code"     (HᵀH + α I) B + λ B S = HᵀX
+
+    Rows are encoded as g(X Bᵀ).
+
+    Parameters
+    ----------
+    n_hidden : int, default=500
+        Nodes, which is also the length of the code.
+    fisher : float or "auto", default="auto"
+        The strength λ. "auto" is what lets a small ELM predict held-out rows best.
+    alpha : float or "auto", default="auto"
+        The ridge penalty α, with "auto" chosen in the same way.
+    scatter : {"code", "hidden"}, default="code"
+        Whose scatter is penalised.
+
+    The other parameters are those of `ELMAutoencoder`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_hidden, n_features)
+    fisher_, alpha_ : float
+    precision_ : str
+    """
+
+    scatter: str
+
+    _candidates: ClassVar = {
+        "fisher": (0.1, 0.01, 0.3, 1, 10, 1000),
+        "alpha": (1e-6, 1e-8, 1e-3, 1e-2, 0.1),
+    }
+    _rules: ClassVar = BaseAutoencoder._rules | {
+        "fisher": PENALTY,
+        "scatter": one_of(["code", "hidden"]),
+    }
+
+    def __init__(
+        self,
+        n_hidden: int = 500,
+        *,
+        fisher: float | str = "auto",
+        alpha: float | str = "auto",
+        scatter: str = "code",
+        activation: str = "tanh",
+        activate: bool = True,
+        weight_scale: float | str = "auto",
+        code_scale: float | str = "auto",
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def _check_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, Targets]:
+        return check_labels(y, None)
+
+    def require_targets(self, targets: Targets) -> None:
+        if not isinstance(targets, Labels) or len(targets.classes) > 1:
+            raise ValueError(
+                "Fisher scatter needs one class for each row, so y must be a single column of "
+                "labels. For other targets use ELMAutoencoder, or autoencoder='plain'."
+            )
+
+    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+        backend, span = problem.backend, self._input_span(problem, anchors)
+        placed_span = None if span is None else backend.asarray(span)
+        reconstruction, classes = MomentSum(backend), MomentSum(backend)
+        for block in problem.blocks():
+            scattered = block.X if self.scatter == "code" else 1 * block.H
+            reconstruction.add(block.H, block.X, block.rows.weight)
+            if placed_span is not None:
+                scattered = backend.matmul(scattered, placed_span)
+            classes.add(scattered, problem.targets.expand(block.rows.y), block.rows.weight)
+        spectrum, scatter = problem.spectrum(reconstruction), _fisher_scatter(classes.result())
+        if self.scatter == "hidden":
+            return _hidden_decoder(spectrum, scatter)
+        values, vectors = eigh(scatter, backend)
+        return _code_decoder(
+            spectrum, values, vectors if span is None else HOST.matmul(span, vectors)
+        )
+
+    def _input_span(self, problem: Reconstruction, anchors: Rows) -> np.ndarray | None:
+        """Fewer directions to measure the scatter of X in, where its columns are too many."""
+        if self.scatter == "code":
+            if len(problem.rows) < min(problem.inputs.width, MOST_SCATTER_COLUMNS):
+                return row_span(problem.inputs, problem.rows)
+            if problem.inputs.width > MOST_SCATTER_COLUMNS:
+                return row_span(problem.inputs, anchors)
+        return None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
+
+
+def _fisher_scatter(classes: Moments) -> np.ndarray:
+    """S = Sw / tr Sb, kept finite where the class means coincide."""
+    within, between = classes.scatter()
+    return within / (max(between.trace(), 1e-6 * within.trace()) or 1.0)
+
+
+def _code_decoder(spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray) -> Decoder:
+    """A Sylvester equation. With S = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
+    cross = HOST.matmul(spectrum.cross, vectors)
+    # V may span only part of the inputs; the rest meets no scatter.
+    partial = vectors.shape[1] < len(vectors)
+    rest = spectrum.cross - HOST.matmul(cross, vectors.T) if partial else 0
+
+    def solve(fisher: float, alpha: float) -> np.ndarray:
+        shifted = spectrum.shifted(alpha)
+        rotated = cross / (shifted + fisher / spectrum.moments.weight * values)
+        return spectrum.unrotate(HOST.matmul(rotated, vectors.T) + rest / shifted)
+
+    units = {"fisher": spectrum.alpha_unit / leading(values), "alpha": spectrum.alpha_unit}
+    return Decoder(solve, units, spectrum.moments.target_mean)
+
+
+def _hidden_decoder(spectrum: Spectrum, scatter: np.ndarray) -> Decoder:
+    """The paper's equation 19, with a ridge term beside the Fisher term."""
+    symmetric = np.tril(scatter) + np.tril(scatter, -1).T
+    rotated = HOST.matmul(spectrum.vectors.T, HOST.matmul(symmetric, spectrum.vectors))
+
+    def solve(fisher: float, alpha: float) -> np.ndarray:
+        matrix = fisher / spectrum.moments.weight * rotated + np.diagflat(spectrum.shifted(alpha))
+        # Rounding can leave S slightly indefinite, which a large λ magnifies.
+        shift = 0.0
+        while (factor := HOST.cholesky(matrix, shift)) is None:
+            shift = 10 * shift + spectrum.floor
+        forward = HOST.solve_lower(factor, spectrum.cross)
+        return spectrum.unrotate(HOST.solve_lower(factor, forward, transposed=True))
+
+    total = spectrum.moments.weight * spectrum.values.sum()
+    units = {"fisher": total / (scatter.trace() or 1.0), "alpha": spectrum.alpha_unit}
+    return Decoder(solve, units, spectrum.moments.target_mean)
