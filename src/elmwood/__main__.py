@@ -1,0 +1,3 @@
+from elmwood.cli import app
+
+app(prog_name="elmwood")

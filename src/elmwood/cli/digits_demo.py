@@ -1,0 +1,27 @@
+"""The demo: three models on the digits that ship with scikit-learn."""
+
+from collections.abc import Iterator
+from time import perf_counter
+
+from sklearn.datasets import load_digits
+from sklearn.model_selection import ShuffleSplit
+
+from elmwood.models import ELMClassifier, MultilayerELMClassifier
+
+
+def report(seed: int) -> Iterator[str]:
+    X, y = load_digits(return_X_y=True)
+    train, test = next(ShuffleSplit(1, test_size=0.3, random_state=seed % 2**32).split(X))
+    models = {
+        "ELM": ELMClassifier(2000, random_state=seed),
+        "ML-ELM": MultilayerELMClassifier(autoencoder="plain", random_state=seed),
+        "ML-FELM": MultilayerELMClassifier(random_state=seed),
+    }
+    yield "Handwritten digits of 8 x 8 pixels (E. Alpaydin and C. Kaynak, UCI)"
+    yield f"{len(train)} rows to train on, {len(test)} to test on, no tuning\n"
+    yield f"{'model':<10}{'accuracy':>10}{'fit time':>12}"
+    for name, model in models.items():
+        start = perf_counter()
+        model.fit(X[train], y[train])
+        seconds = perf_counter() - start
+        yield f"{name:<10}{model.score(X[test], y[test]):>10.1%}{seconds:>10.2f} s"

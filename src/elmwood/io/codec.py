@@ -1,0 +1,121 @@
+"""Split a value into JSON and numeric arrays, and join it again.
+
+JSON's own scalars and lists stand for themselves. Anything else is an object whose "type" is
+one of the kinds below or the name of a stored type.
+"""
+
+import math
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.stored import STORED_TYPES
+
+BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+class Encoder:
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        # An array that is held in two places is written once. Keeping it keeps its id unique.
+        self._written: dict[int, tuple[str, np.ndarray]] = {}
+
+    def encode(self, value: Any) -> Any:
+        match value:
+            case np.generic():
+                return {"type": "scalar", "array": self._array(np.asarray(value), inline=True)}
+            case float() if not math.isfinite(value):
+                return {"type": "float", "text": repr(value)}
+            case None | bool() | int() | float() | str():
+                return value
+            case list():
+                return [self.encode(item) for item in value]
+            case tuple() | range():
+                return {"type": "tuple", "items": self.encode(list(value))}
+            case dict():
+                return {"type": "dict", "items": self.encode(list(map(list, value.items())))}
+            case np.ndarray():
+                return self._array(value)
+            case sparse.csr_array():
+                parts = [value.data, value.indices, value.indptr]
+                return {"type": "csr", "parts": self.encode(parts), "shape": list(value.shape)}
+            case np.random.RandomState():
+                return {"type": "RandomState", "state": self.encode(value.get_state(legacy=False))}
+            case np.random.Generator():
+                return {"type": "Generator", "state": self.encode(value.bit_generator.state)}
+        return self.instance(value)
+
+    def instance(self, value: Any, state: dict[str, Any] | None = None) -> dict[str, Any]:
+        name = type(value).__name__
+        if STORED_TYPES.get(name) is not type(value):
+            raise TypeError(
+                f"A model file cannot hold a {type(value).__module__}.{name}, only elmwood's own "
+                "models and plain values. Save the elmwood model alone, or use joblib."
+            )
+        if state is None:
+            names = [field.name for field in fields(value)] if is_dataclass(value) else vars(value)
+            state = {key: getattr(value, key) for key in names}
+        return {"type": name, "state": {key: self.encode(item) for key, item in state.items()}}
+
+    def _array(self, array: np.ndarray, inline: bool = False) -> dict[str, Any]:
+        if array.dtype.kind in "biuf" and not inline:
+            key, _ = self._written.setdefault(id(array), (str(len(self._written)), array))
+            # safetensors writes the buffer as it lies, so any other order would be scrambled.
+            self.arrays[key] = np.require(array, array.dtype.newbyteorder("="), "C")
+            return {"type": "tensor", "key": key}
+        items = (array.view(np.int64) if array.dtype.kind in "mM" else array).ravel().tolist()
+        return {
+            "type": "array",
+            "dtype": array.dtype.str,
+            "shape": list(array.shape),
+            "items": self.encode(items),
+        }
+
+
+def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
+    def part(key: str) -> Any:
+        return decode(node[key], arrays)
+
+    if isinstance(node, list):
+        return [decode(item, arrays) for item in node]
+    if not isinstance(node, dict):
+        return node
+    match node["type"]:
+        case "scalar":
+            return part("array")[()]
+        case "float":
+            return float(node["text"])
+        case "tuple":
+            return tuple(part("items"))
+        case "dict":
+            return dict(part("items"))
+        case "tensor":
+            return arrays[node["key"]]
+        case "array":
+            return np.array(part("items"), np.dtype(node["dtype"])).reshape(node["shape"])
+        case "csr":
+            matrix = sparse.csr_array(tuple(part("parts")), shape=tuple(node["shape"]))
+            matrix.check_format()  # SciPy's products trust the indices.
+            return matrix
+        case "RandomState":
+            return np.random.RandomState(_bit_generator(part("state")))
+        case "Generator":
+            return np.random.Generator(_bit_generator(part("state")))
+    cls: Any = STORED_TYPES[node["type"]]
+    state = {key: decode(item, arrays) for key, item in node["state"].items()}
+    if is_dataclass(cls):
+        return cls(**state)  # type: ignore[operator]
+    # Starting from the defaults, a parameter that is newer than the file needs no migration.
+    estimator = cls()
+    vars(estimator).update(state)
+    return estimator
+
+
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+    generator = {name: getattr(np.random, name) for name in BIT_GENERATORS}[
+        state["bit_generator"]
+    ]()
+    generator.state = state
+    return generator

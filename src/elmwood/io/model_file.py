@@ -1,0 +1,108 @@
+"""Save and load estimators as safetensors files with a JSON description."""
+
+import json
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+import elmwood.models  # noqa: F401 (importing a type is what lets files hold it)
+from elmwood.io.atomic import replacing
+from elmwood.io.codec import Encoder, decode
+
+FORMAT = "elmwood"
+FORMAT_VERSION = 1
+# The description is a tensor of bytes, since safetensors limits the size of its header.
+DESCRIPTION = "description"
+
+
+class ModelFileError(ValueError):
+    """The file is not a model that this release can open."""
+
+
+def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool = True) -> None:
+    """Write a fitted model to `path`. An interrupted write leaves any old file whole.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted elmwood model or autoencoder.
+    path : str or path
+    trainable : bool, default=True
+        Whether the loaded model can go on with `partial_fit`. That takes its sums and some of
+        its training rows; without them the file is far smaller.
+    """
+    if not isinstance(model, BaseEstimator):
+        raise TypeError(f"save takes a model and then a path; got a {type(model).__name__} first.")
+    check_is_fitted(model)
+    encoder = Encoder()
+    state = model._saved_state(trainable) if hasattr(model, "_saved_state") else None
+    description = json.dumps(encoder.instance(model, state), allow_nan=False)
+    arrays = encoder.arrays | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
+    metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
+    with replacing(Path(path)) as draft:
+        try:
+            save_file(arrays, draft, metadata)
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from error
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model written by `save`. No code from the file is run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is cut off, damaged, not a model, or from a newer release.
+    """
+    arrays = _read(Path(path))
+    try:
+        model = decode(json.loads(arrays[DESCRIPTION].tobytes()), arrays)
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
+        raise ModelFileError(
+            f"{path} describes something that this release does not know ({error!r}). "
+            "If a newer release wrote it, upgrade elmwood."
+        ) from error
+    if not isinstance(model, BaseEstimator):
+        raise ModelFileError(f"{path} holds a {type(model).__name__}, not a model.")
+    return model
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    path.open("rb").close()  # Gives the usual errors for a missing file or a folder.
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            _require_known_format(metadata, path)
+            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    except SafetensorError as error:
+        raise ModelFileError(
+            f"{path} is cut off, or is not an elmwood model file ({error})."
+        ) from error
+    if metadata.get("crc32") != _checksum(arrays):
+        raise ModelFileError(f"{path} is damaged: its checksum does not match. Copy it again.")
+    return arrays
+
+
+def _require_known_format(metadata: dict[str, str], path: Path) -> None:
+    version = metadata.get("version", "")
+    if metadata.get("format") != FORMAT or not version.isdecimal():
+        raise ModelFileError(f"{path} is a safetensors file, but not an elmwood model.")
+    if int(version) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} has format version {version}, which is newer than this release's "
+            f"{FORMAT_VERSION}. Upgrade elmwood."
+        )
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> str:
+    checksum = 0
+    for key in sorted(arrays):
+        checksum = zlib.crc32(arrays[key].data, checksum)
+    return f"{checksum:08x}"
