@@ -127,14 +127,15 @@ def test_spends_the_whole_budget_and_fits_no_point_twice(optimizer):
 
 
 @pytest.mark.parametrize(
-    ("space", "size"),
+    ("space", "max_evals", "size"),
     [
-        ({"a": [0, 1, 2], "b": Integer(1, 9, log=True), "c": Real(0.5, 0.5)}, 27),
-        ({"a": Real(1.0, np.nextafter(1.0, 2))}, 2),
+        ({"a": [0, 1, 2], "b": Integer(1, 9, log=True), "c": Real(0.5, 0.5)}, 10**9, 27),
+        (dict.fromkeys("abc", Integer(1, 7)), 400, 343),
+        ({"a": Real(1.0, np.nextafter(1.0, 2))}, 60, 2),
     ],
 )
-def test_a_small_space_is_covered_once(space, size):
-    tune_peak(space, max_evals=100)
+def test_a_small_space_is_covered_once(space, max_evals, size):
+    tune_peak(space, max_evals=max_evals)
     assert len(Peak.fitted) == len(set(Peak.fitted)) == size
 
 

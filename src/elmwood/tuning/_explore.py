@@ -8,8 +8,9 @@ from elmwood.optimize import Optimizer
 
 from ._space import Key, SearchSpace
 
-# After this many repeats in a row, what is left of the space is too small to find.
-MAX_REPEATS = 10_000
+# After this many fresh starts in a row find nothing new, plus two for each candidate wanted, the
+# rest of the space is too small to hit.
+SPARE_STARTS = 1000
 
 
 def explore(
@@ -28,17 +29,19 @@ def explore(
     wanted = int(min(max_evals, space.size))
     losses: dict[Key, float] = {}
     points: dict[Key, list[float]] = {}
-    optimizer = start(bounds, max_evals=max_evals)
+    optimizer = start(bounds, max_evals=wanted)
     size = optimizer.population_size
-    repeats = known_at_start = 0
-    while len(losses) < wanted and repeats < MAX_REPEATS:
+    barren_starts = known_at_start = 0
+    while len(losses) < wanted and barren_starts < SPARE_STARTS + 2 * wanted:
         if optimizer.done and len(losses) > known_at_start:
             # Some methods start from twice their population.
             leaders = [points[key] for key in sorted(losses, key=losses.__getitem__)[: 2 * size]]
-            budget, known_at_start = len(leaders) + max_evals, len(losses)
+            budget = len(leaders) + min(wanted, 10 * size)
             optimizer = start(bounds, max_evals=budget, population_size=size, x0=leaders)
+            barren_starts, known_at_start = 0, len(losses)
         elif optimizer.done:
             optimizer = start(bounds, max_evals=size, population_size=size)
+            barren_starts += 1
         asked = optimizer.ask().tolist()
         keys = [space.key(point) for point in asked]
         points.update(zip(keys, asked, strict=True))
@@ -46,5 +49,4 @@ def explore(
         if new:
             values = np.nan_to_num(loss(new), nan=np.inf, posinf=np.inf, neginf=np.inf)
             losses.update(zip(new, values, strict=True))
-        repeats = 0 if new else repeats + len(keys)
         optimizer.tell([losses.get(key, np.inf) for key in keys])
