@@ -1,0 +1,1 @@
+"""The optimisers and the tuner beside their peers. Run `python -m benchmarks.optimizers -h`."""
