@@ -3,6 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,16 +17,18 @@ from elmwood.backend.memory import require_memory
 from elmwood.data import validation
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Targets, Values
+from elmwood.data.targets import Labels, Targets, Values
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.scaling import typical_deviation
-from elmwood.readout.pilot import Examples, held_out_error
+from elmwood.readout.pilot import Examples, held_out_losses, is_clearly_less
 from elmwood.readout.task import Task, first_backend
 from elmwood.stored import stored
 
 N_ANCHORS = 4096
+# Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.
+AUTOENCODED_LIMIT = 30.0
 # Usual sizes of the activation's argument. A nearly linear H lets the decoder keep directions of
 # small variance; the code bends more, or depth would add nothing.
 HIDDEN_SPREAD = 0.15
@@ -97,14 +100,14 @@ class BaseAutoencoder(
             validation.require_weight(rows)
             backend = first_backend(self.precision, self.device, rows, self.n_hidden)
             require_memory(
-                lambda width: self.working_bytes(width, *X.shape),
+                partial(self.working_bytes, n_rows=X.shape[0], n_inputs=X.shape[1]),
                 "n_hidden",
                 self.n_hidden,
                 backend,
             )
             seed = draw_seed(self.random_state)
             task = Task.of(rows, targets, N_ANCHORS, seed, backend, self.verbose)
-            inputs = task.inputs(self.scale_inputs)
+            inputs = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
             encoder = self.learn(inputs, task, "autoencoder")
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
@@ -128,11 +131,11 @@ class BaseAutoencoder(
         return layer.weights.T
 
     @staticmethod
-    def working_bytes(width: int, n_rows: float, n_inputs: int) -> float:
+    def working_bytes(width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         """An estimate of the peak memory of `learn`."""
         size, n_anchors = min(width, n_rows), min(n_rows, N_ANCHORS)
         matrices = 6 * size**2 + 6 * min(n_inputs, n_anchors) ** 2 + 8 * width * n_inputs
-        return 8 * (matrices + 5 * n_anchors * (width + n_inputs))
+        return 8 * matrices + (24 + 2 * itemsize) * n_anchors * (width + n_inputs)
 
     def learn(self, inputs: FeatureMap, task: Task, title: str) -> Encoder:
         """The encoder of what `inputs` gives. Stacks call this, with no fitted state kept here."""
@@ -202,19 +205,20 @@ class BaseAutoencoder(
         seen = replace(seen, weight=seen.weight * (task.rows.weight.sum() / seen.weight.sum()))
         host = NumpyBackend(task.backend.dtype)
         decoder = self._decoder(replace(problem, rows=seen, backend=host, progress=None), seen)
-        Z = host.asarray(examples.Z)
+        Z, targets = host.asarray(examples.Z), task.targets
+        one_class = isinstance(targets, Labels) and len(targets.classes) == 1 < targets.n_columns
 
-        def error(relative: dict[str, float]) -> float:
+        def losses(relative: dict[str, float]) -> np.ndarray:
             layer = self._encoder(decoder, self._strengths(relative, decoder), Z, host)
             coded = replace(examples, Z=layer.on(host)(Z, host))
-            return held_out_error(coded[:cut], coded[cut:], seed, task.targets.share_unit)
+            return held_out_losses(coded[:cut], coded[cut:], seed, one_class)
 
-        best, least = start, error(start)
+        best, least = start, losses(start)
         for name in automatic:
             for value in self._candidates[name][1:]:
                 trial = best | {name: value}
-                if (trial_error := error(trial)) < 0.995 * least - 1e-6:
-                    best, least = trial, trial_error
+                if is_clearly_less(trial_losses := losses(trial), least, examples.weight[cut:]):
+                    best, least = trial, trial_losses
         return best
 
     def __sklearn_tags__(self) -> Tags:

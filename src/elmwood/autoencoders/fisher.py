@@ -8,7 +8,7 @@ from sklearn.utils import Tags
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction, Spectrum, eigh, leading, row_span
 from elmwood.backend import HOST
-from elmwood.data.parameters import PENALTY, keep_parameters, one_of
+from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.data.validation import check_labels
@@ -27,7 +27,7 @@ class FisherAutoencoder(BaseAutoencoder):
     of H = g(X W + b), and ours is that of X, which penalises the code X Bᵀ itself:
 
         scatter="hidden"   (HᵀH + α I + λ S) B = HᵀX
-        scatter="code"     (HᵀH + α I) B + λ B S = HᵀX
+        scatter="code"     (HᵀH + α I) B + λ B Sᵖ = HᵀX
 
     Rows are encoded as g(X Bᵀ).
 
@@ -41,6 +41,10 @@ class FisherAutoencoder(BaseAutoencoder):
         The ridge penalty α, with "auto" chosen in the same way.
     scatter : {"code", "hidden"}, default="code"
         Whose scatter is penalised.
+    scatter_power : {1, 2}, default=2
+        The exponent p of the code scatter. With 1, a strong λ only stretches the directions that
+        separate class means. With 2 it also evens out the spread within classes, so that
+        directions of small variance count.
 
     The other parameters are those of `ELMAutoencoder`.
 
@@ -52,14 +56,16 @@ class FisherAutoencoder(BaseAutoencoder):
     """
 
     scatter: str
+    scatter_power: int
 
     _candidates: ClassVar = {
-        "fisher": (0.1, 0.01, 0.3, 1, 10, 1000),
-        "alpha": (1e-6, 1e-8, 1e-3, 1e-2, 0.1),
+        "fisher": (0.1, 0.01, 1, 5, 30, 300, 1e4),
+        "alpha": (1e-9, 1e-3, 0.03),
     }
     _rules: ClassVar = BaseAutoencoder._rules | {
         "fisher": PENALTY,
         "scatter": one_of(["code", "hidden"]),
+        "scatter_power": Rule(lambda value: value in (1, 2), "1 or 2"),
     }
 
     def __init__(
@@ -69,6 +75,7 @@ class FisherAutoencoder(BaseAutoencoder):
         fisher: float | str = "auto",
         alpha: float | str = "auto",
         scatter: str = "code",
+        scatter_power: int = 2,
         activation: str = "tanh",
         activate: bool = True,
         weight_scale: float | str = "auto",
@@ -107,7 +114,9 @@ class FisherAutoencoder(BaseAutoencoder):
             return _hidden_decoder(spectrum, scatter)
         values, vectors = eigh(scatter, backend)
         return _code_decoder(
-            spectrum, values, vectors if span is None else HOST.matmul(span, vectors)
+            spectrum,
+            values**self.scatter_power,
+            vectors if span is None else HOST.matmul(span, vectors),
         )
 
     def _input_span(self, problem: Reconstruction, anchors: Rows) -> np.ndarray | None:
@@ -132,7 +141,7 @@ def _fisher_scatter(classes: Moments) -> np.ndarray:
 
 
 def _code_decoder(spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray) -> Decoder:
-    """A Sylvester equation. With S = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
+    """A Sylvester equation. With Sᵖ = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
     cross = HOST.matmul(spectrum.cross, vectors)
     # V may span only part of the inputs; the rest meets no scatter.
     partial = vectors.shape[1] < len(vectors)

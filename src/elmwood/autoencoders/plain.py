@@ -55,7 +55,7 @@ class ELMAutoencoder(BaseAutoencoder):
     precision_ : str
     """
 
-    _candidates: ClassVar = {"alpha": (1e-3, 1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-2, 3e-2, 0.1, 1)}
+    _candidates: ClassVar = {"alpha": (1e-3, 1e-9, 1e-6, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
 
     def __init__(
         self,

@@ -12,7 +12,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap, Layer
 from elmwood.readout.moments import Moments, MomentSum
-from elmwood.readout.ridge import rounding_floor
+from elmwood.readout.systems import rounding_floor
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,9 @@ class Reconstruction:
         """Diagonalise the sums of (H, X) over `blocks`."""
         moments = total.result() if self.intercept else total.result().about_origin()
         values, vectors = eigh(moments.covariance, self.backend)
-        floor = rounding_floor(float(values.sum()), self.backend.dtype)
+        floor = rounding_floor(float(values.sum()), len(values), self.backend.dtype)
         cross = HOST.matmul(vectors.T, moments.cross)
+        cross[values < floor] = 0  # Only rounding lies there, and a small penalty would magnify it.
         nodes = vectors if self.hidden_basis is None else HOST.matmul(self.hidden_basis, vectors)
         return Spectrum(moments, values, vectors, nodes, cross, floor)
 

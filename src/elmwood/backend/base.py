@@ -10,9 +10,6 @@ from numpy.typing import DTypeLike
 # `.sum(axis)` and `.reshape`, which mean the same on both.
 Array: TypeAlias = Any
 
-# Scaled inputs are cut off here, so that a wild value cannot overflow float32 into NaN.
-LARGEST_INPUT = 1e8
-
 
 class Backend(ABC):
     """Arithmetic in one precision on one device.
@@ -46,8 +43,8 @@ class Backend(ABC):
     def hstack(self, left: Array, right: Array) -> Array: ...
 
     @abstractmethod
-    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
-        """(X − center) · gain for raw rows, rounded only after the offset is gone.
+    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
+        """(X − center) · gain within ± limit, rounded only after the offset is gone.
 
         Very sparse rows may stay sparse: pass the result to `project` or `asarray`.
         """
@@ -81,7 +78,10 @@ class Backend(ABC):
 
     @abstractmethod
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        """Ascending eigenvalues, and eigenvectors in columns."""
+        """Ascending eigenvalues, and eigenvectors in columns.
+
+        They are found in float64: the float32 routines err ten times as much as a float32 Gram sum.
+        """
 
     @abstractmethod
     def squared_norms(self, rows: Array) -> Array:

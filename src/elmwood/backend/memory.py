@@ -7,17 +7,19 @@ from elmwood.backend import HOST, Backend
 
 
 def require_memory(
-    bytes_needed: Callable[[int], float], parameter: str, width: int, backend: Backend
+    bytes_needed: Callable[[int, int], float], parameter: str, width: int, backend: Backend
 ) -> None:
-    """Raise MemoryError, naming a width that fits, unless `bytes_needed(width)` are free."""
-    needed = bytes_needed(width)
+    """Raise MemoryError, with a width that fits, unless `bytes_needed(width, itemsize)` are free."""
+    needed = bytes_needed(width, backend.dtype.itemsize)
     if needed < 2**26:  # Asking the system would be a visible share of so small a job.
         return
     free = min(backend.free_memory(), HOST.free_memory())
     if needed <= free:
         return
-    # The margin keeps the advice true if free memory moves a little.
-    fitting = bisect_right(range(1, min(width, 2**40)), 0.9 * free, key=bytes_needed)
+    # The margin keeps the advice true if free memory moves a little, and a fit may need float64.
+    fitting = bisect_right(
+        range(1, min(width, 2**40)), 0.9 * free, key=lambda w: bytes_needed(w, 8)
+    )
     remedy = f"A width of {fitting} fits" if fitting else "Use fewer columns or targets"
     raise MemoryError(
         f"{parameter} asks for {width} nodes, which need about {needed / 1e9:,.1f} GB of memory "

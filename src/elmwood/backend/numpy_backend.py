@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from scipy import linalg, sparse
 
-from elmwood.backend.base import LARGEST_INPUT, Array, Backend
+from elmwood.backend.base import Array, Backend
 
 # Above this share of non-zeros, dense BLAS beats SciPy's sparse product.
 SPARSE_DENSITY = 0.02
@@ -35,23 +35,25 @@ class NumpyBackend(Backend):
     def hstack(self, left: Array, right: Array) -> Array:
         return np.hstack([left, right])
 
-    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
+    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
         if sparse.issparse(X):
             shifted_values = X.nnz + X.shape[0] * np.count_nonzero(center)
             if shifted_values < SPARSE_DENSITY * X.shape[0] * X.shape[1]:
-                return self._standardize_sparse(X, center, gain)
+                return self._standardize_sparse(X, center, gain, limit)
             X = X.toarray()
         exact = np.result_type(X.dtype, self.dtype)
         with np.errstate(over="ignore"):
             Z = np.subtract(X, center.astype(exact), dtype=exact, order="C")
             Z *= gain.astype(exact)
-        return self.clip(Z, -LARGEST_INPUT, LARGEST_INPUT).astype(self.dtype, copy=False)
+        return self.clip(Z, -limit, limit).astype(self.dtype, copy=False)
 
-    def _standardize_sparse(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
+    def _standardize_sparse(
+        self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float
+    ) -> Array:
         # Centres are medians, so a column that is mostly zero is not shifted.
         ones = sparse.csr_array(np.ones((X.shape[0], 1)))
         Z = sparse.csr_array(X) - ones @ sparse.csr_array(center[None])
-        Z.data = self.clip(Z.data * gain[Z.indices], -LARGEST_INPUT, LARGEST_INPUT)
+        Z.data = self.clip(Z.data * gain[Z.indices], -limit, limit)
         return Z.astype(self.dtype)
 
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
@@ -95,7 +97,14 @@ class NumpyBackend(Backend):
         return trsm(1, factor.T, rhs, lower=False, trans_a=not transposed)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        return linalg.eigh(matrix.T, lower=False, driver="evd", check_finite=False)
+        values, vectors = linalg.eigh(
+            matrix.T.astype(np.float64),
+            lower=False,
+            overwrite_a=True,
+            check_finite=False,
+            driver="evd",
+        )
+        return self.asarray(values), self.asarray(vectors)
 
     def squared_norms(self, rows: Array) -> Array:
         return np.einsum("ij,ij->i", rows, rows)

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from elmwood.backend.base import LARGEST_INPUT, Array, Backend
+from elmwood.backend.base import Array, Backend
 from elmwood.backend.numpy_backend import NumpyBackend
 
 # PyTorch has no symmetric product, so the triangle is built from strips of this many rows.
@@ -63,9 +63,9 @@ class TorchBackend(Backend):
     def hstack(self, left: Array, right: Array) -> Array:
         return torch.hstack([left, right])
 
-    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray) -> Array:
+    def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
         Z = (self._upload(X).double() - self._upload(center)).mul_(self._upload(gain))
-        return self.clip(Z, -LARGEST_INPUT, LARGEST_INPUT).to(self._dtype)
+        return self.clip(Z, -limit, limit).to(self._dtype)
 
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
         return torch.addmm(bias, X, weights)
@@ -95,7 +95,6 @@ class TorchBackend(Backend):
         return torch.linalg.solve_triangular(triangle, rhs, upper=transposed)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        # On a GPU float64 costs little more here, and the float32 routine is far less exact.
         values, vectors = torch.linalg.eigh(matrix.double())
         return values.to(self._dtype), vectors.to(self._dtype)
 

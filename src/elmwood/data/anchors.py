@@ -11,6 +11,8 @@ from elmwood.data.rows import Rows, column_extremes
 
 # Up to this many rows are first put in an order of their own, so that shuffling changes nothing.
 SORTED_ROWS = 8192
+# No row counts for more than this many usual ones, or a few rows could be the only anchors.
+HEAVIEST = 1000
 
 
 def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
@@ -35,14 +37,16 @@ def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
 def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     if weight.min() == weight.max():
         return (quantiles * len(weight)).astype(int)
-    running = np.cumsum(weight)
+    running = np.minimum(weight, HEAVIEST * np.median(weight[weight > 0])).cumsum()
     return np.searchsorted(running, quantiles * running[-1], side="right")
 
 
 def _own_order(rows: Rows) -> np.ndarray:
     """Sort along a fixed direction that is measured in each column's own range."""
     low, high = column_extremes(rows)
-    direction = np.random.default_rng(0).uniform(1, 2, len(low))
-    direction /= np.where(high > low, high - low, np.inf)
+    varying, direction = high > low, np.zeros(len(low))
+    direction[varying] = (
+        np.random.default_rng(0).uniform(1, 2, varying.sum()) / (high - low)[varying]
+    )
     position = rows.project(direction, np.zeros(rows.y.shape[1]))
     return np.lexsort([*rows.y.T, position])

@@ -69,7 +69,19 @@ def _check_targets(y: Any, dtype: type | None) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = y.toarray() if sparse.issparse(y) else y
-    return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+    with _comparable_labels():
+        return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
+
+
+@contextmanager
+def _comparable_labels() -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise ValueError(
+            f"y has missing values, or values of mixed types ({error}). Give every row a target, "
+            "either all text or all numbers."
+        ) from error
 
 
 def _require_outputs(y: np.ndarray, expected: int) -> None:
@@ -81,14 +93,9 @@ def _require_outputs(y: np.ndarray, expected: int) -> None:
 
 
 def _classes_of(labels: np.ndarray) -> np.ndarray:
-    try:
+    with _comparable_labels():
         found = [np.unique(labels[part]) for part in block_slices(len(labels), 2**16)]
         classes = np.unique(np.concatenate(found))
-    except TypeError as error:
-        raise ValueError(
-            "y mixes labels of different types, or has missing ones. Give every row a label, "
-            "either all text or all numbers."
-        ) from error
     # Doubled, since scikit-learn warns when most labels are distinct.
     check_classification_targets(np.repeat(classes, 2))
     return classes

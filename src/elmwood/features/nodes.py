@@ -11,7 +11,10 @@ from elmwood.features.scaling import typical, typical_deviation
 PARTNERS = 512
 # Rows nearer than this share of the typical distance count as that near, or in few dimensions
 # every node would be a sharp step between neighbours.
-NEAREST = 0.2
+NEAREST = 0.3
+# Each direction leans about this much toward a third row. Neighbours on a grid differ in one
+# column, and nodes along the axes alone could not fit XOR.
+TILT = 0.5
 
 
 def data_nodes(
@@ -38,11 +41,14 @@ def data_nodes(
         # Rows are reused when nodes outnumber them, and equal centres would add nothing.
         position[: len(Z)] = 0
         return _gaussians(start + position[:, None] * step, np.full(width, 1 / reach))
-    length = np.sqrt(HOST.squared_norms(step))
-    slope = 2 / np.sqrt(length**2 + near)
-    step *= (slope / np.where(length > 0, length, 1))[:, None]
-    bias = -np.einsum("ij,ij->i", start, step) - position * length * slope
-    return Layer(np.ascontiguousarray(step.T), bias, activation)
+    squared_length = HOST.squared_norms(step)
+    tilt = Z[rng.integers(len(Z), size=width)]
+    tilt -= start
+    tilt *= (rng.normal(0, TILT, width) * np.sqrt(squared_length) / _lengths(tilt))[:, None]
+    weights = np.add(tilt, step, out=tilt)
+    weights *= (2 / np.sqrt(squared_length + near) / _lengths(weights))[:, None]
+    bias = -np.einsum("ij,ij->i", start, weights) - position * np.einsum("ij,ij->i", step, weights)
+    return Layer(np.ascontiguousarray(weights.T), bias, activation)
 
 
 def random_nodes(
@@ -87,6 +93,12 @@ def _gaussians(centers: np.ndarray, sharpness: np.ndarray) -> Layer:
     """exp(−γ ‖x − c‖²) = exp(2γ x·c − γ ‖c‖² − γ ‖x‖²)."""
     weights = np.ascontiguousarray(2 * sharpness * centers.T)
     return Layer(weights, -sharpness * HOST.squared_norms(centers), "rbf", sharpness)
+
+
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    """Safe to divide by."""
+    squares = HOST.squared_norms(vectors)
+    return np.sqrt(np.where(squares > 0, squares, 1))
 
 
 def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:

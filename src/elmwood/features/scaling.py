@@ -11,15 +11,18 @@ from elmwood.stored import stored
 
 # The share of a column's values, among those off its median, that may be outliers.
 OUTLIER_SHARE = 0.02
+# Scaled inputs are cut off here, so that a wild value cannot overflow float32 into NaN.
+LARGEST_INPUT = 1e15
 
 
 @stored
 @dataclass(frozen=True)
 class Scaler:
-    """z = (x − center) · gain."""
+    """z = (x − center) · gain, cut off at ± limit."""
 
     center: np.ndarray
     gain: np.ndarray
+    limit: float = LARGEST_INPUT
 
     @property
     def width(self) -> int:
@@ -29,11 +32,10 @@ class Scaler:
         return self  # A large offset needs float64 in every precision.
 
     def __call__(self, X: Any, backend: Backend) -> Array:
-        return backend.standardize(X, self.center, self.gain)
+        return backend.standardize(X, self.center, self.gain, self.limit)
 
-    @staticmethod
-    def identity(width: int) -> "Scaler":
-        return Scaler(np.zeros(width), np.ones(width))
+    def identity(self) -> "Scaler":
+        return Scaler(np.zeros(self.width), np.ones(self.width))
 
     @staticmethod
     def fit(rows: Rows, anchors: Rows) -> "Scaler":

@@ -111,7 +111,7 @@ class RidgeNetwork(BaseEstimator, metaclass=ABCMeta):
         backend = first_backend(self.precision, self.device, rows, self._width)
         self._require_feasible(rows, len(rows), backend)
         task = Task.of(rows, self._targets, self._n_anchors, self._seed, backend, self.verbose)
-        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
+        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng.spawn(1)[0])
         draft, progress = self._draw(task), task.progress("readout")
         del task  # Its anchors are as large as a block.
         sample = RowSample.of(rows, row_hash, sample_capacity(draft.features.width))

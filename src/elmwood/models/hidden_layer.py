@@ -49,8 +49,8 @@ class HiddenLayerNetwork(RidgeNetwork):
     def _require_last_layer_fits(
         self, parameter: str, n_rows: float, n_inputs: int, backend: Backend
     ) -> None:
-        def bytes_needed(width: int) -> float:
+        def bytes_needed(width: int, itemsize: int) -> float:
             width += n_inputs if self.direct_links else 0
-            return working_bytes(width, n_rows, n_inputs, self._targets.n_columns, backend.dtype)
+            return working_bytes(width, n_rows, n_inputs, self._targets.n_columns, itemsize)
 
         require_memory(bytes_needed, parameter, self._width, backend)

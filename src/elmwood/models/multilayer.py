@@ -10,7 +10,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clon
 from sklearn.utils import Tags
 
 from elmwood.autoencoders import BaseAutoencoder, ELMAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.base import AUTOENCODED_LIMIT, N_ANCHORS
 from elmwood.backend import Backend
 from elmwood.backend.memory import require_memory
 from elmwood.data.parameters import Rule, check_parameters, keep_parameters, one_of
@@ -59,7 +59,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
         return [clone(template).set_params(n_hidden=int(size)) for size in sizes]
 
     def _draw(self, task: Task) -> Draft:
-        features, strengths = task.inputs(self.scale_inputs), []
+        features, strengths = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT), []
         for number, autoencoder in enumerate(self._autoencoders(), start=1):
             encoder = autoencoder.learn(features, task, f"autoencoder {number}")
             features = features.then(encoder.layer)

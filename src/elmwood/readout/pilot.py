@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy import special
 
 from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import Layer
 from elmwood.features.nodes import data_nodes
+from elmwood.features.scaling import typical
 from elmwood.readout.descent import descend
 from elmwood.readout.moments import MomentSum
-from elmwood.readout.ridge import RidgeFit, rounding_floor, solve_ridge
+from elmwood.readout.ridge import RidgeFit, solve_ridge
 from elmwood.readout.sample import FEWEST_ROWS
-from elmwood.readout.systems import Dual, Primal, Probes, System
+from elmwood.readout.systems import Dual, Primal, Probes, System, prefers_dual
 
 PILOT_ROWS = 2048
 PILOT_WIDTH = 200
@@ -57,22 +59,36 @@ def choose_scale(
     best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
     fit, system = pilot(best)
     alphas, errors = fit.path.T
-    in_reach = errors[alphas >= system.weight * rounding_floor(system.trace, np.float32)]
-    needs_float64 = shift is None and in_reach.min() > 1.01 * fit.error
+    in_reach = errors[alphas >= system.weight * system.floor(np.float32)]
+    needs_float64 = shift is None and in_reach.min(initial=errors[-1]) > 1.01 * fit.error
     return unit * SCALE_STEP**best, bool(needs_float64)
 
 
-def held_out_error(seen: Examples, unseen: Examples, seed: int, is_label: bool) -> float:
-    """How well a pilot ELM on these inputs predicts rows that neither it nor they learnt from."""
+def held_out_losses(seen: Examples, unseen: Examples, seed: int, one_class: bool) -> np.ndarray:
+    """A pilot ELM's loss on each row that neither it nor its inputs learnt from.
+
+    With one class for each row, the loss is a smoothed error count. Squared error would reward
+    inputs that only make the easy rows easier.
+    """
     rng = np.random.default_rng(seed)
     backend = NumpyBackend(seen.Z.dtype)
     drawn_from = HOST.asarray(seen.Z[:512]), seen.T[:512]
     layer = data_nodes(*drawn_from, PILOT_WIDTH, "tanh", rng).on(backend)
     fit, _ = _fit(layer(seen.Z, backend), seen, "auto", backend, n_probes=512)
     scores = fit.readout(layer(unseen.Z, backend), backend)
-    if is_label:
-        scores = scores.clip(0, 1)
-    return float(np.average(np.square(scores - unseen.T).sum(axis=1), weights=unseen.weight))
+    if not one_class:
+        return np.square(scores - unseen.T).sum(axis=1)
+    margins = (scores * unseen.T).sum(axis=1) - np.where(unseen.T, -np.inf, scores).max(axis=1)
+    return special.expit(-margins / (0.3 * typical(np.abs(margins))))
+
+
+def is_clearly_less(losses: np.ndarray, others: np.ndarray, weight: np.ndarray) -> bool:
+    """Whether the mean loss is lower by more than the standard error of the difference."""
+    shares, gains = weight / weight.sum(), others - losses
+    gain = (shares * gains).sum()
+    standard_error = np.sqrt(np.square(shares * (gains - gain)).sum())
+    # The last two terms keep rounding from deciding between equals.
+    return bool(gain > standard_error + 1e-3 * (shares * others).sum() + 1e-12)
 
 
 def _fit(
@@ -80,7 +96,7 @@ def _fit(
 ) -> tuple[RidgeFit, System]:
     T, weight = examples.T, examples.weight
     system: System
-    if len(H) <= H.shape[1]:
+    if prefers_dual(*H.shape):
         system = Dual(Probes(H, T, weight), n_probes, backend, intercept=True, share_unit=True)
     else:
         total = MomentSum(backend)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,7 +13,9 @@ from elmwood.readout.systems import Readout, System
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
 LARGEST_SPECTRAL = 2500
 # Rounding "limits" a fit when it could move the scores by this share of their squared error.
-NOTICEABLE = 2e-3
+NOTICEABLE = 0.015
+# Errors this near the least count as equal, and the larger penalty is then the safer one.
+EQUAL = 1e-4
 
 
 @dataclass(frozen=True)
@@ -27,22 +28,17 @@ class RidgeFit:
     rounding_limited: bool
 
 
-def rounding_floor(trace: float, dtype: Any) -> float:
-    """The least shift that outweighs the rounding in a covariance matrix with this trace."""
-    return float(np.finfo(dtype).eps) * (trace or 1.0) / 2
-
-
 def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> RidgeFit:
     """Fit with the penalty `alpha`, or with the best one if it is "auto".
 
     `left_out` is the share of each probe row's weight that leave-one-out takes away. A penalty
     too small to matter beside rounding is raised until it does, which gives the pseudo-inverse.
     """
-    floor = rounding_floor(system.trace, system.backend.dtype)
+    floor = system.floor(system.backend.dtype)
     parts = system.matrix, system.rhs, system.probes, system.backend
     if not isinstance(alpha, str):
         return _solve_fixed(_Path(system, cholesky := Cholesky(*parts), left_out), cholesky, alpha)
-    decades = np.log10(100 * (system.trace or 1.0) / floor)
+    decades = np.log10(100 * max(system.trace / floor, 1))
     if len(system.matrix) <= LARGEST_SPECTRAL:
         path = _Path(system, Spectral(*parts), left_out)
         path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
@@ -53,7 +49,7 @@ def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> Rid
             shift = floor * 10**decade
             return path.evaluate([shift]) if cholesky.factorize(shift) else np.inf
 
-        descend(error, int(decades) - 7, 0, int(decades))
+        descend(error, max(0, int(decades) - 8), 0, int(decades))
     if (between := path.interpolated_minimum()) is not None:
         path.evaluate([between])
     return path.fit()
@@ -73,7 +69,7 @@ def _solve_fixed(path: "_Path", cholesky: Cholesky, alpha: float) -> RidgeFit:
         shift *= 4
     raised = _Path(system, cholesky, path.left_out)
     raised.evaluate([shift])
-    return raised.fit(rounding_limited=True)
+    return raised.fit()
 
 
 class _Path:
@@ -81,7 +77,7 @@ class _Path:
 
     def __init__(self, system: System, factorization: Factorization, left_out: np.ndarray) -> None:
         self.system, self.left_out = system, left_out
-        self.floor = rounding_floor(system.trace, system.backend.dtype)
+        self.floor = system.floor(system.backend.dtype)
         self._factorization = factorization
         self._errors: dict[float, float] = {}
         self._shift = 0.0
@@ -99,8 +95,8 @@ class _Path:
             errors = np.einsum("i,ia->a", shares, np.einsum("iat,iat->ia", residuals, residuals))
             for index, shift in enumerate(batch):
                 self._errors[shift] = float(errors[index]) / len(system.unit)
-                # Among equal errors the larger penalty is the safer one.
-                if self._errors[shift] <= self._errors.get(self._shift, np.inf) * (1 + 1e-9):
+                tolerated = min(self._errors.values()) * (1 + EQUAL)
+                if shift == max(s for s, error in self._errors.items() if error <= tolerated):
                     self._shift, self._residuals = shift, residuals[:, index]
         return self._errors[shifts[-1]]
 
@@ -118,12 +114,12 @@ class _Path:
         offset = round(4 * (below - above) / (2 * bend)) / 4
         return self._shift * (shifts[best + 1] / self._shift) ** offset if offset else None
 
-    def fit(self, alpha: float | None = None, rounding_limited: bool = False) -> RidgeFit:
+    def fit(self, alpha: float | None = None) -> RidgeFit:
         system, shift, error = self.system, self._shift, self._errors[self._shift]
         solution = self._factorization.solve(shift, system.rhs)
-        # Disturbing S by f moves the scores by at most f² xᵀ (S + a I)⁻¹ x in the mean square.
-        disturbed = self.floor * solution
-        moved = float((disturbed * self._factorization.solve(shift, disturbed)).sum())
+        moved = system.disturbance(
+            self.floor * solution, lambda rhs: self._factorization.solve(shift, rhs)
+        )
         path = np.array(sorted(self._errors.items())) * [system.weight, 1]
         return RidgeFit(
             system.readout(solution),
@@ -131,5 +127,5 @@ class _Path:
             error,
             self._residuals * system.unit,
             path,
-            rounding_limited or not moved <= NOTICEABLE * error * len(system.unit),
+            not moved <= NOTICEABLE * error * len(system.unit),
         )

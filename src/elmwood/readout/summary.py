@@ -11,7 +11,7 @@ from elmwood.features.layers import FeatureMap
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
 from elmwood.readout.sample import RowSample
-from elmwood.readout.systems import Dual, Primal, Probes, System
+from elmwood.readout.systems import Dual, Primal, Probes, System, prefers_dual
 from elmwood.stored import stored
 
 # Rows scored by leave-one-out. Half as many serve where each penalty costs a factorisation.
@@ -20,7 +20,7 @@ PROBE_ROWS = 4096
 
 def sample_capacity(width: int) -> int:
     """Room for the probes, and for every row as long as the dual system is the smaller one."""
-    return max(PROBE_ROWS, width)
+    return max(PROBE_ROWS, width + 1)
 
 
 def measure(
@@ -52,7 +52,7 @@ class Summary:
     ) -> "Summary":
         """The summary of `rows`, of which `sample` was taken, and of any earlier ones."""
         merged = sample if earlier is None else earlier.sample.merge(sample)
-        if merged.complete and len(merged.rows) <= features.width:
+        if merged.complete and prefers_dual(len(merged.rows), features.width):
             return Summary(merged, None)
         moments = measure(
             sample.rows if sample.complete else rows, features, targets, backend, progress
@@ -91,13 +91,12 @@ class Summary:
         return solve_ridge(system, alpha, self.sample.left_out()[:n_probes])
 
 
-def working_bytes(
-    width: int, n_rows: float, n_inputs: int, n_targets: int, dtype: np.dtype
-) -> float:
+def working_bytes(width: int, n_rows: float, n_inputs: int, n_targets: int, itemsize: int) -> float:
     """An estimate of the peak memory of drawing a layer, summarising the rows and solving."""
     size = min(width, n_rows)
     probed_rows = n_rows if n_rows <= width else min(n_rows, PROBE_ROWS)
-    solving = size**2 * (2.2 if size > LARGEST_SPECTRAL else 5) + 2 * probed_rows * width
+    solving = 2.2 * size**2 + 3 * probed_rows * width
+    spectral = 3 * min(size, LARGEST_SPECTRAL) ** 2
     drawing = n_inputs * (3 * width + 4 * min(n_rows, max(2048, min(width, 8192))))
     scoring = n_targets * (4 * width + 6 * min(n_rows, PROBE_ROWS))
-    return dtype.itemsize * solving + 8 * (drawing + scoring + 8 * width)
+    return itemsize * solving + 8 * (spectral + drawing + scoring + 8 * width)

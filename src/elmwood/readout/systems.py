@@ -10,13 +10,28 @@ e and 1 − ℓ for the probe rows, so no refit is needed.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from elmwood.backend import Array, Backend
 from elmwood.readout.moments import Moments
 from elmwood.stored import stored
+
+
+def rounding_floor(trace: float, size: int, dtype: Any) -> float:
+    """The least shift that outweighs the rounding in a covariance matrix.
+
+    An entry is off by a few eps · trace / size, and such errors add up to √size times that.
+    """
+    return 4 * float(np.finfo(dtype).eps) * (trace or 1.0) / size**0.5
+
+
+def prefers_dual(n_rows: int, width: int) -> bool:
+    """Whether the nodes and the intercept can pass through every row."""
+    return n_rows <= width + 1
 
 
 @stored
@@ -61,7 +76,17 @@ class System(ABC):
         """e and 1 − ℓ from what `Factorization.probe` returned."""
 
     @abstractmethod
+    def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
+        """A bound on the mean squared move of the scores if the right-hand side changes."""
+
+    @abstractmethod
     def _output_weights(self, solution: Array) -> Array: ...
+
+    def floor(self, dtype: Any) -> float:
+        """The least shift that is safe from rounding."""
+        # Centring a constant node leaves only rounding, which must not pass for variation.
+        centring = float(30 * np.finfo(dtype).eps) ** 2 * np.square(self.mean).sum()
+        return rounding_floor(self.trace, len(self.matrix), dtype) + float(centring)
 
     def readout(self, solution: Array) -> Readout:
         weights = self.backend.to_numpy(self._output_weights(solution))
@@ -94,6 +119,9 @@ class Primal(System):
         # For a row that the fit passes through, the subtraction leaves only rounding.
         least = np.finfo(self.backend.dtype).eps ** 0.5
         return self._targets[:, None] - values, np.maximum(slack, least)
+
+    def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
+        return float((change * solve(change)).sum())
 
     def _output_weights(self, solution: Array) -> Array:
         return solution
@@ -133,6 +161,13 @@ class Dual(System):
         shares = self.shares[:, None]
         slack = shifts * (diagonal - shares / (self._lift + shifts))
         return values * (shifts / np.sqrt(shares))[:, :, None], np.maximum(slack, 1e-100)
+
+    def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
+        return float((change * change).sum())
+
+    def floor(self, dtype: Any) -> float:
+        # What no node can fit enters the solution as residual / a, and must cancel in B.
+        return 30 * super().floor(dtype)
 
     def _output_weights(self, solution: Array) -> Array:
         return self.backend.matmul(self._H.T, solution)

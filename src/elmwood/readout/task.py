@@ -1,6 +1,6 @@
 """What every part of a model is given to build itself from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
-from elmwood.features.scaling import Scaler
+from elmwood.features.scaling import LARGEST_INPUT, Scaler
 from elmwood.readout.pilot import Examples
 
 # Below this many multiplications, float64 costs less than finding out whether it is needed.
@@ -43,9 +43,11 @@ class Task:
         anchors = draw_anchors(rows, n_anchors, rng)
         return Task(rows, targets, anchors, Scaler.fit(rows, anchors), backend, rng, verbose)
 
-    def inputs(self, scaled: bool) -> FeatureMap:
+    def inputs(self, scaled: bool, limit: float = LARGEST_INPUT) -> FeatureMap:
         """The start of a feature map."""
-        return FeatureMap((self.scaler if scaled else Scaler.identity(self.scaler.width),))
+        return FeatureMap(
+            (replace(self.scaler, limit=limit) if scaled else self.scaler.identity(),)
+        )
 
     def examples(self, features: FeatureMap) -> Examples:
         """The anchors after `features`, computed on the host so that every device agrees."""

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+from sklearn.datasets import load_digits, make_friedman1
+from sklearn.model_selection import train_test_split
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def digits():
+    """X, X_test, y, y_test."""
+    return train_test_split(*load_digits(return_X_y=True), test_size=0.4, random_state=0)
+
+
+@pytest.fixture
+def friedman():
+    """X, X_test, y, y_test of a noisy, non-linear regression."""
+    X, y = make_friedman1(1000, n_features=6, noise=1.0, random_state=0)
+    return train_test_split(X, y, test_size=0.5, random_state=0)
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """The name of a PyTorch device: the GPU if there is one, and else CPU tensors."""
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        from elmwood.backend import torch_backend
+
+        monkeypatch.setattr(torch_backend, "cuda_device", lambda name: torch.device("cpu"))
+    return "cuda"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")

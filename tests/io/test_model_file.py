@@ -1,0 +1,209 @@
+import json
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from numpy.testing import assert_array_equal, assert_equal
+from safetensors.numpy import save_file
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from elmwood import (
+    ELMAutoencoder,
+    ELMClassifier,
+    ELMRegressor,
+    FisherAutoencoder,
+    ModelFileError,
+    MultilayerELMClassifier,
+    MultilayerELMRegressor,
+    load,
+    save,
+)
+from elmwood.io import model_file
+from elmwood.io.codec import Encoder, decode
+from elmwood.stored import STORED_TYPES
+
+X, y = make_classification(13000, 8, n_informative=4, n_classes=3, random_state=0)
+MODELS = [
+    ELMClassifier(40, class_weight={0: 2.0}, activation="rbf"),
+    ELMRegressor(400, direct_links=True, precision="float32"),
+    MultilayerELMClassifier([10, 40], autoencoder=FisherAutoencoder(scatter="hidden")),
+    MultilayerELMRegressor((10, np.int64(40))),
+    ELMAutoencoder(5),
+    FisherAutoencoder(5),
+]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.elm"
+
+
+@pytest.fixture
+def saved(path):
+    save(ELMClassifier(10).fit(X[:50], y[:50]), path)
+    return path
+
+
+def outputs(model, X):
+    methods = "predict", "predict_proba", "transform"
+    return [getattr(model, name)(X) for name in methods if hasattr(model, name)]
+
+
+@pytest.mark.parametrize("trainable", [True, False])
+@pytest.mark.parametrize("model", MODELS, ids=repr)
+def test_a_loaded_model_is_the_same(path, model, trainable):
+    frame = pd.DataFrame(X[:300], columns=[f"größe {i}" for i in range(8)])
+    model = clone(model).fit(frame, y[:300])
+    save(model, path, trainable=trainable)
+    loaded = load(path)
+    assert repr(loaded) == repr(model)
+    assert_array_equal(loaded.feature_names_in_, frame.columns)
+    assert_equal(outputs(loaded, frame), outputs(model, frame))
+
+
+@pytest.mark.parametrize("n_first", [1, 300, 9000])
+@pytest.mark.parametrize("convert", [np.asfortranarray, sparse.csr_matrix])
+@pytest.mark.parametrize("model", MODELS[:3], ids=repr)
+def test_a_loaded_model_goes_on_learning(path, model, convert, n_first):
+    model = clone(model).partial_fit(convert(X[:n_first]), y[:n_first])
+    save(model, path)
+    loaded = load(path)
+    for each in model, loaded:
+        each.partial_fit(X[n_first:], y[n_first:] + 1)
+    assert_equal(outputs(loaded, X[:50]), outputs(model, X[:50]))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["näh", "=1+1", ""]),
+        np.array(["a", "b", "c"], dtype=object),
+        np.array([True, False, True]),
+        np.array([2**62 + 1, 2**62, -1]),
+        np.array([3, 2, 1], dtype=np.uint8),
+        np.array(["2020-01-01", "2021-01-01", "2022-01-01"], dtype="datetime64[D]"),
+    ],
+    ids=lambda labels: str(labels.dtype),
+)
+def test_labels_come_back_as_they_were(path, labels):
+    model = ELMClassifier(10).fit(X[:90], labels[y[:90]])
+    save(model, path)
+    assert_array_equal(load(path).classes_, np.unique(labels), strict=True)
+    assert_array_equal(load(path).predict(X[:90]), model.predict(X[:90]), strict=True)
+
+
+@pytest.mark.parametrize("make", [np.random.RandomState, np.random.default_rng])
+def test_a_random_generator_keeps_its_state(path, make):
+    model = ELMRegressor(10, random_state=make(3)).fit(X[:50], y[:50])
+    save(model, path)
+    assert load(path).random_state.random() == model.random_state.random()
+
+
+def test_a_file_for_prediction_is_small_and_cannot_learn(path):
+    model = ELMClassifier(500).fit(X, y)
+    save(model, path)
+    full = path.stat().st_size
+    save(model, path, trainable=False)
+    assert path.stat().st_size < full / 20
+    with pytest.raises(ValueError, match="trainable=False"):
+        load(path).partial_fit(X, y)
+    assert model.partial_fit(X, y).score(X, y) > 0.7
+
+
+scalars = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+dtypes = st.sampled_from(["?", "u1", "i8", ">i4", "f2", "f4", "f8", "U3", "M8[s]"])
+leaves = scalars | arrays.arrays(dtypes, arrays.array_shapes(min_dims=0, min_side=0)).map(
+    np.transpose
+)
+
+
+@given(st.recursive(leaves, lambda inner: st.lists(inner) | st.dictionaries(st.integers(), inner)))
+def test_any_plain_value_survives_the_codec(value):
+    encoder = Encoder()
+    text = json.dumps(encoder.encode(value), allow_nan=False)
+    assert all(array.flags.c_contiguous for array in encoder.arrays.values())
+    assert_equal(decode(json.loads(text), encoder.arrays), value)
+
+
+def test_every_estimator_is_stored_and_tested_here():
+    estimators = {cls for cls in STORED_TYPES.values() if hasattr(cls, "get_params")}
+    assert estimators == set(map(type, MODELS))
+
+
+@pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.999])
+def test_a_cut_off_file(saved, share):
+    saved.write_bytes(saved.read_bytes()[: int(share * saved.stat().st_size)])
+    with pytest.raises(ModelFileError, match="cut off"):
+        load(saved)
+
+
+def test_a_damaged_file(saved):
+    content = bytearray(saved.read_bytes())
+    content[len(content) // 2] ^= 1
+    saved.write_bytes(content)
+    with pytest.raises(ModelFileError, match="damaged"):
+        load(saved)
+
+
+def test_foreign_files(path):
+    path.write_bytes(pickle.dumps(ELMClassifier()))
+    with pytest.raises(ModelFileError, match="not an elmwood model"):
+        load(path)
+    save_file({"weights": np.ones(3)}, path)
+    with pytest.raises(ModelFileError, match="not an elmwood model"):
+        load(path)
+    with pytest.raises(FileNotFoundError):
+        load(path.with_name("absent"))
+
+
+def test_a_newer_file(path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(model_file, "FORMAT_VERSION", 99)
+        save(ELMRegressor(5).fit(X[:9], y[:9]), path)
+    with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
+        load(path)
+
+
+def test_only_listed_types_are_built(saved, monkeypatch):
+    monkeypatch.delitem(STORED_TYPES, "Scaler")
+    with pytest.raises(ModelFileError, match=r"does not know.*Scaler"):
+        load(saved)
+
+
+def test_what_cannot_be_saved_is_refused_and_the_old_file_stays(saved):
+    before = saved.read_bytes()
+    with pytest.raises(NotFittedError):
+        save(ELMClassifier(), saved)
+    with pytest.raises(TypeError, match="Pipeline"):
+        save(make_pipeline(ELMRegressor(5)).fit(X[:9], y[:9]), saved)
+    with pytest.raises(FileNotFoundError, match="folder does not exist"):
+        save(load(saved), saved.parent / "absent" / "model")
+    assert saved.read_bytes() == before
+
+
+def test_an_interrupted_write_leaves_the_old_file(saved, monkeypatch):
+    def write_half(arrays, path, metadata):
+        path.write_bytes(b"half")
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(model_file, "save_file", write_half)
+    with pytest.raises(KeyboardInterrupt):
+        save(load(saved), saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_private_file_stays_private(saved):
+    saved.chmod(0o600)
+    mode = saved.stat().st_mode
+    save(load(saved), saved)
+    assert saved.stat().st_mode == mode

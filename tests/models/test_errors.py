@@ -1,0 +1,116 @@
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from elmwood import (
+    ELMAutoencoder,
+    ELMClassifier,
+    ELMRegressor,
+    FisherAutoencoder,
+    MultilayerELMClassifier,
+    MultilayerELMRegressor,
+)
+from elmwood.backend import NumpyBackend
+
+X, y = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ({"X": np.where(X == 3, np.nan, X)}, "X contains NaN"),
+        ({"X": np.where(X == 3, np.inf, X)}, "X contains infinity"),
+        ({"X": X[:0], "y": y[:0]}, "0 sample"),
+        ({"X": X[:, :0]}, "0 feature"),
+        ({"X": X[:, 0]}, "Expected 2D array"),
+        ({"X": np.full((6, 2), "word")}, "could not convert string"),
+        ({"y": y[:5]}, "inconsistent numbers of samples: 6 and 5"),
+        ({"y": np.r_[np.nan, y[1:]]}, "y contains NaN"),
+        ({"y": ["a", None, "a", "b", "a", "b"]}, "missing"),
+        ({"y": pd.Series(["a", None, "a", "b", "a", "b"], dtype="string")}, "missing|NaN"),
+        ({"y": y + 0.5}, "continuous"),
+        ({"sample_weight": -y}, "negative"),
+        ({"sample_weight": [np.nan] * 6}, "NaN"),
+        ({"sample_weight": 0 * y}, "weights are zero"),
+        ({"sample_weight": y[:5]}, "shape"),
+    ],
+)
+def test_bad_data_is_named(method, data, cause):
+    model = ELMClassifier(5)
+    with pytest.raises(ValueError, match=cause):
+        getattr(model, method)(**{"X": X, "y": y} | data)
+    assert vars(model) == model.get_params()
+
+
+@pytest.mark.parametrize(
+    ("model", "parameter"),
+    [
+        (ELMClassifier(0), "n_hidden"),
+        (ELMClassifier(2.5), "n_hidden"),
+        (ELMClassifier(alpha=-1), "alpha"),
+        (ELMClassifier(alpha=np.nan), "alpha"),
+        (ELMClassifier(activation="swish"), "activation"),
+        (ELMClassifier(weight_scale=0), "weight_scale"),
+        (ELMClassifier(precision="float16"), "precision"),
+        (ELMClassifier(device="gpu"), "device"),
+        (ELMClassifier(class_weight="even"), "class_weight"),
+        (ELMClassifier(class_weight={"1": 5}), "class_weight"),
+        (ELMClassifier(random_state="seed"), "random_state"),
+        (MultilayerELMClassifier(()), "hidden_layer_sizes"),
+        (MultilayerELMClassifier(autoencoder="other"), "autoencoder"),
+        (MultilayerELMClassifier(autoencoder=FisherAutoencoder(fisher=-1)), "fisher"),
+        (FisherAutoencoder(scatter="both"), "scatter"),
+    ],
+)
+def test_a_bad_parameter_is_named(model, parameter):
+    with pytest.raises(ValueError, match=parameter):
+        model.fit(X, y)
+
+
+def test_other_columns_are_refused():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    with pytest.raises(ValueError, match="same order"):
+        ELMRegressor(5).fit(frame, y).predict(frame[["b", "a"]])
+    with pytest.raises(ValueError, match="1 features, but ELMRegressor is expecting 2"):
+        ELMRegressor(5).fit(X, y).partial_fit(X[:, :1], y)
+    with pytest.raises(ValueError, match="y has 2 columns, but earlier rows had 1"):
+        ELMRegressor(5).fit(X, y).partial_fit(X, X)
+
+
+def test_fisher_scatter_needs_one_class_for_each_row():
+    with pytest.raises(ValueError, match="autoencoder='plain'"):
+        MultilayerELMClassifier().fit(X, np.column_stack([y, 1 - y]))
+    with pytest.raises(ValueError, match="autoencoder='plain'"):
+        MultilayerELMRegressor(autoencoder="fisher").fit(X, y)
+
+
+def test_balanced_weights_cannot_stream():
+    with pytest.raises(ValueError, match="compute_class_weight"):
+        ELMClassifier(class_weight="balanced").partial_fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ELMRegressor(10**12),
+        ELMAutoencoder(10**12),
+        MultilayerELMClassifier((10**12, 5)),
+        MultilayerELMClassifier((5, 10**12)),
+    ],
+    ids=repr,
+)
+def test_an_impossible_width_is_refused(model):
+    with pytest.raises(MemoryError, match=r"hidden.* need about .* GB"):
+        model.fit(X, y)
+
+
+def test_the_advised_width_fits(monkeypatch, rng):
+    monkeypatch.setattr(NumpyBackend, "free_memory", lambda self: 10**8)
+    rows = rng.random((3000, 3))
+    with pytest.raises(MemoryError) as refusal:
+        ELMRegressor(5000).partial_fit(rows, rows[:, 0])
+    advised = int(re.search(r"width of (\d+) fits", str(refusal.value))[1])
+    assert ELMRegressor(advised).fit(rows, rows[:, 0]).score(rows, rows[:, 0]) > 0.99

@@ -1,0 +1,66 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+import elmwood
+from elmwood import (
+    ELMAutoencoder,
+    ELMClassifier,
+    ELMRegressor,
+    FisherAutoencoder,
+    MultilayerELMClassifier,
+    MultilayerELMRegressor,
+)
+
+ESTIMATORS = [
+    ELMClassifier(30),
+    ELMRegressor(30),
+    ELMAutoencoder(8),
+    FisherAutoencoder(8),
+    FisherAutoencoder(8, scatter="hidden"),
+    MultilayerELMClassifier((12, 30)),
+    MultilayerELMClassifier((12, 30), autoencoder="plain"),
+    MultilayerELMRegressor((12, 30)),
+]
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_column_names(estimator):
+    name = type(estimator).__name__
+    estimator_checks.check_dataframe_column_names_consistency(name, estimator)
+    if hasattr(estimator, "transform"):
+        estimator_checks.check_transformer_get_feature_names_out_pandas(name, estimator)
+        estimator_checks.check_set_output_transform(name, estimator)
+
+
+def test_a_search_reaches_the_autoencoder(digits):
+    X, X_test, y, y_test = digits
+    model = MultilayerELMClassifier((40, 200), autoencoder=FisherAutoencoder(), random_state=0)
+    search = GridSearchCV(model, {"autoencoder__fisher": [1.0, 50.0]}, cv=2).fit(X, y)
+    chosen = search.best_estimator_.autoencoder_params_[0]["fisher"]
+    assert chosen == search.best_params_["autoencoder__fisher"]
+    assert search.score(X_test, y_test) > 0.9
+
+
+def test_a_pipeline_of_frames_survives_pickling(digits):
+    X, X_test, y, _ = digits
+    pipeline = make_pipeline(FisherAutoencoder(30, random_state=0), ELMClassifier(100))
+    pipeline.set_output(transform="pandas").fit(pd.DataFrame(X).add_prefix("pixel"), y)
+    frame = pd.DataFrame(X_test).add_prefix("pixel")
+    copy = pickle.loads(pickle.dumps(pipeline))
+    np.testing.assert_array_equal(copy.predict_proba(frame), pipeline.predict_proba(frame))
+
+
+def test_every_public_name_imports():
+    assert {"ELMClassifier", "save", "optimize"} <= set(elmwood.__all__)
+    assert all(getattr(elmwood, name) is not None for name in elmwood.__all__)
