@@ -167,7 +167,8 @@ def test_float32_is_kept_only_where_it_costs_nothing(start_in_float32, digits):
 def test_a_signal_below_float32_rounding_is_found(start_in_float32, rng):
     common, signal = rng.normal(size=(2, 2000))
     X, y = np.column_stack([common, common + 1e-5 * signal]), signal + rng.normal(0, 0.3, 2000)
-    assert ELMRegressor(100, random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.7
+    model = ELMRegressor(100, weights="random", random_state=0)
+    assert model.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.7
 
 
 def test_targets_in_unlike_units(friedman):

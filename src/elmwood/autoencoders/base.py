@@ -15,6 +15,7 @@ from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST, NumpyBackend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
+from elmwood.data.anchors import most_anchors
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets, Values
@@ -133,7 +134,7 @@ class BaseAutoencoder(
     @staticmethod
     def working_bytes(width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         """An estimate of the peak memory of `learn`."""
-        size, n_anchors = min(width, n_rows), min(n_rows, N_ANCHORS)
+        size, n_anchors = min(width, n_rows), min(n_rows, most_anchors(n_inputs))
         matrices = 6 * size**2 + 6 * min(n_inputs, n_anchors) ** 2 + 8 * width * n_inputs
         return 8 * matrices + (24 + 2 * itemsize) * n_anchors * (width + n_inputs)
 

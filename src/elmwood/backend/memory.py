@@ -9,7 +9,7 @@ from elmwood.backend import HOST, Backend
 def require_memory(
     bytes_needed: Callable[[int, int], float], parameter: str, width: int, backend: Backend
 ) -> None:
-    """Raise MemoryError, with a width that fits, unless `bytes_needed(width, itemsize)` are free."""
+    """Refuse `width`, and name one that fits, unless `bytes_needed(width, itemsize)` are free."""
     needed = bytes_needed(width, backend.dtype.itemsize)
     if needed < 2**26:  # Asking the system would be a visible share of so small a job.
         return

@@ -61,12 +61,20 @@ class NumpyBackend(Backend):
             product = X @ weights
             product += bias
             return product
+        if len(X) == 1:
+            return self._gemv(X, weights) + bias
         out = np.empty((len(X), len(bias)), self.dtype)
         out[:] = bias
         return self._gemm(X, weights, out, beta=1)
 
     def matmul(self, left: Array, right: Array) -> Array:
+        if len(left) == 1:  # gemm would first repack all of `right`.
+            return self._gemv(left, right)
         return self._gemm(left, right, np.empty((len(left), right.shape[1]), self.dtype), beta=0)
+
+    def _gemv(self, row: Array, matrix: Array) -> Array:
+        a, trans = _column_major(matrix.T)
+        return linalg.get_blas_funcs("gemv", dtype=self.dtype)(1, a, row[0], trans=trans)[None]
 
     def _gemm(self, left: Array, right: Array, out: Array, beta: float) -> Array:
         # BLAS is column-major, so it computes outᵀ = rightᵀ leftᵀ.

@@ -15,11 +15,17 @@ SORTED_ROWS = 8192
 HEAVIEST = 1000
 
 
+def most_anchors(n_features: int) -> int:
+    """Anchors are dense, so very wide rows get fewer."""
+    return max(512, min(4096, 2**25 // n_features))
+
+
 def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     """At most `count` distinct dense rows in random order, weighted by how often each was drawn.
 
     A row is drawn in proportion to its weight, and exactly as if it had been repeated instead.
     """
+    count = min(count, most_anchors(rows.X.shape[1]))
     quantiles = (np.arange(count) + rng.random(count)) / count
     if len(rows) <= SORTED_ROWS:
         order = _own_order(rows)
@@ -43,7 +49,7 @@ def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray
 
 def _own_order(rows: Rows) -> np.ndarray:
     """Sort along a fixed direction that is measured in each column's own range."""
-    low, high = column_extremes(rows)
+    low, high = column_extremes(rows, np.arange(rows.X.shape[1]))
     varying, direction = high > low, np.zeros(len(low))
     direction[varying] = (
         np.random.default_rng(0).uniform(1, 2, varying.sum()) / (high - low)[varying]

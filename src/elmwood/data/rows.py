@@ -101,12 +101,13 @@ def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
     return bits
 
 
-def column_extremes(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest value of each column of X."""
-    low, high = np.full(rows.X.shape[1], np.inf), np.full(rows.X.shape[1], -np.inf)
+def column_extremes(rows: Rows, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest value in each of these columns of X."""
+    low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
     for block in rows.blocks():
-        least, greatest = block.X.min(axis=0), block.X.max(axis=0)
-        if sparse.issparse(least):
+        X = block.X[:, columns]
+        least, greatest = X.min(axis=0), X.max(axis=0)
+        if sparse.issparse(X):
             least, greatest = least.toarray().ravel(), greatest.toarray().ravel()
         np.minimum(low, least, out=low)
         np.maximum(high, greatest, out=high)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 
 from elmwood.backend import HOST
+from elmwood.data.rows import block_slices
 from elmwood.features.layers import Layer
 from elmwood.features.scaling import typical, typical_deviation
 
@@ -15,6 +16,8 @@ NEAREST = 0.3
 # Each direction leans about this much toward a third row. Neighbours on a grid differ in one
 # column, and nodes along the axes alone could not fit XOR.
 TILT = 0.5
+# So that the work stays in cache.
+NODES_AT_A_TIME = 256
 
 
 def data_nodes(
@@ -23,32 +26,49 @@ def data_nodes(
     """Each node separates two nearby rows a and b with unlike targets.
 
     Its argument rises by about 2 from a to b, and is zero at a random point between them.
-    An RBF node is centred near a.
+    An RBF node is centred on a.
     """
-    distances = _squared_distances(Z, Z[:PARTNERS])
-    if not distances.any():
+    if not (Z[:PARTNERS] != Z[0]).any():
         return random_nodes(Z, T, width, activation, rng)
-    reach = typical(distances[:128])
+    reach = typical(_squared_distances(Z[:128], Z[:PARTNERS]))
     near = NEAREST**2 * reach
-    unlike = np.sqrt(_squared_distances(T, T[:PARTNERS]))
-    odds = (unlike + 1e-9 * typical(unlike[:128])) / np.square((distances + near) / reach)
-    odds[distances == 0] *= 1e-30
-    first = np.arange(width) % len(Z)
-    start, step = Z[first], Z[_draw_columns(odds, first, rng)]
-    step -= start
-    position = rng.random(width)
+    weights, bias = np.empty((Z.shape[1], width)), np.empty(width)
+    for part in block_slices(width, NODES_AT_A_TIME):
+        first = np.arange(*part.indices(width))
+        start, count = Z[first % len(Z)], len(first)
+        step = Z[_draw_partners(start, T[first % len(Z)], Z, T, near, rng)] - start
+        position = rng.random(count)
+        if activation == "rbf":
+            # Rows are reused when nodes outnumber them, and equal centres would add nothing.
+            weights[:, part] = (start + (position * (first >= len(Z)))[:, None] * step).T
+            continue
+        squared_length = HOST.squared_norms(step)
+        tilt = Z[rng.integers(len(Z), size=count)] - start
+        tilt *= (rng.normal(0, TILT, count) * np.sqrt(squared_length) / _lengths(tilt))[:, None]
+        normal = step + tilt
+        normal *= (2 / np.sqrt(squared_length + near) / _lengths(normal))[:, None]
+        weights[:, part] = normal.T
+        bias[part] = -np.einsum("ij,ij->i", start + position[:, None] * step, normal)
     if activation == "rbf":
-        # Rows are reused when nodes outnumber them, and equal centres would add nothing.
-        position[: len(Z)] = 0
-        return _gaussians(start + position[:, None] * step, np.full(width, 1 / reach))
-    squared_length = HOST.squared_norms(step)
-    tilt = Z[rng.integers(len(Z), size=width)]
-    tilt -= start
-    tilt *= (rng.normal(0, TILT, width) * np.sqrt(squared_length) / _lengths(tilt))[:, None]
-    weights = np.add(tilt, step, out=tilt)
-    weights *= (2 / np.sqrt(squared_length + near) / _lengths(weights))[:, None]
-    bias = -np.einsum("ij,ij->i", start, weights) - position * np.einsum("ij,ij->i", step, weights)
-    return Layer(np.ascontiguousarray(weights.T), bias, activation)
+        return _gaussians(weights.T, np.full(width, 1 / reach))
+    return Layer(weights, bias, activation)
+
+
+def _draw_partners(
+    rows: np.ndarray,
+    targets: np.ndarray,
+    Z: np.ndarray,
+    T: np.ndarray,
+    near: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For each row an anchor, with odds of target distance / input distance⁴."""
+    distances = _squared_distances(rows, Z[:PARTNERS])
+    unlike = np.sqrt(_squared_distances(targets, T[:PARTNERS]))
+    odds = (unlike + 1e-9) / np.square(distances / near + 1)
+    odds[distances == 0] *= 1e-30
+    running = odds.cumsum(axis=1)
+    return (running < rng.random((len(rows), 1)) * running[:, -1:]).sum(axis=1)
 
 
 def random_nodes(
@@ -107,10 +127,3 @@ def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     distances = lengths - 2 * HOST.matmul(A, B.T)
     distances[distances <= 1e-12 * lengths] = 0
     return distances
-
-
-def _draw_columns(odds: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each of `rows`, a column drawn in proportion to that row of `odds`."""
-    running = np.cumsum(odds / odds.sum(axis=1, keepdims=True))
-    drawn = np.searchsorted(running, rows + rng.random(len(rows))) - rows * odds.shape[1]
-    return drawn.clip(0, odds.shape[1] - 1)

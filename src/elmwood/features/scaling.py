@@ -57,8 +57,8 @@ class Scaler:
 
         rounding = 4 * np.spacing(np.abs(center))
         if (unseen := spread <= rounding).any():
-            low, high = column_extremes(rows)
-            spread[unseen] = (high - low)[unseen] / 4
+            low, high = column_extremes(rows, np.flatnonzero(unseen))
+            spread[unseen] = (high - low) / 4
         return Scaler(center, 1 / np.where(spread > rounding + 1e-300, spread, np.inf))
 
 

@@ -45,7 +45,7 @@ class RidgeNetwork(BaseEstimator, metaclass=ABCMeta):
 
     @property
     def _n_anchors(self) -> int:
-        return max(2048, min(self._width, 8192))
+        return max(2048, self._width)
 
     @abstractmethod
     def _draw(self, task: Task) -> Draft: ...

@@ -46,7 +46,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
 
     @property
     def _n_anchors(self) -> int:
-        return max(N_ANCHORS, super()._n_anchors)
+        return N_ANCHORS
 
     def _autoencoders(self) -> list[BaseAutoencoder]:
         template = self.autoencoder

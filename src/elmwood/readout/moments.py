@@ -9,7 +9,7 @@ from elmwood.backend import HOST, Array, Backend
 from elmwood.stored import stored
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
-BLOCKS_PER_SUM = 64
+BLOCKS_PER_SUM = 32
 
 
 @stored
@@ -30,12 +30,13 @@ class Moments:
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows: with shares p and q, C = p C₁ + q C₂ + p q δ δᵀ."""
         n_targets = max(len(self.target_mean), len(other.target_mean))
-        a, b = self.widened(n_targets), other.widened(n_targets)
+        a, b = (part.widened(n_targets) for part in sorted([self, other], key=lambda m: m.weight))
         weight = a.weight + b.weight
         p, q = a.weight / weight, b.weight / weight
         gap, target_gap = b.mean - a.mean, b.target_mean - a.target_mean
-        covariance = np.multiply(a.covariance, p, dtype=np.float64)
-        covariance += np.multiply(b.covariance, q, dtype=np.float64)
+        covariance = np.multiply(a.covariance, p / q, dtype=np.float64)  # The only new matrix.
+        covariance += b.covariance
+        covariance *= q
         HOST.add_gram(covariance, np.sqrt(p * q) * gap[None])
         return Moments(
             weight,

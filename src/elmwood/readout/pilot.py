@@ -60,8 +60,9 @@ def choose_scale(
     fit, system = pilot(best)
     alphas, errors = fit.path.T
     in_reach = errors[alphas >= system.weight * system.floor(np.float32)]
-    needs_float64 = shift is None and in_reach.min(initial=errors[-1]) > 1.01 * fit.error
-    return unit * SCALE_STEP**best, bool(needs_float64)
+    # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
+    delicate = best < 0 or in_reach.min(initial=errors[-1]) > 1.01 * fit.error
+    return unit * SCALE_STEP**best, shift is None and bool(delicate)
 
 
 def held_out_losses(seen: Examples, unseen: Examples, seed: int, one_class: bool) -> np.ndarray:

@@ -11,7 +11,7 @@ from elmwood.readout.factorization import Cholesky, Factorization, Spectral
 from elmwood.readout.systems import Readout, System
 
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
-LARGEST_SPECTRAL = 2500
+LARGEST_SPECTRAL = 1500
 # Rounding "limits" a fit when it could move the scores by this share of their squared error.
 NOTICEABLE = 0.015
 # Errors this near the least count as equal, and the larger penalty is then the safer one.
@@ -49,7 +49,7 @@ def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> Rid
             shift = floor * 10**decade
             return path.evaluate([shift]) if cholesky.factorize(shift) else np.inf
 
-        descend(error, max(0, int(decades) - 8), 0, int(decades))
+        descend(error, max(0, int(decades) - 7), 0, int(decades))
     if (between := path.interpolated_minimum()) is not None:
         path.evaluate([between])
     return path.fit()

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from elmwood.backend import Backend
+from elmwood.data.anchors import most_anchors
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
@@ -14,7 +13,7 @@ from elmwood.readout.sample import RowSample
 from elmwood.readout.systems import Dual, Primal, Probes, System, prefers_dual
 from elmwood.stored import stored
 
-# Rows scored by leave-one-out. Half as many serve where each penalty costs a factorisation.
+# Rows scored by leave-one-out.
 PROBE_ROWS = 4096
 
 
@@ -75,7 +74,8 @@ class Summary:
         """The fit, whose residuals belong to the first rows of the sample."""
         rows = self.sample.rows
         size = features.width if self.moments else len(rows)
-        n_probes = PROBE_ROWS // (1 if alpha == "auto" and size <= LARGEST_SPECTRAL else 2)
+        # Probes are dearer where each penalty is factorised, and a fixed one only calibrates.
+        n_probes = PROBE_ROWS // (4 if alpha != "auto" else 2 if size > LARGEST_SPECTRAL else 1)
         rows = rows[:n_probes] if self.moments else rows
         H = backend.zeros(len(rows), features.width)
         for part, block in features.blocks(rows.X, backend):
@@ -97,6 +97,7 @@ def working_bytes(width: int, n_rows: float, n_inputs: int, n_targets: int, item
     probed_rows = n_rows if n_rows <= width else min(n_rows, PROBE_ROWS)
     solving = 2.2 * size**2 + 3 * probed_rows * width
     spectral = 3 * min(size, LARGEST_SPECTRAL) ** 2
-    drawing = n_inputs * (3 * width + 4 * min(n_rows, max(2048, min(width, 8192))))
+    merging = 2 * width**2 if n_rows > 2**17 else 0
+    drawing = n_inputs * (3 * width + 4 * min(n_rows, most_anchors(n_inputs)))
     scoring = n_targets * (4 * width + 6 * min(n_rows, PROBE_ROWS))
-    return itemsize * solving + 8 * (spectral + drawing + scoring + 8 * width)
+    return itemsize * solving + 8 * (spectral + merging + drawing + scoring + 8 * width)
