@@ -1,0 +1,37 @@
+"""Benchmarks of the models. The optimisers have theirs in `benchmarks.optimizers`."""
+
+import argparse
+from pathlib import Path
+
+from threadpoolctl import threadpool_info
+
+from benchmarks import fisher, gpu, growth, published, speed
+
+SUITES = {"speed": speed, "fisher": fisher, "published": published, "growth": growth, "gpu": gpu}
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(f"{name}: {suite.__doc__}" for name, suite in SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("suite", nargs="?", choices=SUITES, default="speed")
+    parser.add_argument("--data", type=Path, help="a folder of NAME.npz files; else OpenML")
+    parser.add_argument("--sets", nargs="+", metavar="NAME", help="data sets to run")
+    parser.add_argument("--widths", nargs="+", type=int, default=[2000, 5000], metavar="L")
+    parser.add_argument("--repeats", type=int, default=3, help="timings or seeds (default 3)")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], metavar="WORD", help="contenders with WORD in their name"
+    )
+    options = parser.parse_args()
+    for pool in threadpool_info():
+        if pool["user_api"] == "blas":
+            print(*(pool.get(key) for key in ("internal_api", "version", "architecture")), end="")
+            print(f", {pool['num_threads']} threads")
+    SUITES[options.suite].run(options)
+
+
+if __name__ == "__main__":
+    main()
