@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -30,7 +31,7 @@ def test_probabilities_are_near_the_true_ones(model, bias):
 
 def test_memorised_noise_gives_no_confidence(rng):
     X, y = rng.normal(size=(300, 20)), rng.integers(2, size=300)
-    model = ELMClassifier(1000, alpha=1e-6, random_state=0).fit(X, y)
+    model = ELMClassifier(1000, alpha=1e-6, weight_scale=1, random_state=0).fit(X, y)
     assert model.score(X, y) == 1
     assert model.predict_proba(rng.normal(size=(300, 20))).max(axis=1).mean() < 0.6
 
@@ -78,3 +79,18 @@ def test_more_classes_than_a_byte_counts(rng):
     y = np.arange(1200) % 300
     X = rng.normal(size=(300, 20))[y] + rng.normal(0, 0.05, (1200, 20))
     assert ELMClassifier(400, random_state=0).fit(X[:900], y[:900]).score(X[900:], y[900:]) > 0.98
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        pd.Series([2**60, 2**60 + 1], dtype="Int64"),
+        pd.Series([False, True], dtype="boolean"),
+        pd.Series(["a", "b"], dtype="category"),
+        np.array(["a", "b"], dtype="T"),
+    ],
+    ids=lambda y: str(y.dtype),
+)
+def test_labels_keep_their_values_and_type(y):
+    predicted = ELMClassifier(10, random_state=0).fit([[0], [1]], y).predict([[0], [1]])
+    assert repr(predicted.tolist()) == repr(y.tolist())

@@ -226,3 +226,30 @@ def test_progress_is_shown_only_on_request(classifier, digits, capsys):
     assert capsys.readouterr() == ("", "")
     classifier.set_params(verbose=True).fit(X, y)
     assert "readout: 100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["uneven copies", "replicates"])
+@pytest.mark.parametrize("n_rows", [300, 3000])
+def test_twins_do_not_vouch_for_each_other(rng, kind, n_rows):
+    X, y = make_friedman1(5000, noise=6.0, random_state=0)
+    model = ELMRegressor(600, random_state=0)
+    expected = model.fit(X[:n_rows], y[:n_rows]).score(X[3000:], y[3000:])
+    index = np.arange(n_rows).repeat(rng.integers(9, 12, n_rows))
+    noise = rng.normal(0, 0.1, len(index)) * (kind == "replicates")
+    assert model.fit(X[index], y[index] + noise).score(X[3000:], y[3000:]) > expected - 0.04
+
+
+@pytest.mark.parametrize("wild", [1e5, 1e9])
+@pytest.mark.parametrize("seed", range(6))
+def test_one_wild_cell_is_harmless_with_any_seed(seed, wild):
+    X, y = make_friedman1(1000, n_features=5, noise=0.5, random_state=0)
+    X[0, 0] = wild
+    assert ELMRegressor(300, random_state=seed).fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.9
+
+
+def test_a_few_noisy_rows_are_not_interpolated():
+    rng = np.random.default_rng(11)
+    x = rng.random((8, 1))
+    model = ELMRegressor(random_state=0).fit(x, 2 * x[:, 0] + rng.normal(0, 0.2, 8))
+    grid = np.linspace(x.min(), x.max(), 100)
+    assert_allclose(model.predict(grid[:, None]), 2 * grid, atol=0.6)

@@ -27,6 +27,8 @@ X, y = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
         ({"X": X[:, :0]}, "0 feature"),
         ({"X": X[:, 0]}, "Expected 2D array"),
         ({"X": np.full((6, 2), "word")}, "could not convert string"),
+        ({"X": pd.DataFrame({"size": y, "town": list("abcdef")})}, r"numeric.*'town'"),
+        ({"y": 1}, "single value"),
         ({"y": y[:5]}, "inconsistent numbers of samples: 6 and 5"),
         ({"y": np.r_[np.nan, y[1:]]}, "y contains NaN"),
         ({"y": ["a", None, "a", "b", "a", "b"]}, "missing"),
@@ -34,7 +36,6 @@ X, y = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
         ({"y": y + 0.5}, "continuous"),
         ({"sample_weight": -y}, "negative"),
         ({"sample_weight": [np.nan] * 6}, "NaN"),
-        ({"sample_weight": 0 * y}, "weights are zero"),
         ({"sample_weight": y[:5]}, "shape"),
     ],
 )
@@ -68,6 +69,11 @@ def test_bad_data_is_named(method, data, cause):
 def test_a_bad_parameter_is_named(model, parameter):
     with pytest.raises(ValueError, match=parameter):
         model.fit(X, y)
+
+
+def test_a_fit_needs_some_weight():
+    with pytest.raises(ValueError, match="weights are zero"):
+        ELMClassifier(5).fit(X, y, 0 * y)
 
 
 def test_other_columns_are_refused():

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.linear_model import Ridge
 
 from elmwood import ELMClassifier, ELMRegressor, MultilayerELMClassifier
 from elmwood.readout.moments import MomentSum
@@ -95,7 +96,7 @@ def test_epochs_do_not_fool_the_penalty(friedman):
 
 
 def test_declared_and_longer_labels():
-    model = ELMClassifier(20, random_state=0).partial_fit([[0.0]], ["b"], classes=["c", "b"])
+    model = ELMClassifier(20, random_state=0).partial_fit([[0.0]], ["b"], classes={"c", "b"})
     assert model.predict_proba([[0.0]]).shape == (1, 2)
     model.partial_fit([[1.0], [2.0]], ["a longer label", "c"])
     assert list(model.predict([[0.0], [1.0], [2.0]])) == ["b", "a longer label", "c"]
@@ -129,3 +130,22 @@ def test_a_failure_leaves_the_model_as_it_was(many_rows, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y + 1)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("settings", [{}, {"activation": "rbf"}, {"direct_links": True}], ids=str)
+def test_columns_that_start_to_vary_late_are_used(rng, settings):
+    site = np.arange(40000) // 10000
+    X = np.column_stack([rng.normal(size=(40000, 3)), np.eye(4)[site]])
+    y = X[:, 0] + 3 * site + rng.normal(0, 0.1, 40000)
+    model = ELMRegressor(100, alpha=0.01, random_state=0, **settings)
+    model = streamed(model, X, y, range(1000, 40000, 1000))
+    assert model.score(X, y) > 0.97
+    H = model.hidden_outputs(X)
+    assert_allclose(model.predict(X), Ridge(0.01).fit(H, y).predict(H), atol=1e-5)
+
+
+def test_a_first_batch_without_weight():
+    model = ELMClassifier(10, class_weight={0: 0}).partial_fit([[0.0]], [0])
+    with pytest.raises(ValueError, match="weight zero"):
+        model.predict([[0.0]])
+    assert list(model.partial_fit([[0.0], [1.0]], [1, 2]).predict([[0.0], [1.0]])) == [1, 2]

@@ -36,6 +36,9 @@ HIDDEN_SPREAD = 0.15
 CODE_SPREAD = 0.5
 # With fewer distinct rows, held-out errors are noise, and each strength takes its first candidate.
 FEWEST_ROWS_TO_SEARCH = 40
+# A penalty beyond this turns a wide code into class scores. That helps a narrow pilot, but leaves
+# the wide last layer less to work with.
+STRONGEST_ON_A_CODE = 5
 
 
 @dataclass(frozen=True)
@@ -214,9 +217,10 @@ class BaseAutoencoder(
             coded = replace(examples, Z=layer.on(host)(Z, host))
             return held_out_losses(coded[:cut], coded[cut:], seed, one_class)
 
+        strongest = np.inf if len(problem.inputs.steps) == 1 else STRONGEST_ON_A_CODE
         best, least = start, losses(start)
         for name in automatic:
-            for value in self._candidates[name][1:]:
+            for value in filter(lambda value: value <= strongest, self._candidates[name][1:]):
                 trial = best | {name: value}
                 if is_clearly_less(trial_losses := losses(trial), least, examples.weight[cut:]):
                     best, least = trial, trial_losses

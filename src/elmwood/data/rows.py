@@ -112,3 +112,10 @@ def column_extremes(rows: Rows, columns: np.ndarray) -> tuple[np.ndarray, np.nda
         np.minimum(low, least, out=low)
         np.maximum(high, greatest, out=high)
     return low, high
+
+
+def same_inputs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """Number the distinct inputs as they appear. Gives each row's number, and each one's first."""
+    fingerprints = Rows(rows.X, rows.y[:, :0], rows.weight).fingerprints()
+    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[group], np.sort(first)

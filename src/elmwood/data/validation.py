@@ -31,7 +31,16 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a finite dense or CSR matrix in its own type, with the columns of the fit."""
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=KEPT_DTYPES)
+    try:
+        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=KEPT_DTYPES)
+    except (TypeError, ValueError) as error:
+        if hasattr(X, "select_dtypes") and (
+            others := list(X.select_dtypes(exclude=["number", "bool"]))
+        ):
+            error.add_note(
+                f"These columns are not of a numeric type; encode or drop them: {others}"
+            )
+        raise
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         if not X.has_canonical_format:
@@ -58,18 +67,23 @@ def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np
         y = column_or_1d(y, warn=True)[:, None]
     labels = known or Labels.none(y.shape[1])
     _require_outputs(y, len(labels.classes))
+    if declared is not None and len(declared):
+        per_output = [list(declared)] if y.shape[1] == 1 else list(declared)
+        if np.ndim(per_output[0]):  # Else they number the labels of a multilabel y.
+            labels = labels.including([_classes_of(np.array(listed)) for listed in per_output])
     labels = labels.including([_classes_of(column) for column in y.T])
-    if declared is not None and not labels.multilabel:
-        per_output = declared if y.shape[1] > 1 else [declared]
-        labels = labels.including([_classes_of(np.asarray(listed)) for listed in per_output])
     return labels.encode(y), labels
 
 
 def _check_targets(y: Any, dtype: type | None) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = y.toarray() if sparse.issparse(y) else y
+    # scikit-learn would turn pandas' nullable integers into floats, merging large ones.
+    y = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    if y.ndim == 0:
+        raise ValueError(f"y must hold a target for each row; got the single value {y}.")
     with _comparable_labels():
+        y = y.astype(object) if y.dtype.kind == "T" else y
         return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
 
 
@@ -96,6 +110,11 @@ def _classes_of(labels: np.ndarray) -> np.ndarray:
     with _comparable_labels():
         found = [np.unique(labels[part]) for part in block_slices(len(labels), 2**16)]
         classes = np.unique(np.concatenate(found))
+    if classes.dtype == object and not isinstance(classes[0], str):
+        raise ValueError(
+            f"Unknown label type: y holds Python objects of type {type(classes[0]).__name__}. "
+            "Convert it with y.astype(int) or y.astype(str)."
+        )
     # Doubled, since scikit-learn warns when most labels are distinct.
     check_classification_targets(np.repeat(classes, 2))
     return classes
@@ -121,7 +140,9 @@ def check_rows(X: Any, y: np.ndarray, sample_weight: Any) -> Rows:
 
 def require_weight(rows: Rows) -> None:
     if not rows.weight.any():
-        raise ValueError("All sample weights are zero. Give at least one row a positive weight.")
+        raise ValueError(
+            "All weights are zero. Give a row a positive sample_weight and class_weight."
+        )
 
 
 def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
@@ -147,11 +168,15 @@ def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
 
 def require_known_classes(labels: Labels, class_weight: Any) -> None:
     """Refuse a misspelt class, which would otherwise be left unweighted in silence."""
-    if isinstance(class_weight, dict):
-        classes = {label for listed in labels.classes for label in listed.tolist()}
-        unknown = set(class_weight) - classes
-        if unknown and classes - set(class_weight):
+    if class_weight is None or isinstance(class_weight, str):
+        return
+    tables = (
+        class_weight if isinstance(class_weight, list) else [class_weight] * len(labels.classes)
+    )
+    for table, listed in zip(tables, labels.classes, strict=False):
+        classes = set(listed.tolist())
+        if (unknown := set(table) - classes) and classes - set(table):
             raise ValueError(
-                f"class_weight names {sorted(map(repr, unknown))[0]}, which is not in y. "
-                f"Use the labels as y has them, such as {next(iter(classes))!r}."
+                f"class_weight names {min(map(repr, unknown))}, which is not in y. "
+                f"Use the labels as y has them, such as {min(classes)!r}."
             )

@@ -116,6 +116,13 @@ class FeatureMap:
         for part in block_slices(X.shape[0], self.block_rows(backend)):
             yield part, placed(X[part], backend)
 
+    def placed_transform(self, X: Any, backend: Backend) -> Array:
+        """The features of all rows, on the backend."""
+        features = backend.zeros(X.shape[0], self.width)
+        for part, block in self.blocks(X, backend):
+            features[part] = block
+        return features
+
     def transform(self, X: Any, backend: Backend) -> np.ndarray:
         """The features of all rows, on the host."""
         features = np.empty((X.shape[0], self.width), backend.dtype)

@@ -55,16 +55,21 @@ class Scaler:
         columns.clip(-1, 1, out=columns)
         spread = reach * np.maximum(columns.std(axis=1), (columns[:, -1] - columns[:, 0]) / 4)
 
-        rounding = 4 * np.spacing(np.abs(center))
-        if (unseen := spread <= rounding).any():
-            low, high = column_extremes(rows, np.flatnonzero(unseen))
-            spread[unseen] = (high - low) / 4
-        return Scaler(center, 1 / np.where(spread > rounding + 1e-300, spread, np.inf))
+        gain = gain_of(spread, center)
+        if (unseen := np.flatnonzero(gain == 0)).size:
+            low, high = column_extremes(rows, unseen)
+            gain[unseen] = gain_of((high - low) / 4, center[unseen])
+        return Scaler(center, gain)
+
+
+def gain_of(spread: np.ndarray, center: np.ndarray) -> np.ndarray:
+    """1 / spread, or 0 where the spread is no more than rounding."""
+    return 1 / np.where(spread > 4 * np.spacing(np.abs(center)) + 1e-300, spread, np.inf)
 
 
 def typical(sizes: np.ndarray) -> float:
     """The median of the positive sizes, or 1 if there are none."""
-    positive = sizes[sizes > 1e-12 * sizes.mean()]
+    positive = sizes[sizes > 0]
     return float(np.median(positive)) if positive.size else 1.0
 
 

@@ -42,7 +42,9 @@ def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool 
         raise TypeError(f"save takes a model and then a path; got a {type(model).__name__} first.")
     check_is_fitted(model)
     encoder = Encoder()
-    state = model._saved_state(trainable) if hasattr(model, "_saved_state") else None
+    state = model._saved_state(trainable) if hasattr(model, "_saved_state") else vars(model)
+    # How scikit-learn routes fit parameters is a matter of the program, not of the model.
+    state = {name: value for name, value in state.items() if name != "_metadata_request"}
     description = json.dumps(encoder.instance(model, state), allow_nan=False)
     arrays = encoder.arrays | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
     metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
@@ -104,5 +106,7 @@ def _require_known_format(metadata: dict[str, str], path: Path) -> None:
 def _checksum(arrays: dict[str, np.ndarray]) -> str:
     checksum = 0
     for key in sorted(arrays):
-        checksum = zlib.crc32(arrays[key].data, checksum)
+        array = arrays[key]
+        header = f"{key} {array.dtype.name} {'x'.join(map(str, array.shape))}"
+        checksum = zlib.crc32(array.data, zlib.crc32(header.encode(), checksum))
     return f"{checksum:08x}"

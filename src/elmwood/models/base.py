@@ -92,7 +92,6 @@ class RidgeNetwork(BaseEstimator, metaclass=ABCMeta):
             X = validation.check_inputs(self, X, reset=first)
             rows, self._targets = self._check_rows(X, y, sample_weight, known, **options)
             if first:
-                validation.require_weight(rows)
                 self._seed = draw_seed(self.random_state)
             backend = first_backend(self.precision, self.device, rows, self._width)
             self._require_feasible(rows, stream.n_kept + len(rows), backend)
@@ -147,7 +146,7 @@ class RidgeNetwork(BaseEstimator, metaclass=ABCMeta):
         if n_summed < stream.n_kept:
             backend, fit = select(self.device, network.precision), None
             rows, progress = stream.rows(n_summed, stream.n_kept), "rows" if self.verbose else None
-            network = network.extended(rows, self._targets, backend, progress)
+            network = network.extended(rows, self._targets, self._seed, backend, progress)
         return stream.summed(network), network, fit
 
     def _solved(self) -> Predictor:
@@ -155,6 +154,9 @@ class RidgeNetwork(BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         if self._predictor is None:
             assert self._stream is not None
+            check_parameters(self, self._rules)
+            if self._stream.network is None and not self._stream.batches:
+                raise ValueError("Every row so far had weight zero. Pass more to partial_fit.")
             stream, network, fit = self._caught_up(self._stream)
             predictor = network.predictor(fit or self._solve(network), self._targets)
             self._stream, self._predictor = stream, predictor

@@ -9,6 +9,7 @@ from elmwood.backend import Backend, select
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.features.layers import FeatureMap
+from elmwood.features.waking import wake_columns
 from elmwood.readout.calibration import Calibration
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
@@ -59,11 +60,12 @@ class Network:
     summary: Summary
 
     def extended(
-        self, rows: Rows, targets: Targets, backend: Backend, progress: str | None
+        self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
     ) -> "Network":
+        features = wake_columns(self.features, rows, seed)
         sample = RowSample.of(rows, self.row_hash, self.summary.sample.capacity)
-        summary = Summary.of(rows, sample, self.features, targets, backend, progress, self.summary)
-        return replace(self, summary=summary)
+        summary = Summary.of(rows, sample, features, targets, backend, progress, self.summary)
+        return replace(self, features=features, summary=summary)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
         calibrations: tuple[Calibration, ...] = ()

@@ -40,7 +40,8 @@ class Classifier(ClassifierMixin, RidgeNetwork):
         self, X: Any, y: Any, sample_weight: Any, known: Labels | None, **options: Any
     ) -> tuple[Rows, Labels]:
         codes, labels = validation.check_labels(y, known, options.get("classes"))
-        if "classes" not in options:  # In a stream, a class may be yet to come.
+        # In a stream that declares no classes, any may be yet to come.
+        if "classes" not in options or options["classes"] is not None:
             validation.require_known_classes(labels, self.class_weight)
         rows = validation.check_rows(X, codes, sample_weight)
         return validation.weigh_classes(rows, labels, self.class_weight), labels

@@ -13,8 +13,8 @@ from elmwood.features.nodes import data_nodes
 from elmwood.features.scaling import typical
 from elmwood.readout.descent import descend
 from elmwood.readout.moments import MomentSum
+from elmwood.readout.repeats import FEWEST_ROWS
 from elmwood.readout.ridge import RidgeFit, solve_ridge
-from elmwood.readout.sample import FEWEST_ROWS
 from elmwood.readout.systems import Dual, Primal, Probes, System, prefers_dual
 
 PILOT_ROWS = 2048
@@ -32,8 +32,13 @@ class Examples:
     T: np.ndarray  # in units that make errors comparable
     weight: np.ndarray
 
-    def __getitem__(self, index: slice) -> "Examples":
+    def __getitem__(self, index: slice | np.ndarray) -> "Examples":
         return Examples(self.Z[index], self.T[index], self.weight[index])
+
+    def without_outliers(self) -> "Examples":
+        """Nothing can predict a far-off row, and its error would outweigh all the others."""
+        squares = HOST.squared_norms(self.Z - np.median(self.Z[:255], axis=0))
+        return self[squares <= 1000 * typical(squares)]
 
 
 def choose_scale(
@@ -44,7 +49,7 @@ def choose_scale(
     The search starts at `unit` and goes at most `steps` steps. `shift` is the penalty for each
     unit of weight if the user fixed it, since the best scale depends on it.
     """
-    examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
+    examples, narrow = examples[:PILOT_ROWS].without_outliers(), layer.first(PILOT_WIDTH)
     argument = narrow.argument(examples.Z, HOST)
     alpha: float | str = "auto"
     if shift is not None:
@@ -55,7 +60,7 @@ def choose_scale(
         H = ACTIVATIONS[layer.activation].apply(argument * (unit * SCALE_STEP**step), HOST)
         return _fit(H, examples, alpha, HOST)
 
-    steps *= len(examples.T) > FEWEST_ROWS
+    steps *= len(examples.T) > 2 * FEWEST_ROWS
     best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
     fit, system = pilot(best)
     alphas, errors = fit.path.T

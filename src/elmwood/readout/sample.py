@@ -5,14 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from elmwood.data.rows import Rows
+from elmwood.data.rows import Rows, same_inputs
 from elmwood.features.scaling import Scaler
 from elmwood.stored import stored
-
-# A row that comes more often than this is expected to come again.
-MOST_COPIES = 8
-# With so few distinct rows, as in a truth table, leaving one out says nothing.
-FEWEST_ROWS = 8
 
 
 @stored
@@ -30,7 +25,9 @@ class RowHash:
     @staticmethod
     def draw(scaler: Scaler, anchors: Rows, rng: np.random.Generator) -> "RowHash":
         spread = anchors.y.std(axis=0)
-        gains = scaler.gain, 1 / np.where(spread > 0, spread, np.inf)
+        # Rows with the same inputs fall together, unless so many do that they would fill a sample.
+        crowded = np.bincount(same_inputs(anchors)[0]).max() > max(8, len(anchors) / 50)
+        gains = scaler.gain, crowded / np.where(spread > 0, spread, np.inf)
         x_direction, y_direction = (gain * rng.uniform(500, 1000, len(gain)) for gain in gains)
         origin = anchors[:1].project(x_direction, y_direction)[0] + rng.random()
         return RowHash(x_direction, y_direction, float(origin))
@@ -95,13 +92,3 @@ class RowSample:
         rows = Rows(kept.X, kept.y, np.bincount(group, self.rows.weight)[order])
         copies = np.bincount(group, self.copies)[order].astype(np.int64)
         return RowSample(rows, copies, keys[order], fingerprints[order], limit, self.capacity)
-
-    def left_out(self) -> np.ndarray:
-        """The share of each row's weight that leave-one-out takes away.
-
-        Copies leave together, or each would vouch for the others. But in a table of few, often
-        repeated cells the next row is a repeat too, so there one copy leaves.
-        """
-        # Repeating the whole table, or streaming it again, changes nothing.
-        copies = self.copies // np.gcd.reduce(self.copies)
-        return np.where(copies > MOST_COPIES, 1 / copies, float(len(copies) > FEWEST_ROWS))

@@ -1,6 +1,8 @@
 """All that a readout remembers of its rows: their moments and a sample of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from elmwood.backend import Backend
 from elmwood.data.anchors import most_anchors
@@ -8,6 +10,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.moments import Moments, MomentSum
+from elmwood.readout.repeats import Folds
 from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
 from elmwood.readout.sample import RowSample
 from elmwood.readout.systems import Dual, Primal, Probes, System, prefers_dual
@@ -72,23 +75,37 @@ class Summary:
         intercept: bool,
     ) -> RidgeFit:
         """The fit, whose residuals belong to the first rows of the sample."""
-        rows = self.sample.rows
-        size = features.width if self.moments else len(rows)
+        rows, folds = self.sample.rows, Folds.of(self.sample)
+        T = targets.expand(rows.y)
+        pooled_T, weight = folds.pooled(T, rows.weight)
+        size = features.width if self.moments else len(weight)
         # Probes are dearer where each penalty is factorised, and a fixed one only calibrates.
         n_probes = PROBE_ROWS // (4 if alpha != "auto" else 2 if size > LARGEST_SPECTRAL else 1)
-        rows = rows[:n_probes] if self.moments else rows
-        H = backend.zeros(len(rows), features.width)
-        for part, block in features.blocks(rows.X, backend):
-            H[part] = block
-        probes = Probes(H, targets.expand(rows.y), rows.weight)
+        used = slice(n_probes if self.moments else None)
+        probes = Probes(
+            features.placed_transform(rows.X[folds.first[used]], backend),
+            pooled_T[used],
+            weight[used],
+        )
         system: System
         if self.moments:
             moments = self.moments.widened(targets.n_columns)
             system = Primal(moments, probes, backend, intercept, targets.share_unit)
         else:
             system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
-        del H, block, probes
-        return solve_ridge(system, alpha, self.sample.left_out()[:n_probes])
+        del probes
+        fit = solve_ridge(system, alpha, folds.left_out[:n_probes])
+        scored = slice(folds.first[n_probes] if len(weight) > n_probes else None)
+        deviations = T[scored] - pooled_T[folds.fold[scored]]
+        within = np.average(
+            np.square(deviations / system.unit).mean(axis=1), 0, rows.weight[scored]
+        )
+        return replace(
+            fit,
+            residuals=fit.residuals[folds.fold[scored]] + deviations,
+            error=fit.error + float(within),
+            path=fit.path + np.array([0, within]),
+        )
 
 
 def working_bytes(width: int, n_rows: float, n_inputs: int, n_targets: int, itemsize: int) -> float:

@@ -116,9 +116,13 @@ class Primal(System):
         self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         slack = 1 - self.shares[:, None] * (diagonal + self._intercept)
-        # For a row that the fit passes through, the subtraction leaves only rounding.
+        residuals = self._targets[:, None] - values
+        # For a row that the fit passes through, both subtractions leave only rounding. Left out,
+        # such a row counts as no better predicted than by the mean.
         least = np.finfo(self.backend.dtype).eps ** 0.5
-        return self._targets[:, None] - values, np.maximum(slack, least)
+        rows, columns = np.nonzero(slack < least)
+        residuals[rows, columns] = least * self._targets[rows]
+        return residuals, np.maximum(slack, least)
 
     def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
         return float((change * solve(change)).sum())
