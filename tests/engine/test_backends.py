@@ -49,6 +49,12 @@ def test_factorisations_read_only_the_lower_triangle(backend, rng):
     assert backend.cholesky(lower, -1e3) is None
 
 
+def test_a_factor_that_float32_cannot_compute(device):
+    backend = select(device, "float32")
+    factor = backend.cholesky(backend.asarray(np.ones((2, 2))), 1e-9)
+    assert_allclose(backend.to_numpy(factor)[1, 1] ** 2, 2e-9, rtol=1e-4)
+
+
 def test_an_offset_is_removed_before_rounding(backend):
     X = 1e12 + np.arange(6.0).reshape(3, 2)
     X.flags.writeable = False

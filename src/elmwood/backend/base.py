@@ -69,8 +69,7 @@ class Backend(ABC):
         """Limit `values` in place."""
 
     @abstractmethod
-    def cholesky(self, matrix: Array, shift: float) -> Array | None:
-        """The lower factor of matrix + shift · I, or None if rounding makes that indefinite."""
+    def _cholesky(self, matrix: Array, shift: float, dtype: np.dtype[Any]) -> Array | None: ...
 
     @abstractmethod
     def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
@@ -86,6 +85,14 @@ class Backend(ABC):
     @abstractmethod
     def squared_norms(self, rows: Array) -> Array:
         """The squared length of each row."""
+
+    def cholesky(self, matrix: Array, shift: float) -> Array | None:
+        """The lower factor of matrix + shift · I, or None if rounding makes that indefinite."""
+        factor = self._cholesky(matrix, shift, self.dtype)
+        if factor is None and self.dtype != np.float64:
+            # Factorising in float32 can break down on a matrix that is itself exact enough.
+            factor = self._cholesky(matrix, shift, np.dtype(np.float64))
+        return None if factor is None else self.asarray(factor)
 
     def gram(self, H: Array) -> Array:
         """HᵀH."""

@@ -93,10 +93,10 @@ class NumpyBackend(Backend):
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:
         return values.clip(low, high, out=values)
 
-    def cholesky(self, matrix: Array, shift: float) -> Array | None:
-        shifted = np.array(matrix, self.dtype, order="C")
+    def _cholesky(self, matrix: Array, shift: float, dtype: np.dtype[Any]) -> Array | None:
+        shifted = np.array(matrix, dtype, order="C")
         shifted.flat[:: len(shifted) + 1] += shift
-        potrf = linalg.get_lapack_funcs("potrf", dtype=self.dtype)
+        potrf = linalg.get_lapack_funcs("potrf", dtype=dtype)
         factor, info = potrf(shifted.T, lower=False, clean=False, overwrite_a=True)
         return None if info else factor.T
 

@@ -84,8 +84,8 @@ class TorchBackend(Backend):
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:
         return values.clamp_(low, high)
 
-    def cholesky(self, matrix: Array, shift: float) -> Array | None:
-        shifted = matrix.clone()
+    def _cholesky(self, matrix: Array, shift: float, dtype: np.dtype[Any]) -> Array | None:
+        shifted = matrix.to(getattr(torch, dtype.name), copy=True)
         shifted.diagonal().add_(shift)
         factor, info = torch.linalg.cholesky_ex(shifted)
         return None if info else factor

@@ -47,7 +47,10 @@ def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> Rid
 
         def error(decade: int) -> float:
             shift = floor * 10**decade
-            return path.evaluate([shift]) if cholesky.factorize(shift) else np.inf
+            if cholesky.factorize(shift):
+                return path.evaluate([shift])
+            path.floor = max(path.floor, 10 * shift)  # Rounding is worse than estimated.
+            return np.inf
 
         descend(error, max(0, int(decades) - 7), 0, int(decades))
     if (between := path.interpolated_minimum()) is not None:
@@ -68,6 +71,7 @@ def _solve_fixed(path: "_Path", cholesky: Cholesky, alpha: float) -> RidgeFit:
     while not cholesky.factorize(shift):
         shift *= 4
     raised = _Path(system, cholesky, path.left_out)
+    raised.floor = shift
     raised.evaluate([shift])
     return raised.fit()
 

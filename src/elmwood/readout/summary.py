@@ -113,8 +113,8 @@ def working_bytes(width: int, n_rows: float, n_inputs: int, n_targets: int, item
     size = min(width, n_rows)
     probed_rows = n_rows if n_rows <= width else min(n_rows, PROBE_ROWS)
     solving = 2.2 * size**2 + 3 * probed_rows * width
-    spectral = 3 * min(size, LARGEST_SPECTRAL) ** 2
+    factorizing = max(size**2, 3 * min(size, LARGEST_SPECTRAL) ** 2)
     merging = 2 * width**2 if n_rows > 2**17 else 0
     drawing = n_inputs * (3 * width + 4 * min(n_rows, most_anchors(n_inputs)))
     scoring = n_targets * (4 * width + 6 * min(n_rows, PROBE_ROWS))
-    return itemsize * solving + 8 * (spectral + merging + drawing + scoring + 8 * width)
+    return itemsize * solving + 8 * (factorizing + merging + drawing + scoring + 8 * width)
