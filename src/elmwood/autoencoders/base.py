@@ -25,7 +25,6 @@ from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.scaling import typical_deviation
 from elmwood.readout.pilot import Examples, held_out_losses, is_clearly_less
 from elmwood.readout.task import Task, first_backend
-from elmwood.stored import stored
 
 N_ANCHORS = 4096
 # Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.
@@ -50,7 +49,6 @@ class Decoder:
     input_mean: np.ndarray
 
 
-@stored
 @dataclass(frozen=True)
 class Encoder:
     """The layer g(X Bᵀ), and the strengths that gave it."""

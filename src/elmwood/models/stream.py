@@ -56,7 +56,7 @@ class Stream:
             or new_classes
             or full
         ):
-            settled = full or (n_kept > WARM_UP_ROWS and _is_steady(stream.batches, targets))
+            settled = full or (n_kept > WARM_UP_ROWS and _is_steady(stream, targets))
             return Stream(not settled, stream.batches, n_drawn_from=n_kept)
         return stream
 
@@ -93,9 +93,8 @@ def fits_open(batches: tuple[Rows, ...]) -> bool:
     return n_rows <= MOST_OPEN_ROWS and n_bytes <= MOST_OPEN_BYTES
 
 
-def _is_steady(batches: tuple[Rows, ...], targets: Targets) -> bool:
+def _is_steady(stream: Stream, targets: Targets) -> bool:
     """Whether the later half of the rows looks like the earlier, with every target varying."""
-    stream = Stream(batches=batches)
     middle = stream.n_kept // 2
     halves = stream.rows(0, middle), stream.rows(middle, stream.n_kept)
     rng = np.random.default_rng(0)
