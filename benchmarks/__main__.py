@@ -1,13 +1,16 @@
 """Benchmarks of the models. The optimisers have theirs in `benchmarks.optimizers`."""
 
 import argparse
+from importlib import import_module
 from pathlib import Path
 
 from threadpoolctl import threadpool_info
 
-from benchmarks import fisher, gpu, growth, published, speed
-
-SUITES = {"speed": speed, "fisher": fisher, "published": published, "growth": growth, "gpu": gpu}
+MODULES = {
+    path.stem: import_module(f"benchmarks.{path.stem}")
+    for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))
+}
+SUITES = {name: module for name, module in MODULES.items() if hasattr(module, "run")}
 
 
 def main():

@@ -21,6 +21,10 @@ class Backend(ABC):
         self.dtype: np.dtype[Any] = np.dtype(dtype)
 
     @abstractmethod
+    def with_dtype(self, dtype: DTypeLike) -> "Backend":
+        """The same device in another precision."""
+
+    @abstractmethod
     def block_rows(self, width: int) -> int:
         """How many rows of `width` columns to work on at a time."""
 
@@ -46,15 +50,20 @@ class Backend(ABC):
     def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
         """(X − center) · gain within ± limit, rounded only after the offset is gone.
 
-        Very sparse rows may stay sparse: pass the result to `project` or `asarray`.
+        Very sparse rows may stay sparse: pass the result to `project`, `squared_norms` or
+        `asarray`.
         """
 
     @abstractmethod
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
-        """X W + b, as a new array."""
+        """X W + b, as a new array. W may be the transpose of what `standardize` gave."""
 
     @abstractmethod
     def matmul(self, left: Array, right: Array) -> Array: ...
+
+    @abstractmethod
+    def subtract_product(self, out: Array, left: Array, right: Array) -> None:
+        """out −= left right, for a contiguous `out`."""
 
     @abstractmethod
     def add_gram(self, gram: Array, H: Array) -> None:
@@ -62,7 +71,7 @@ class Backend(ABC):
 
     @abstractmethod
     def apply(self, function: str, values: Array) -> Array:
-        """`tanh`, `sin` or `exp`, in place."""
+        """`tanh`, `sin`, `exp` or `sqrt`, in place."""
 
     @abstractmethod
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 
 from elmwood.backend.base import Array, Backend
@@ -17,6 +18,9 @@ SPARSE_DENSITY = 0.02
 
 
 class NumpyBackend(Backend):
+    def with_dtype(self, dtype: DTypeLike) -> Backend:
+        return NumpyBackend(dtype)
+
     def block_rows(self, width: int) -> int:
         return max(64, min(4096, 2**25 // width))
 
@@ -57,8 +61,8 @@ class NumpyBackend(Backend):
         return Z.astype(self.dtype)
 
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
-        if sparse.issparse(X):
-            product = X @ weights
+        if sparse.issparse(X) or sparse.issparse(weights):
+            product = np.ascontiguousarray(self.asarray(X @ weights))
             product += bias
             return product
         if len(X) == 1:
@@ -72,15 +76,18 @@ class NumpyBackend(Backend):
             return self._gemv(left, right)
         return self._gemm(left, right, np.empty((len(left), right.shape[1]), self.dtype), beta=0)
 
+    def subtract_product(self, out: Array, left: Array, right: Array) -> None:
+        self._gemm(left, right, out, beta=1, factor=-1)
+
     def _gemv(self, row: Array, matrix: Array) -> Array:
         a, trans = _column_major(matrix.T)
         return linalg.get_blas_funcs("gemv", dtype=self.dtype)(1, a, row[0], trans=trans)[None]
 
-    def _gemm(self, left: Array, right: Array, out: Array, beta: float) -> Array:
+    def _gemm(self, left: Array, right: Array, out: Array, beta: float, factor: float = 1) -> Array:
         # BLAS is column-major, so it computes outᵀ = rightᵀ leftᵀ.
         (a, trans_a), (b, trans_b) = _column_major(right.T), _column_major(left.T)
         gemm = linalg.get_blas_funcs("gemm", dtype=self.dtype)
-        return gemm(1, a, b, beta, out.T, trans_a, trans_b, overwrite_c=True).T
+        return gemm(factor, a, b, beta, out.T, trans_a, trans_b, overwrite_c=True).T
 
     def add_gram(self, gram: Array, H: Array) -> None:
         a, trans = _column_major(H.T)
@@ -102,6 +109,8 @@ class NumpyBackend(Backend):
 
     def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
         trsm = linalg.get_blas_funcs("trsm", dtype=self.dtype)
+        if rhs.flags.c_contiguous:  # Solving for the transpose from the right spares a reordering.
+            return trsm(1, factor.T, rhs.T, side=1, lower=False, trans_a=transposed).T
         return trsm(1, factor.T, rhs, lower=False, trans_a=not transposed)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
@@ -115,6 +124,8 @@ class NumpyBackend(Backend):
         return self.asarray(values), self.asarray(vectors)
 
     def squared_norms(self, rows: Array) -> Array:
+        if sparse.issparse(rows):
+            return rows.power(2).sum(axis=1)
         return np.einsum("ij,ij->i", rows, rows)
 
 

@@ -32,6 +32,9 @@ class TorchBackend(Backend):
         self.device = device
         self._dtype = getattr(torch, self.dtype.name)
 
+    def with_dtype(self, dtype: DTypeLike) -> Backend:
+        return TorchBackend(dtype, self.device)
+
     def block_rows(self, width: int) -> int:
         return max(64, min(16384, 2**27 // width))
 
@@ -68,10 +71,13 @@ class TorchBackend(Backend):
         return self.clip(Z, -limit, limit).to(self._dtype)
 
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
-        return torch.addmm(bias, X, weights)
+        return torch.addmm(bias, X, self.asarray(weights))
 
     def matmul(self, left: Array, right: Array) -> Array:
         return left @ right
+
+    def subtract_product(self, out: Array, left: Array, right: Array) -> None:
+        out.addmm_(left, right, alpha=-1)
 
     def add_gram(self, gram: Array, H: Array) -> None:
         for start in range(0, len(gram), GRAM_STRIP):

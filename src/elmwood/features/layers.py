@@ -60,7 +60,7 @@ class Layer:
         """What the activation is applied to."""
         Z = backend.project(X, self.weights, self.bias)
         if self.curvature is not None:
-            Z -= backend.squared_norms(backend.asarray(X))[:, None] * self.curvature
+            backend.subtract_product(Z, backend.squared_norms(X)[:, None], self.curvature[None])
         return Z
 
     def __call__(self, X: Any, backend: Backend) -> Array:

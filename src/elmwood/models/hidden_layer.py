@@ -11,8 +11,8 @@ from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import DirectLinks, FeatureMap
 from elmwood.features.nodes import NODES
 from elmwood.features.scaling import typical_deviation
-from elmwood.models.base import RidgeNetwork
 from elmwood.models.network import Draft
+from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.readout.pilot import SCALE_STEPS, choose_scale
 from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
@@ -26,6 +26,11 @@ class HiddenLayerNetwork(RidgeNetwork):
     weight_scale: float | str
     direct_links: bool
     scale_inputs: bool
+
+    @property
+    def weight_scale_(self) -> float:
+        """The factor on the last layer's weights."""
+        return self._solved().choices["weight_scale"]
 
     def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
         examples = task.examples(inputs)

@@ -3,18 +3,16 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from elmwood.backend import Backend, select
+from elmwood.backend import Backend
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Targets
+from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.features.waking import wake_columns
-from elmwood.readout.calibration import Calibration
+from elmwood.models.predictor import Predictor
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary
-from elmwood.readout.systems import Readout
+from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
 
 
@@ -25,27 +23,8 @@ class Draft:
     features: FeatureMap
     choices: dict[str, Any]  # what was found from the data, by the name of its parameter
     needs_float64: bool
-
-
-@stored
-@dataclass(frozen=True)
-class Predictor:
-    """All that prediction needs."""
-
-    features: FeatureMap
-    readout: Readout
-    calibrations: tuple[Calibration, ...]  # one for each output of a classifier
-    precision: str
-    choices: dict[str, Any]
-    loo_error: float
-    penalty_path: np.ndarray
-
-    def scores(self, X: Any, device: str) -> np.ndarray:
-        backend = select(device, self.precision)
-        scores = np.empty((X.shape[0], len(self.readout.unit)))
-        for part, H in self.features.blocks(X, backend):
-            scores[part] = self.readout(H, backend)
-        return scores
+    # Held-out scores, if the features were fitted so closely that leave-one-out would flatter.
+    unseen: Unseen | None = None
 
 
 @stored
@@ -58,6 +37,7 @@ class Network:
     choices: dict[str, Any]
     row_hash: RowHash
     summary: Summary
+    unseen: Unseen | None = None  # as in `Draft`
 
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
@@ -68,17 +48,11 @@ class Network:
         return replace(self, features=features, summary=summary)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        calibrations: tuple[Calibration, ...] = ()
-        if isinstance(targets, Labels):
-            probed = slice(len(fit.residuals))
-            rows = self.summary.sample.rows
-            one_hot, weight = targets.expand(rows.y[probed]), rows.weight[probed]
-            unseen_scores = one_hot - fit.residuals
-            calibrations = tuple(
-                Calibration.fit(unseen_scores[:, columns], one_hot[:, columns], weight)
-                for columns in targets.columns
-            )
-        choices = self.choices | {"alpha": fit.alpha}
-        return Predictor(
-            self.features, fit.readout, calibrations, self.precision, choices, fit.error, fit.path
-        )
+        rows = self.summary.sample.rows[: len(fit.residuals)]
+        unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, rows.weight)
+        choices = self.choices | {
+            "alpha": fit.alpha,
+            "loo_error": fit.error,
+            "penalty_path": fit.path,
+        }
+        return Predictor.of(self.features, fit.readout, self.precision, choices, unseen, targets)

@@ -5,15 +5,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood.data import validation
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Values
-from elmwood.models.base import RidgeNetwork
+from elmwood.models.base import Model
 
 
-class Regressor(RegressorMixin, RidgeNetwork):
+def _streams(model: Model) -> bool:
+    return hasattr(model, "_partial_fit")
+
+
+class Regressor(RegressorMixin, Model):
     _targets: Values
 
     def _check_rows(
@@ -22,6 +27,7 @@ class Regressor(RegressorMixin, RidgeNetwork):
         values, targets = validation.check_values(y, known)
         return validation.check_rows(X, values, sample_weight), targets
 
+    @available_if(_streams)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn further rows, in batches of any size. A failure leaves the model as it was."""
         return self._partial_fit(X, y, sample_weight)
@@ -31,8 +37,19 @@ class Regressor(RegressorMixin, RidgeNetwork):
         scores = self._scores(X)
         return scores[:, 0] if self._targets.flat else scores
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Lower and upper bounds that hold this share of new targets, on average over rows.
 
-class Classifier(ClassifierMixin, RidgeNetwork):
+        The shape is that of `predict` with a last axis of 2. The bounds are conformal, from
+        residuals that the fit did not see, so they hold for rows like the training rows.
+        """
+        intervals = self._solved().intervals
+        assert intervals is not None
+        bounds = intervals(self._scores(X), coverage)
+        return bounds[:, 0] if self._targets.flat else bounds
+
+
+class Classifier(ClassifierMixin, Model):
     _targets: Labels
     class_weight: Any
 
@@ -46,6 +63,7 @@ class Classifier(ClassifierMixin, RidgeNetwork):
         rows = validation.check_rows(X, codes, sample_weight)
         return validation.weigh_classes(rows, labels, self.class_weight), labels
 
+    @available_if(_streams)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn further rows, in batches of any size. A failure leaves the model as it was.
 

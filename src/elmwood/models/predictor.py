@@ -1,0 +1,52 @@
+"""All that a fitted model needs to predict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elmwood.backend import select
+from elmwood.data.targets import Labels, Targets
+from elmwood.features.layers import FeatureMap
+from elmwood.readout.calibration import Calibration
+from elmwood.readout.intervals import Intervals
+from elmwood.readout.systems import Readout
+from elmwood.readout.unseen import Unseen
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Predictor:
+    features: FeatureMap  # on the host, in `precision`
+    readout: Readout
+    precision: str
+    choices: dict[str, Any]  # what the fit found, by the name of its fitted attribute
+    calibrations: tuple[Calibration, ...]  # one for each output of a classifier
+    intervals: Intervals | None  # of a regressor
+
+    @staticmethod
+    def of(
+        features: FeatureMap,
+        readout: Readout,
+        precision: str,
+        choices: dict[str, Any],
+        unseen: Unseen,
+        targets: Targets,
+    ) -> "Predictor":
+        """With probabilities or intervals that are right on the `unseen` rows."""
+        if not isinstance(targets, Labels):
+            return Predictor(features, readout, precision, choices, (), Intervals.fit(unseen))
+        unseen = unseen.widened(targets.n_columns)
+        calibrations = tuple(
+            Calibration.fit(unseen.scores[:, columns], unseen.T[:, columns], unseen.weight)
+            for columns in targets.columns
+        )
+        return Predictor(features, readout, precision, choices, calibrations, None)
+
+    def scores(self, X: Any, device: str) -> np.ndarray:
+        backend = select(device, self.precision)
+        scores = np.empty((X.shape[0], len(self.readout.unit)))
+        for part, H in self.features.blocks(X, backend):
+            scores[part] = self.readout(H, backend)
+        return scores
