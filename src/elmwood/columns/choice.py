@@ -1,0 +1,102 @@
+"""Choose the recipe for a column from its training rows."""
+
+import re
+from collections import Counter
+
+import numpy as np
+
+from elmwood.columns import recipes
+from elmwood.columns.column import Column
+from elmwood.columns.effects import Lesson, learn_effects
+from elmwood.columns.recipes import GAP, PERIODS, Effects, Marks, Measure, Recipe, Switch, Unused
+
+MOST_MARKS = 24
+MOST_LEVELS = 100_000
+MOST_WORDS = 5000
+# The vocabulary is found in this many texts.
+SAMPLED_TEXTS = 50_000
+# With fewer rows, any column may happen to have no repeats.
+FEWEST_ROWS_OF_IDENTIFIER = 12
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
+    r"|.*[a-z](Id|ID)"
+)
+
+
+def may_be_identifier(name: str) -> bool:
+    return bool(IDENTIFIER_NAME.fullmatch(name.strip()))
+
+
+def choose(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:
+    """The recipe, and its values on the training rows if those must be cross-fitted."""
+    kind = column.kind()
+    if kind == "number" and may_be_identifier(column.name):
+        values = column.measured(kind)
+        if np.array_equal(values, values.round(), equal_nan=True):
+            kind = "text"
+    if kind == "text":
+        return _for_text(column, lesson)
+    if kind == "date":
+        return Measure(kind, _cycles(column.measured(kind)[lesson.weight > 0])), None
+    return Measure(kind, ("day",) if kind == "time" else ()), None
+
+
+def _cycles(seconds: np.ndarray) -> tuple[str, ...]:
+    """The cycles that the dates go round more than once, and at different places."""
+    seconds = seconds[np.isfinite(seconds)]
+    return tuple(
+        cycle
+        for cycle, period in PERIODS.items()
+        if seconds.size
+        and np.ptp(seconds) > 1.5 * period
+        and abs(np.exp(2j * np.pi * (seconds[:: len(seconds) // 9973 + 1] / period)).mean()) < 0.99
+    )
+
+
+def _for_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:
+    cells, codes = column.distinct
+    counts = np.bincount(codes[(codes >= 0) & (lesson.weight > 0)])
+    if not counts.size:
+        return Unused("it has no values"), None
+    n_filled = counts.sum()
+    if n_filled >= FEWEST_ROWS_OF_IDENTIFIER and (counts == 1).sum() > 0.8 * n_filled:
+        return _for_unrepeated(column, lesson, cells)
+
+    keys, codes = column.categories
+    levels = np.array([GAP, *keys], object)
+    counts = np.bincount(codes[lesson.weight > 0] + 1, minlength=len(levels))
+    seen = np.flatnonzero(counts)
+    n_categories = np.count_nonzero(counts[1:])
+    if len(seen) == 1:
+        return Unused("it has one value"), None
+    if n_categories == 2:
+        return Switch(levels[seen[-2:]].tolist()), None
+    if n_categories <= MOST_MARKS:
+        return Marks(levels[seen].tolist(), int(n_categories)), None
+    frequent = seen[np.argsort(-counts[seen], kind="stable")]
+    if lesson.y is not None:
+        tokens = levels[frequent[:MOST_LEVELS]].tolist()
+        units = lesson.units(column)
+        if learnt := learn_effects(recipes.level_tokens(tokens, column), lesson, units):
+            return Effects(tokens, False, learnt[0]), learnt[1]
+    marked = [k for k in frequent[:MOST_MARKS] if counts[k] >= max(5, 0.02 * counts.sum())]
+    if not marked:
+        return Unused(f"none of its {n_categories} categories is frequent or telling"), None
+    return Marks(levels[marked].tolist(), int(n_categories)), None
+
+
+def _for_unrepeated(
+    column: Column, lesson: Lesson, cells: list[object]
+) -> tuple[Recipe, np.ndarray | None]:
+    glimpse = cells[:: len(cells) // 1000 + 1]
+    if np.mean([" " in str(cell).strip() for cell in glimpse]) < 0.5:
+        return Unused("an identifier"), None
+    keys, _ = column.categories
+    sample = keys[:: len(keys) // SAMPLED_TEXTS + 1]
+    counts = Counter(word for key in sample for word in dict.fromkeys(recipes.words_of(key)))
+    words = [word for word, count in counts.most_common(MOST_WORDS) if 3 <= count < len(sample)]
+    if lesson.y is not None and words:
+        tokens = recipes.word_tokens(words, column)
+        if learnt := learn_effects(tokens, lesson, lesson.copies):
+            return Effects(words, True, learnt[0]), learnt[1]
+    return Unused("free text with no telling words"), None

@@ -1,0 +1,90 @@
+"""Target encoding: what a category or a word says of the target, without the row's own target."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.columns.column import Column
+
+N_FOLDS = 10
+MOST_DIRECTIONS = 8
+# An effect counts if it predicts unseen rows this many standard errors better than nothing.
+LEAST_EVIDENCE = 2.5
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What the training rows can teach a column."""
+
+    columns: Callable[[], list[Column]]
+    y: np.ndarray | None
+    weight: np.ndarray
+    seed: int
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """The targets' main directions, centred and of unit variance."""
+        assert self.y is not None
+        share = self.weight / self.weight.sum()
+        centred = self.y - share @ self.y
+        spread = np.sqrt(share @ centred**2)
+        centred /= np.where(spread > 0, spread, 1)
+        variances, axes = np.linalg.eigh((centred.T * share) @ centred)
+        main = np.flatnonzero(variances > 1e-9)[::-1][:MOST_DIRECTIONS]
+        return centred @ (axes[:, main] / np.sqrt(variances[main]))
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """A number for each row, shared by the rows with the same cells."""
+        rng = np.random.default_rng(0)
+        sums = np.zeros(len(self.weight), np.uint64)
+        for column in self.columns():
+            is_numeric = column.cells.dtype.kind in "biuf"
+            codes = np.unique_inverse(column.cells)[1] if is_numeric else column.categories[1]
+            sums += rng.integers(2**64, size=codes.max() + 2, dtype=np.uint64)[codes]
+        return np.unique_inverse(sums)[1]
+
+    def units(self, column: Column) -> np.ndarray:
+        """A number for each row, shared by rows that must not see each other's targets.
+
+        Those are copies, unless the table has so few cells that a category lives in one or two:
+        there, the next row will be a copy too.
+        """
+        n_distinct, n_rows = self.copies.max() + 1, len(self.weight)
+        has_few_cells = n_distinct <= 2 * len(column.categories[0]) and n_rows > 4 * n_distinct
+        return np.arange(n_rows) if has_few_cells else self.copies
+
+
+def learn_effects(
+    tokens: sparse.csr_array, lesson: Lesson, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Each token's effect, and each row's value from the other folds; None if they say nothing.
+
+    The effect is Σ w·t / (Σ w + m) over the token's rows, with the m that predicts best.
+    """
+    targets, weight = lesson.directions, lesson.weight
+    weighted = np.column_stack([weight, weight[:, None] * targets])
+    folds = np.random.default_rng(lesson.seed).permutation(units.max() + 1)[units] % N_FOLDS
+    parts = [(rows, tokens[rows]) for rows in (np.flatnonzero(folds == k) for k in range(N_FOLDS))]
+    sums = [part.sign().T @ weighted[rows] for rows, part in parts]
+    total = np.sum(sums, axis=0)
+
+    def effects(sums: np.ndarray, prior: float) -> np.ndarray:
+        return sums[:, 1:] / (sums[:, :1] + prior)
+
+    def unseen(prior: float) -> np.ndarray:
+        values = np.empty_like(targets)
+        for (rows, part), own in zip(parts, sums, strict=True):
+            values[rows] = part @ effects(total - own, prior)
+        return values
+
+    def evidence(prior: float) -> float:
+        agreement = np.bincount(units, weight * (unseen(prior) * targets).sum(axis=1))
+        return float(agreement.sum() / np.sqrt(np.square(agreement).sum() + 1e-300))
+
+    priors = np.median(weight[weight > 0]) * np.array([1.0, 4.0, 16.0, 64.0])
+    strength, prior = max((evidence(prior), prior) for prior in priors)
+    return (effects(total, prior), unseen(prior)) if strength > LEAST_EVIDENCE else None
