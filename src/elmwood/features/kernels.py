@@ -1,0 +1,141 @@
+"""Kernels, and the layer whose nodes are a kernel's values at fixed centres."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.backend import HOST, Array, Backend, NumpyBackend
+from elmwood.data.rows import block_slices
+from elmwood.features.activations import ACTIVATIONS
+from elmwood.features.layers import FeatureMap
+from elmwood.stored import stored
+
+KERNELS = ("rbf", "laplace", "polynomial", "linear")
+# Scaled inputs are cut off here. Distances come from ‖x‖² + ‖z‖² − 2 x·z, which loses all its
+# digits between two wild rows.
+KERNEL_INPUT_LIMIT = 100.0
+
+
+@stored
+@dataclass(frozen=True)
+class Kernel:
+    """k(x, z), by name or as a function from two matrices of rows to their kernel matrix.
+
+    rbf          exp(−γ ‖x − z‖²)
+    laplace      exp(−γ ‖x − z‖), with the Euclidean distance
+    polynomial   (γ x·z + coef0)^degree
+    linear       x·z
+    """
+
+    form: str | Callable[[np.ndarray, np.ndarray], Any]
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 1.0
+
+    @property
+    def radial(self) -> bool:
+        return self.form in ("rbf", "laplace")
+
+    @property
+    def has_gamma(self) -> bool:
+        return self.radial or self.form == "polynomial"
+
+    def at(self, centers: Any) -> "KernelLayer":
+        """The layer with a node at each row of `centers`, which are on the host."""
+        return KernelLayer(self, centers, HOST.squared_norms(centers))
+
+
+@stored
+@dataclass(frozen=True)
+class KernelLayer:
+    """hⱼ(x) = k(x, zⱼ)."""
+
+    kernel: Kernel
+    centers: Array  # (width, n_inputs); may be CSR on the host
+    squared_norms: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.squared_norms)
+
+    def __getitem__(self, part: slice) -> Self:
+        return replace(self, centers=self.centers[part], squared_norms=self.squared_norms[part])
+
+    def on(self, backend: Backend) -> Self:
+        if sparse.issparse(self.centers) and isinstance(backend, NumpyBackend):
+            centers = self.centers.astype(backend.dtype, copy=False)
+        else:
+            centers = backend.asarray(self.centers)
+        return replace(self, centers=centers, squared_norms=backend.asarray(self.squared_norms))
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        kernel, centers = self.kernel, self.centers
+        if callable(kernel.form):
+            return _call(kernel.form, X, centers, backend)
+        if kernel.radial:
+            return self._radial(X, backend)
+        bias = backend.zeros(1, self.width)[0]
+        if kernel.form == "linear":
+            return backend.project(X, centers.T, bias)
+        base = backend.project(X * kernel.gamma, centers.T, bias + kernel.coef0)
+        largest = float(np.finfo(backend.dtype).max) ** (0.8 / kernel.degree)
+        power = backend.clip(base, -largest, largest)
+        for _ in range(kernel.degree - 1):  # Far quicker than `**` on negative numbers.
+            power = power * base
+        return power
+
+    def _radial(self, X: Any, backend: Backend) -> Array:
+        laplace, gamma = self.kernel.form == "laplace", self.kernel.gamma
+        factor = gamma**2 if laplace else -gamma
+        # factor · ‖x − z‖², with the factor on the small operands.
+        values = backend.project(X * (-2 * factor), self.centers.T, factor * self.squared_norms)
+        values += factor * backend.squared_norms(X)[:, None]
+        if laplace:
+            backend.apply("sqrt", backend.clip(values, 0, None))
+            values *= -1
+        return ACTIVATIONS["rbf"].apply(values, backend)
+
+    def gram(self, backend: Backend) -> Array:
+        """k(zᵢ, zⱼ) for all centres. Call `on` first."""
+        matrix = self(self.centers, backend)
+        if self.kernel.radial:  # A square root magnifies the rounding of a zero distance.
+            diagonal = np.arange(self.width)
+            matrix[diagonal, diagonal] = 1
+        return matrix
+
+
+def _call(
+    function: Callable[[np.ndarray, np.ndarray], Any], X: Any, centers: Any, backend: Backend
+) -> Array:
+    left, right = (backend.to_numpy(backend.asarray(rows)) for rows in (X, centers))
+    matrix = np.array(function(left, right), backend.dtype, order="C")
+    if matrix.shape != (len(left), len(right)) or not np.isfinite(matrix).all():
+        raise ValueError(
+            "kernel must map matrices of n and m rows to finite values of shape (n, m); for "
+            f"{len(left)} and {len(right)} rows it gave shape {matrix.shape}"
+            f"{'' if np.isfinite(matrix).all() else ' with NaN or infinity'}."
+        )
+    return backend.asarray(matrix)
+
+
+def as_centers(inputs: FeatureMap, X: Any, dtype: np.dtype[Any]) -> Any:
+    """Raw rows as a kernel after `inputs` sees them, on the host. Very sparse rows stay sparse."""
+    host = NumpyBackend(dtype)
+    placed, blocks = inputs.on(host), []
+    for part in block_slices(X.shape[0], inputs.block_rows(host)):
+        block = X[part]
+        for step in placed.steps:
+            block = step(block, host)
+        blocks.append(block)
+    return stack_rows(blocks)
+
+
+def stack_rows(blocks: list[Any]) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
+    if any(map(sparse.issparse, blocks)):
+        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
+    return np.concatenate(blocks)
