@@ -60,7 +60,7 @@ def test_merged_samples_equal_the_sample_of_all_rows(seed, cut, capacity):
     rng = np.random.default_rng(seed)
     X = rng.integers(5, size=(300, 3))
     rows = Rows(X, np.zeros((300, 1)), rng.random(300) + 0.1)
-    row_hash = RowHash(rng.uniform(500, 1000, 3), np.ones(1), 0.3)
+    row_hash = RowHash(rng.uniform(500, 1000, 3), np.ones(1), np.zeros(3), 0.3)
     whole = RowSample.of(rows, row_hash, capacity)
     parts = [RowSample.of(part, row_hash, capacity) for part in (rows[cut:], rows[:cut])]
     merged = parts[0].merge(parts[1])

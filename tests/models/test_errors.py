@@ -21,7 +21,6 @@ X, y = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        ({"X": np.where(X == 3, np.nan, X)}, "X contains NaN"),
         ({"X": np.where(X == 3, np.inf, X)}, "X contains infinity"),
         ({"X": X[:0], "y": y[:0]}, "0 sample"),
         ({"X": X[:, :0]}, "0 feature"),

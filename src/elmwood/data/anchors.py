@@ -54,5 +54,5 @@ def _own_order(rows: Rows) -> np.ndarray:
     direction[varying] = (
         np.random.default_rng(0).uniform(1, 2, varying.sum()) / (high - low)[varying]
     )
-    position = rows.project(direction, np.zeros(rows.y.shape[1]))
+    position = rows.project(direction, np.zeros(rows.y.shape[1]), np.where(varying, low, 0))
     return np.lexsort([*rows.y.T, position])

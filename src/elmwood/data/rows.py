@@ -1,5 +1,6 @@
 """A batch of training rows, which is read in blocks and never converted as a whole."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +20,21 @@ def block_slices(n_rows: int, size: int, progress: str | None = None) -> Iterato
     return iter(tqdm(slices, progress, total=-(-n_rows // size), unit="block"))
 
 
+def has_gaps(X: Any) -> bool:
+    """Whether X holds a NaN, found without a copy."""
+    values = X if isinstance(X, np.ndarray) else X.data
+    return values.dtype.kind == "f" and math.isnan(values.max(initial=0))
+
+
+def gaps_in(X: Any) -> np.ndarray:
+    """A dense mask of the NaNs in X."""
+    return np.isnan(X.toarray() if sparse.issparse(X) else X)
+
+
 @stored
 @dataclass(frozen=True)
 class Rows:
-    X: Any  # (n_rows, n_features), dense or CSR, in the type that the user gave
+    X: Any  # (n_rows, n_features), dense or CSR, in the type that the user gave; NaN is a gap
     y: np.ndarray  # (n_rows, n_outputs): values, or the one-hot column of each label
     weight: np.ndarray  # (n_rows,)
 
@@ -69,12 +81,20 @@ class Rows:
         y = np.concatenate([batch.y for batch in batches])
         return Rows(X, y, np.concatenate([batch.weight for batch in batches]))
 
-    def project(self, x_direction: np.ndarray, y_direction: np.ndarray) -> np.ndarray:
-        """One number for each row, in float64."""
-        total = np.einsum("ij,j->i", self.y, y_direction)
-        if sparse.issparse(self.X):
-            return total + self.X @ x_direction
-        return total + np.einsum("ij,j->i", self.X, x_direction)
+    def project(
+        self, x_direction: np.ndarray, y_direction: np.ndarray, center: np.ndarray
+    ) -> np.ndarray:
+        """One number for each row, in float64.
+
+        A gap counts as its column's `center`, plus an amount that no unit of the column changes.
+        """
+        total = _product(self.X, x_direction)
+        if (incomplete := np.flatnonzero(np.isnan(total))).size:
+            gap_terms = center * x_direction + np.random.default_rng(1).random(len(center))
+            for part in block_slices(len(incomplete), self.cached_rows):
+                values, gaps = _split_gaps(self.X[incomplete[part]])
+                total[incomplete[part]] = _product(values, x_direction) + _product(gaps, gap_terms)
+        return _product(self.y, y_direction) + total
 
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each row's values and targets, whatever type or format holds them."""
@@ -92,9 +112,26 @@ class Rows:
         return np.concatenate(hashes)
 
 
+def _product(X: Any, direction: np.ndarray) -> np.ndarray:
+    return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+
+
+def _split_gaps(X: Any) -> tuple[Any, Any]:
+    """X with zeros in its gaps, and their mask, both in the format of X."""
+    if not sparse.issparse(X):
+        return np.fmax(X, 0) + np.fmin(X, 0), np.isnan(X)  # Far quicker than `where`.
+    values, gaps = (
+        sparse.csr_array((d, X.indices, X.indptr), X.shape) for d in _split_gaps(X.data)
+    )
+    return values, gaps
+
+
 def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
     """Mix each value's bits with its column's salt. Zero stays zero, as sparse rows need."""
-    bits = np.add(values, 0.0, dtype=np.float64).view(np.uint64)  # Adding turns -0.0 into 0.0.
+    values = np.add(values, 0.0, dtype=np.float64)  # Adding turns -0.0 into 0.0.
+    if has_gaps(values):
+        np.fmin(values, np.inf, out=values)  # NaN has many bit patterns, and infinity is free.
+    bits = values.view(np.uint64)
     for _ in range(2):
         bits ^= bits >> 32
         bits *= salts
@@ -102,15 +139,16 @@ def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
 
 
 def column_extremes(rows: Rows, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest value in each of these columns of X."""
+    """The least and greatest value in each of these columns of X; ∞ and −∞ if it has none."""
     low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
     for block in rows.blocks():
         X = block.X[:, columns]
-        least, greatest = X.min(axis=0), X.max(axis=0)
         if sparse.issparse(X):
-            least, greatest = least.toarray().ravel(), greatest.toarray().ravel()
-        np.minimum(low, least, out=low)
-        np.maximum(high, greatest, out=high)
+            least, greatest = (end.toarray().ravel() for end in (X.nanmin(0), X.nanmax(0)))
+        else:
+            least, greatest = np.fmin.reduce(X), np.fmax.reduce(X)
+        np.fmin(low, least, out=low)
+        np.fmax(high, greatest, out=high)
     return low, high
 
 

@@ -1,5 +1,6 @@
 """Turn what the user passes into checked `Rows`, or into an error that names the cause."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -30,9 +31,16 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 
 def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """X as a finite dense or CSR matrix in its own type, with the columns of the fit."""
+    """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN in gaps."""
     try:
-        X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=KEPT_DTYPES)
+        X = validate_data(
+            estimator,
+            _with_nan(X),
+            reset=reset,
+            accept_sparse="csr",
+            dtype=KEPT_DTYPES,
+            ensure_all_finite="allow-nan",
+        )
     except (TypeError, ValueError) as error:
         if hasattr(X, "select_dtypes") and (
             others := list(X.select_dtypes(exclude=["number", "bool"]))
@@ -46,6 +54,18 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
         if not X.has_canonical_format:
             X = X.copy()
             X.sum_duplicates()
+    return X
+
+
+def _with_nan(X: Any) -> Any:
+    """Turn into NaN the gaps that scikit-learn would not: masks, and pandas' NA among objects."""
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(X, pandas.DataFrame) and np.dtype(object) in X.dtypes.tolist():
+        return pandas.DataFrame(_with_nan(X.to_numpy(object)), columns=X.columns, dtype=object)
+    if pandas and isinstance(X, np.ndarray) and X.dtype == object:
+        return np.where(pandas.isna(X), np.nan, X)
     return X
 
 

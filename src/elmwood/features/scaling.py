@@ -23,6 +23,7 @@ class Scaler:
     center: np.ndarray
     gain: np.ndarray
     limit: float = LARGEST_INPUT
+    empty: tuple[int, ...] = ()  # columns that had no value, and so have no centre yet
 
     @property
     def width(self) -> int:
@@ -42,24 +43,33 @@ class Scaler:
         """Centre on the median; divide by the standard deviation or a quarter of the range.
 
         The larger of the two is taken: a pixel that is almost always blank has a tiny standard
-        deviation but an ordinary range. Both ignore outliers. A constant column gets no gain.
+        deviation but an ordinary range. Both ignore outliers and gaps. A constant column gets no
+        gain.
         """
         columns = np.array(anchors.X.T, order="C")
-        columns.sort(axis=1)
-        center = columns[:, (len(anchors) - 1) // 2].copy()
+        columns.sort(axis=1)  # Gaps go last.
+        each, blank = np.arange(len(columns)), np.isnan(columns[:, 0])
+        columns[blank] = 0
+        present = ~np.isnan(columns)
+        last = np.count_nonzero(present, axis=1) - 1
+        center = columns[each, last // 2]
         columns -= center[:, None]
+        columns[~present] = 0
         n_outliers = (OUTLIER_SHARE * np.count_nonzero(columns, axis=1)).astype(int)
-        reach = np.sort(np.abs(columns))[np.arange(len(center)), -1 - n_outliers]
+        reach = np.sort(np.abs(columns))[each, -1 - n_outliers]
         # Dividing first keeps the squares of extreme units finite.
         columns /= np.where(reach > 0, reach, 1)[:, None]
         columns.clip(-1, 1, out=columns)
-        spread = reach * np.maximum(columns.std(axis=1), (columns[:, -1] - columns[:, 0]) / 4)
+        deviation = columns.std(axis=1, where=present.all() or present)
+        spread = reach * np.maximum(deviation, (columns[each, last] - columns[:, 0]) / 4)
 
         gain = gain_of(spread, center)
         if (unseen := np.flatnonzero(gain == 0)).size:
             low, high = column_extremes(rows, unseen)
+            center[unseen] = np.where(blank[unseen] & (low <= high), low, center[unseen])
             gain[unseen] = gain_of((high - low) / 4, center[unseen])
-        return Scaler(center, gain)
+            blank[unseen] = low > high
+        return Scaler(center, gain, empty=tuple(np.flatnonzero(blank).tolist()))
 
 
 def gain_of(spread: np.ndarray, center: np.ndarray) -> np.ndarray:

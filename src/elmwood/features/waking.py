@@ -1,38 +1,75 @@
-"""Let a fixed feature map use columns that were constant when it was drawn."""
+"""Let a fixed feature map use what was not there when it was drawn: new variation and new gaps."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from elmwood.data.rows import Rows, column_extremes
+from elmwood.data.anchors import most_anchors
+from elmwood.data.rows import Rows, column_extremes, gaps_in, has_gaps
+from elmwood.data.targets import Targets
+from elmwood.features.inputs import Inputs
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
-from elmwood.features.scaling import Scaler, gain_of
+from elmwood.features.marks import MOST_MARKS, ranked_marks
+from elmwood.features.scaling import gain_of
+
+# A stream looks again with every block, so the chance of a needless mark must be tiny.
+FALSE_ALARMS = 1e-6
 
 
-def wake_columns(features: FeatureMap, rows: Rows, seed: int) -> FeatureMap:
-    """Give a scale and weights to each ignored column that varies in `rows`.
+def wake_columns(
+    features: FeatureMap, rows: Rows, seed: int, targets: Targets | None = None
+) -> FeatureMap:
+    """Give weights to each ignored column that varies in `rows`, and to gaps that tell the target.
 
     In all earlier rows such a column scales to zero whatever its gain, so their sums stay exact.
+    Earlier gaps, if there were any, stay in the sums without their mark.
     """
-    scaler, first, *later = features.steps
-    assert isinstance(scaler, Scaler)
-    ignored = np.flatnonzero(scaler.gain == 0)
-    if not ignored.size:
+    inputs, first, *later = features.steps
+    layer = first.layer if isinstance(first, DirectLinks) else first
+    if not (isinstance(inputs, Inputs) and isinstance(layer, Layer)):
         return features
-    center, gain = scaler.center[ignored], scaler.gain.copy()
-    low, high = column_extremes(rows, ignored)
-    gain[ignored] = gain_of((np.maximum(high, center) - np.minimum(low, center)) / 4, center)
-    woken = ignored[gain[ignored] > 0]
+    # The new rows must stay within the RBF nodes' reach.
+    inputs, woken = _with_gains(inputs, rows, 1 if layer.curvature is None else 1 / 4)
+    # With direct links, a new mark would change the width of the sums.
+    if targets is not None and layer is first and has_gaps(rows.X):
+        inputs = _with_marks(inputs, rows, targets)
+    woken = np.r_[woken, len(layer.weights) : inputs.width]
     if not woken.size:
         return features
-    layer = first.layer if isinstance(first, DirectLinks) else first
-    assert isinstance(layer, Layer)
-    weights = layer.weights.copy()
-    size = np.sqrt(np.square(weights).sum() / layer.width / np.count_nonzero(gain))
+    weights = np.pad(layer.weights, ((0, inputs.width - len(layer.weights)), (0, 0)))
+    n_used = np.count_nonzero(inputs.scaler.gain) + len(inputs.marked)
+    size = np.sqrt(np.square(weights).sum() / layer.width / n_used)
     rng = np.random.default_rng([seed, *woken])
     weights[woken] = rng.normal(0, min(size or 1, 1) / 2, (len(woken), layer.width))
     layer = replace(layer, weights=weights)
-    if layer.curvature is not None:
-        gain[woken] /= 4  # The new rows must stay within the RBF nodes' reach.
     first = DirectLinks(layer) if isinstance(first, DirectLinks) else layer
-    return FeatureMap((replace(scaler, gain=gain), first, *later))
+    return FeatureMap((inputs, first, *later))
+
+
+def _with_gains(inputs: Inputs, rows: Rows, factor: float) -> tuple[Inputs, np.ndarray]:
+    """Scale the ignored columns that vary in `rows`, and say which they are."""
+    scaler = inputs.scaler
+    ignored = np.flatnonzero(scaler.gain == 0)
+    if not ignored.size:
+        return inputs, ignored
+    center, gain, mean = scaler.center.copy(), scaler.gain.copy(), inputs.filler.mean.copy()
+    low, high = column_extremes(rows, ignored)
+    arrived = np.isin(ignored, scaler.empty) & (low < high)
+    center[ignored[arrived]] = mean[ignored[arrived]] = low[arrived] / 2 + high[arrived] / 2
+    old = center[ignored]
+    gain[ignored] = factor * gain_of((np.maximum(high, old) - np.minimum(low, old)) / 4, old)
+    # One value is too little to centre a column on.
+    gain[ignored[np.isin(ignored, scaler.empty) & ~arrived]] = 0
+    woken = ignored[gain[ignored] > 0]
+    scaler = replace(scaler, center=center, gain=gain)
+    return replace(inputs, scaler=scaler, filler=replace(inputs.filler, mean=mean)), woken
+
+
+def _with_marks(inputs: Inputs, rows: Rows, targets: Targets) -> Inputs:
+    some = rows[:: -(-len(rows) // most_anchors(inputs.scaler.width))]
+    missing = gaps_in(some.X)
+    # Marked columns go first, so that a column that is missing along with one is passed over.
+    order = np.r_[inputs.marked, : inputs.scaler.width]
+    columns, correlated = ranked_marks(missing[:, order], targets.expand(some.y), FALSE_ALARMS)
+    new = order[columns[correlated & (columns >= len(inputs.marked))]]
+    return replace(inputs, marked=np.r_[inputs.marked, new][:MOST_MARKS])

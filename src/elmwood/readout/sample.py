@@ -20,6 +20,7 @@ class RowHash:
 
     x_direction: np.ndarray
     y_direction: np.ndarray
+    center: np.ndarray
     origin: float
 
     @staticmethod
@@ -29,11 +30,11 @@ class RowHash:
         crowded = np.bincount(same_inputs(anchors)[0]).max() > max(8, len(anchors) / 50)
         gains = scaler.gain, crowded / np.where(spread > 0, spread, np.inf)
         x_direction, y_direction = (gain * rng.uniform(500, 1000, len(gain)) for gain in gains)
-        origin = anchors[:1].project(x_direction, y_direction)[0] + rng.random()
-        return RowHash(x_direction, y_direction, float(origin))
+        origin = anchors[:1].project(x_direction, y_direction, scaler.center)[0] + rng.random()
+        return RowHash(x_direction, y_direction, scaler.center, float(origin))
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        return (rows.project(self.x_direction, self.y_direction) - self.origin) % 1
+        return (rows.project(self.x_direction, self.y_direction, self.center) - self.origin) % 1
 
 
 @stored

@@ -6,10 +6,13 @@ import numpy as np
 
 from elmwood.backend import HOST, Backend, select
 from elmwood.data.anchors import draw_anchors
-from elmwood.data.rows import Rows
-from elmwood.data.targets import Targets
+from elmwood.data.rows import Rows, gaps_in, has_gaps
+from elmwood.data.targets import Labels, Targets
+from elmwood.features.filling import LARGEST_VALUE, Filler
+from elmwood.features.inputs import Inputs
 from elmwood.features.layers import FeatureMap
-from elmwood.features.scaling import LARGEST_INPUT, Scaler
+from elmwood.features.scaling import LARGEST_INPUT, Scaler, typical
+from elmwood.readout.marking import MARK, choose_marks
 from elmwood.readout.pilot import Examples
 
 # Below this many multiplications, float64 costs less than finding out whether it is needed.
@@ -31,6 +34,8 @@ class Task:
     targets: Targets
     anchors: Rows
     scaler: Scaler
+    filler: Filler
+    marked: np.ndarray  # the columns whose gaps get a mark
     backend: Backend
     rng: np.random.Generator
     verbose: bool
@@ -41,13 +46,23 @@ class Task:
     ) -> "Task":
         rng = np.random.default_rng(seed)
         anchors = draw_anchors(rows, n_anchors, rng)
-        return Task(rows, targets, anchors, Scaler.fit(rows, anchors), backend, rng, verbose)
+        scaler = Scaler.fit(rows, anchors)
+        filler = Filler.fit(rows, anchors, scaler)
+        task = Task(rows, targets, anchors, scaler, filler, np.empty(0, int), backend, rng, verbose)
+        if not has_gaps(anchors.X):
+            return task
+        filled = task.examples(task.inputs(True, LARGEST_VALUE))
+        one_class = isinstance(targets, Labels) and len(targets.classes) == 1 < targets.n_columns
+        return replace(task, marked=choose_marks(filled, gaps_in(anchors.X), one_class))
 
-    def inputs(self, scaled: bool, limit: float = LARGEST_INPUT) -> FeatureMap:
-        """The start of a feature map."""
-        return FeatureMap(
-            (replace(self.scaler, limit=limit) if scaled else self.scaler.identity(),)
-        )
+    def inputs(self, scaled: bool, limit: float = LARGEST_INPUT, marks: bool = True) -> FeatureMap:
+        """The start of a feature map. Without `marks`, it is as wide as the raw rows."""
+        marked = self.marked if marks else self.marked[:0]
+        if scaled:
+            scaler, mark = replace(self.scaler, limit=limit), MARK
+        else:
+            scaler, mark = self.scaler.identity(), min(MARK / typical(self.scaler.gain), limit)
+        return FeatureMap((Inputs(scaler, self.filler, marked, mark),))
 
     def examples(self, features: FeatureMap) -> Examples:
         """The anchors after `features`, computed on the host so that every device agrees."""

@@ -1,0 +1,59 @@
+"""The step that starts every feature map: raw rows, with or without gaps, to finite inputs."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.backend import Array, Backend
+from elmwood.data.rows import gaps_in, has_gaps
+from elmwood.features.filling import Filler
+from elmwood.features.scaling import Scaler
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Inputs:
+    """[scale(fill(x)), marks]. A mark is `mark` where its column has a gap, and else zero."""
+
+    scaler: Scaler
+    filler: Filler
+    marked: np.ndarray  # the column of each mark
+    mark: float
+
+    @property
+    def width(self) -> int:
+        return self.scaler.width + len(self.marked)
+
+    @property
+    def deviation_gain(self) -> np.ndarray:
+        """From the filler's units to the scaler's."""
+        return self.scaler.gain / np.where(self.filler.gain > 0, self.filler.gain, np.inf)
+
+    def on(self, backend: Backend) -> Self:
+        return self  # The filler's factors move only if a block has gaps.
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        Z = self._filled(X, backend) if has_gaps(X) else self.scaler(X, backend)
+        if not len(self.marked):
+            return Z
+        marks = backend.asarray(gaps_in(X[:, self.marked])) * self.mark
+        if sparse.issparse(Z):
+            return sparse.hstack([Z, sparse.csr_array(marks)], format="csr")
+        return backend.hstack(Z, marks)
+
+    def _filled(self, X: Any, backend: Backend) -> Array:
+        if not self.filler.factors.size:
+            return self.scaler(self.filler.at_means(X, backend), backend)
+        X = X.toarray() if sparse.issparse(X) else X
+        missing, X = np.isnan(X), self.filler.at_means(X, backend)
+        incomplete = np.flatnonzero(missing.any(axis=1))
+        # Picking rows costs a copy, which pays only if it spares many.
+        rows = incomplete if len(incomplete) < 0.7 * len(X) else slice(None)
+        deviations = self.filler.deviations(X[rows], missing[rows], backend)
+        deviations *= backend.asarray(self.deviation_gain)
+        Z = self.scaler(X, backend)
+        Z[rows] += deviations
+        return backend.clip(Z, -self.scaler.limit, self.scaler.limit)

@@ -1,0 +1,33 @@
+"""Find the columns whose gaps are worth marking."""
+
+import numpy as np
+from scipy import special
+
+from elmwood.backend import HOST
+
+MOST_MARKS = 256
+
+
+def ranked_marks(
+    missing: np.ndarray, T: np.ndarray, false_alarms: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Columns with gaps, those most correlated with a target first, and which clearly are.
+
+    Of columns that are always missing together, only the first is given. `false_alarms` is the
+    chance that any column passes for correlated when none is.
+    """
+    columns = np.flatnonzero(missing.any(axis=0) & ~missing.all(axis=0))
+    _, first = np.unique(np.packbits(missing[:, columns], axis=0), axis=1, return_index=True)
+    columns = columns[np.sort(first)]
+    if not (len(columns) and T.size):
+        return columns[:MOST_MARKS], np.zeros(min(len(columns), MOST_MARKS), bool)
+    products = HOST.matmul(_standardized(missing[:, columns]).T, _standardized(T))
+    # Rounded, so that the last digits cannot decide between equals.
+    z = (np.abs(products).max(axis=1) / len(T) ** 0.5).round(6)
+    order = np.argsort(-z, kind="stable")[:MOST_MARKS]
+    return columns[order], z[order] > -special.ndtri(false_alarms / 2 / products.size)
+
+
+def _standardized(values: np.ndarray) -> np.ndarray:
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
