@@ -11,7 +11,8 @@ from elmwood.data.rows import Rows, column_extremes
 
 # Up to this many rows are first put in an order of their own, so that shuffling changes nothing.
 SORTED_ROWS = 8192
-# No row counts for more than this many usual ones, or a few rows could be the only anchors.
+# No row counts for more than this many usual ones, or a hundredth of all rows if that is more.
+# Else a few rows could be the only anchors.
 HEAVIEST = 1000
 
 
@@ -43,7 +44,8 @@ def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
 def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     if weight.min() == weight.max():
         return (quantiles * len(weight)).astype(int)
-    running = np.minimum(weight, HEAVIEST * np.median(weight[weight > 0])).cumsum()
+    most = max(HEAVIEST, np.count_nonzero(weight) / 100) * np.median(weight[weight > 0])
+    running = np.minimum(weight, most).cumsum()
     return np.searchsorted(running, quantiles * running[-1], side="right")
 
 

@@ -24,10 +24,13 @@ def wake_columns(
     In all earlier rows such a column scales to zero whatever its gain, so their sums stay exact.
     Earlier gaps, if there were any, stay in the sums without their mark.
     """
-    inputs, first, *later = features.steps
+    inputs, *later = features.steps
+    assert isinstance(inputs, Inputs)
+    first = later[0] if later else None
     layer = first.layer if isinstance(first, DirectLinks) else first
-    if not (isinstance(inputs, Inputs) and isinstance(layer, Layer)):
-        return features
+    if not isinstance(layer, Layer):  # Other steps have no weights to give.
+        inputs, woken = _with_gains(inputs, rows, 1)
+        return FeatureMap((inputs, *later)) if woken.size else features
     # The new rows must stay within the RBF nodes' reach.
     inputs, woken = _with_gains(inputs, rows, 1 if layer.curvature is None else 1 / 4)
     # With direct links, a new mark would change the width of the sums.
@@ -43,7 +46,7 @@ def wake_columns(
     weights[woken] = rng.normal(0, min(size or 1, 1) / 2, (len(woken), layer.width))
     layer = replace(layer, weights=weights)
     first = DirectLinks(layer) if isinstance(first, DirectLinks) else layer
-    return FeatureMap((inputs, first, *later))
+    return FeatureMap((inputs, first, *later[1:]))
 
 
 def _with_gains(inputs: Inputs, rows: Rows, factor: float) -> tuple[Inputs, np.ndarray]:

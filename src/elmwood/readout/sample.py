@@ -1,13 +1,16 @@
 """A bounded sample of distinct rows, kept beside the sums to score rows one by one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
 from elmwood.data.rows import Rows, same_inputs
+from elmwood.data.targets import Labels, Targets
 from elmwood.features.scaling import Scaler
 from elmwood.stored import stored
+
+MOST_FAVOUR = 2.0**30
 
 
 @stored
@@ -16,12 +19,14 @@ class RowHash:
     """Maps a row to [0, 1): the fractional part of a long projection of its scaled values.
 
     Equal rows get equal keys. Unlike a hash of the bytes, it survives a change of units.
+    The keys of a class with heavy rows are divided by its `favour`, so that more of them are kept.
     """
 
     x_direction: np.ndarray
     y_direction: np.ndarray
     center: np.ndarray
     origin: float
+    favour: tuple[float, ...] = ()  # for each class; none if all are alike
 
     @staticmethod
     def draw(scaler: Scaler, anchors: Rows, rng: np.random.Generator) -> "RowHash":
@@ -33,8 +38,27 @@ class RowHash:
         origin = anchors[:1].project(x_direction, y_direction, scaler.center)[0] + rng.random()
         return RowHash(x_direction, y_direction, scaler.center, float(origin))
 
+    def favouring(self, rows: Rows, targets: Targets) -> "RowHash":
+        """Favour each class by the mean weight of its rows, to the nearest power of two."""
+        if not isinstance(targets, Labels) or rows.weight.min() == rows.weight.max():
+            return self
+        totals, counts = (
+            np.sum([np.bincount(codes, weight, targets.n_columns) for codes in rows.y.T], axis=0)
+            for weight in (rows.weight, rows.weight > 0)
+        )
+        means = totals / np.maximum(counts, 1)
+        powers = np.log2((means / means[means > 0].min()).clip(1, MOST_FAVOUR)).round()
+        return replace(self, favour=tuple((2**powers).tolist()) if powers.any() else ())
+
+    def favour_of(self, rows: Rows) -> np.ndarray:
+        if not self.favour:
+            return np.ones(len(rows))
+        # A class that came later is not favoured.
+        return np.take([*self.favour, 1], rows.y, mode="clip").max(axis=1)
+
     def __call__(self, rows: Rows) -> np.ndarray:
-        return (rows.project(self.x_direction, self.y_direction, self.center) - self.origin) % 1
+        position = rows.project(self.x_direction, self.y_direction, self.center) - self.origin
+        return position % 1 / self.favour_of(rows)
 
 
 @stored
@@ -45,6 +69,7 @@ class RowSample:
     rows: Rows
     copies: np.ndarray
     keys: np.ndarray  # ascending
+    favour: np.ndarray  # what each key was divided by
     fingerprints: np.ndarray
     limit: float  # Every row with a key below this is here.
     capacity: int
@@ -53,6 +78,15 @@ class RowSample:
     def complete(self) -> bool:
         """Whether these are all the rows there were."""
         return self.limit > 1
+
+    def stands_for(self, count: int | None) -> np.ndarray:
+        """For each of the first `count` rows, the inverse of its chance to be among them.
+
+        Times its weight, it gives every class its true share. The least is one.
+        """
+        cut = self.limit if count is None or count >= len(self.keys) else self.keys[count]
+        chances = np.minimum(self.favour[:count] * max(cut, 1 / MOST_FAVOUR), 1)
+        return chances.max() / chances
 
     @staticmethod
     def of(rows: Rows, row_hash: RowHash, capacity: int) -> "RowSample":
@@ -67,13 +101,15 @@ class RowSample:
         if limit < 1:
             rows, keys = rows[keys < limit], keys[keys < limit]
         copies = np.ones(len(rows), np.int64)
-        return RowSample(rows, copies, keys, rows.fingerprints(), limit, capacity)._condensed()
+        favour, fingerprints = row_hash.favour_of(rows), rows.fingerprints()
+        return RowSample(rows, copies, keys, favour, fingerprints, limit, capacity)._condensed()
 
     def merge(self, other: "RowSample") -> "RowSample":
         return RowSample(
             Rows.concatenate([self.rows, other.rows]),
             np.concatenate([self.copies, other.copies]),
             np.concatenate([self.keys, other.keys]),
+            np.concatenate([self.favour, other.favour]),
             np.concatenate([self.fingerprints, other.fingerprints]),
             min(self.limit, other.limit),
             self.capacity,
@@ -92,4 +128,7 @@ class RowSample:
         kept = self.rows[first[order]]
         rows = Rows(kept.X, kept.y, np.bincount(group, self.rows.weight)[order])
         copies = np.bincount(group, self.copies)[order].astype(np.int64)
-        return RowSample(rows, copies, keys[order], fingerprints[order], limit, self.capacity)
+        favour = self.favour[first[order]]
+        return RowSample(
+            rows, copies, keys[order], favour, fingerprints[order], limit, self.capacity
+        )
