@@ -16,7 +16,13 @@ class Rule(NamedTuple):
 
 def one_of(options: Collection[str]) -> Rule:
     listed = ", ".join(map(repr, options))
-    return Rule(lambda value: isinstance(value, str) and value in options, f"one of {listed}")
+    expected = f"one of {listed}" if len(options) > 1 else listed
+    return Rule(lambda value: isinstance(value, str) and value in options, expected)
+
+
+def either(*rules: Rule) -> Rule:
+    expected = " or ".join(rule.expected for rule in rules)
+    return Rule(lambda value: any(rule.allows(value) for rule in rules), expected)
 
 
 def _is_count(value: Any) -> bool:
@@ -38,6 +44,8 @@ def _is_class_weight(value: Any) -> bool:
     return all(isinstance(table, dict) and all(map(_is_amount, table.values())) for table in tables)
 
 
+COUNT = Rule(_is_count, "a positive integer")
+AMOUNT = Rule(_is_amount, "a number ≥ 0")
 FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
 PENALTY = Rule(lambda value: _is_auto(value) or _is_amount(value), "'auto' or a number ≥ 0")
 SCALE = Rule(
@@ -58,7 +66,7 @@ COMMON_RULES = {
         lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(_is_count, value)),
         "a sequence of positive integers, such as (500, 500, 2000)",
     ),
-    "n_hidden": Rule(_is_count, "a positive integer"),
+    "n_hidden": COUNT,
     "precision": one_of(["auto", "float32", "float64"]),
     "random_state": Rule(
         lambda value: (

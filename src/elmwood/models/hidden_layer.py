@@ -8,12 +8,12 @@ from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
 from elmwood.data.parameters import one_of
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
-from elmwood.features.layers import DirectLinks, FeatureMap
+from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.nodes import NODES
 from elmwood.features.scaling import typical_deviation
 from elmwood.models.network import Draft
 from elmwood.models.ridge_network import RidgeNetwork
-from elmwood.readout.pilot import SCALE_STEPS, choose_scale
+from elmwood.readout.pilot import SCALE_STEPS, Examples, choose_scale
 from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
 
@@ -33,8 +33,13 @@ class HiddenLayerNetwork(RidgeNetwork):
         return self._solved().choices["weight_scale"]
 
     def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
-        examples = task.examples(inputs)
-        layer = NODES[self.weights](examples.Z, examples.T, self._width, self.activation, task.rng)
+        layer, scale, needs_float64 = self._draw_layer(task.examples(inputs), self._width, task)
+        features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
+        return Draft(features, {"weight_scale": scale}, needs_float64)
+
+    def _draw_layer(self, examples: Examples, width: int, task: Task) -> tuple[Layer, float, bool]:
+        """The scaled layer, its scale, and whether its fit needs float64."""
+        layer = NODES[self.weights](examples.Z, examples.T, width, self.activation, task.rng)
         bend = ACTIVATIONS[self.activation].unit
         if isinstance(self.weight_scale, str):
             scale, steps = bend or 1.0, SCALE_STEPS if bend else 0
@@ -47,9 +52,7 @@ class HiddenLayerNetwork(RidgeNetwork):
         needs_float64 = False
         if steps or (precision_open and shift is None):
             scale, needs_float64 = choose_scale(layer, examples, scale, steps, shift)
-        layer = layer.scaled(scale)
-        features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
-        return Draft(features, {"weight_scale": scale}, needs_float64)
+        return layer.scaled(scale), scale, needs_float64
 
     def _require_last_layer_fits(
         self, parameter: str, n_rows: float, n_inputs: int, backend: Backend

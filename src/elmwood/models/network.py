@@ -1,13 +1,17 @@
 """A feature map together with what its readout has learnt."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from elmwood.backend import Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.features.waking import wake_columns
+from elmwood.models.exact_network import ExactNetwork
 from elmwood.models.predictor import Predictor
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
@@ -44,15 +48,37 @@ class Network:
     ) -> "Network":
         features = wake_columns(self.features, rows, seed)
         sample = RowSample.of(rows, self.row_hash, self.summary.sample.capacity)
-        summary = Summary.of(rows, sample, features, targets, backend, progress, self.summary)
+        summary = self.summary.of(rows, sample, features, targets, backend, progress, self.summary)
         return replace(self, features=features, summary=summary)
+
+    def solve(
+        self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
+    ) -> RidgeFit:
+        return self.summary.solve(self.features, targets, backend, alpha, intercept)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
         rows = self.summary.sample.rows[: len(fit.residuals)]
         unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, rows.weight)
-        choices = self.choices | {
-            "alpha": fit.alpha,
-            "loo_error": fit.error,
-            "penalty_path": fit.path,
-        }
+        choices = self.choices | fit.choices
         return Predictor.of(self.features, fit.readout, self.precision, choices, unseen, targets)
+
+
+Learner: TypeAlias = Network | ExactNetwork
+
+
+def fit_precisely(
+    build: Callable[[Backend], Learner],
+    solve: Callable[[Learner], RidgeFit],
+    backend: Backend,
+    may_widen: bool,
+    needs_float64: bool,
+) -> tuple[Learner, RidgeFit]:
+    """Fit on `backend`, or in float64 if that is allowed and rounding limits float32."""
+    settled = not may_widen or backend.dtype == np.float64
+    if settled or not needs_float64:
+        fit = solve(network := build(backend))
+        if settled or not fit.rounding_limited:
+            return network, fit
+        del network, fit
+    network = build(backend.with_dtype(np.float64))
+    return network, solve(network)

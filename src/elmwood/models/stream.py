@@ -13,7 +13,8 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.models.network import Network
+from elmwood.models.batches import GATHERED_ROWS, gathered
+from elmwood.models.network import Learner
 from elmwood.stored import stored
 
 # Up to this many rows a stream stays open, and gives exactly what `fit` would.
@@ -23,8 +24,6 @@ REDRAW_GROWTH = 1.1
 # A stream closes at these sizes however its rows look.
 MOST_OPEN_ROWS = 2**18
 MOST_OPEN_BYTES = 2**29
-# A closed stream gathers small batches into blocks of this many rows.
-GATHERED_ROWS = 2048
 # Two halves differ if a column's mean moves by this many standard deviations.
 DRIFT = 0.3
 
@@ -37,7 +36,7 @@ class Stream:
     batches: tuple[Rows, ...] = ()
     n_drawn_from: int = 0  # how many of the kept rows the feature map is drawn from
     n_summed: int = 0  # how many of the kept rows `network` has learnt
-    network: Network | None = None  # None until it is needed
+    network: Learner | None = None  # None until it is needed
 
     @property
     def n_kept(self) -> int:
@@ -68,10 +67,7 @@ class Stream:
     def owning_last_batch(self) -> "Stream":
         """With its own copy of the last batch, and small batches joined."""
         *batches, last = self.batches
-        last = last.copy()
-        while batches and len(batches[-1]) <= len(last) < GATHERED_ROWS:
-            last = Rows.concatenate([batches.pop(), last])
-        return replace(self, batches=(*batches, last))
+        return replace(self, batches=gathered(batches, last.copy()))
 
     def rows(self, start: int, stop: int) -> Rows:
         parts = []
@@ -81,7 +77,7 @@ class Stream:
             start, stop = start - len(batch), stop - len(batch)
         return Rows.concatenate(parts)
 
-    def summed(self, network: Network) -> "Stream":
+    def summed(self, network: Learner) -> "Stream":
         """The stream once `network` has learnt every kept row."""
         if self.is_open:
             return replace(self, network=network, n_summed=self.n_kept)

@@ -47,9 +47,15 @@ class Spectral:
 
 
 class Cholesky:
-    """S + a I = F Fᵀ: a fifteenth of the cost of `Spectral`, but for one a at a time."""
+    """S + a I = F Fᵀ: a fifteenth of the cost of `Spectral`, but for one a at a time.
 
-    def __init__(self, matrix: Array, rhs: Array, probes: Array, backend: Backend) -> None:
+    A `penalty` matrix takes the place of I.
+    """
+
+    def __init__(
+        self, matrix: Array, rhs: Array, probes: Array, backend: Backend, penalty: Array = None
+    ) -> None:
+        self._penalty = penalty
         self._matrix, self._rhs, self._probes, self._backend = matrix, rhs, probes, backend
         self._shift: float | None = None
         self._factor: Array | None = None
@@ -58,7 +64,13 @@ class Cholesky:
         """Whether S + a I is positive definite in this precision."""
         if shift != self._shift:
             self._factor = None  # Freed first: two factors may not fit.
-            self._factor, self._shift = self._backend.cholesky(self._matrix, shift), shift
+            if self._penalty is None:
+                self._factor = self._backend.cholesky(self._matrix, shift)
+            else:
+                penalized = self._penalty * shift
+                penalized += self._matrix
+                self._factor = self._backend.cholesky(penalized, 0)
+            self._shift = shift
         return self._factor is not None
 
     def _forward(self, shift: float, rhs: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,10 @@ class RidgeFit:
     path: np.ndarray  # rows of (alpha, error), for every penalty tried
     rounding_limited: bool
 
+    @property
+    def choices(self) -> dict[str, Any]:
+        return {"alpha": self.alpha, "loo_error": self.error, "penalty_path": self.path}
+
 
 def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> RidgeFit:
     """Fit with the penalty `alpha`, or with the best one if it is "auto".
@@ -36,14 +41,15 @@ def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> Rid
     """
     floor = system.floor(system.backend.dtype)
     parts = system.matrix, system.rhs, system.probes, system.backend
+    cholesky = Cholesky(*parts, system.penalty)
     if not isinstance(alpha, str):
-        return _solve_fixed(_Path(system, cholesky := Cholesky(*parts), left_out), cholesky, alpha)
+        return _solve_fixed(_Path(system, cholesky, left_out), cholesky, alpha)
     decades = np.log10(100 * max(system.trace / floor, 1))
-    if len(system.matrix) <= LARGEST_SPECTRAL:
+    if len(system.matrix) <= LARGEST_SPECTRAL and system.penalty is None:
         path = _Path(system, Spectral(*parts), left_out)
         path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
     else:
-        path = _Path(system, cholesky := Cholesky(*parts), left_out)
+        path = _Path(system, cholesky, left_out)
 
         def error(decade: int) -> float:
             shift = floor * 10**decade

@@ -8,6 +8,7 @@ from elmwood.backend import Backend
 from elmwood.data.anchors import most_anchors
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
+from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.repeats import Folds
@@ -54,7 +55,8 @@ class Summary:
     ) -> "Summary":
         """The summary of `rows`, of which `sample` was taken, and of any earlier ones."""
         merged = sample if earlier is None else earlier.sample.merge(sample)
-        if merged.complete and prefers_dual(len(merged.rows), features.width):
+        on_centers = isinstance(features.steps[-1], KernelLayer)
+        if merged.complete and prefers_dual(len(merged.rows), features.width) and not on_centers:
             return Summary(merged, None)
         moments = measure(
             sample.rows if sample.complete else rows, features, targets, backend, progress
@@ -91,6 +93,9 @@ class Summary:
         if self.moments:
             moments = self.moments.widened(targets.n_columns)
             system = Primal(moments, probes, backend, intercept, targets.share_unit)
+            if isinstance(layer := features.steps[-1], KernelLayer):
+                # With this penalty, α means what it does in the exact kernel ELM.
+                system.penalize(layer.on(backend).gram(backend))
         else:
             system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
         del probes

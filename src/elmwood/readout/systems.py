@@ -68,6 +68,7 @@ class System(ABC):
     target_mean: np.ndarray
     unit: np.ndarray
     trace: float
+    penalty: Array = None  # the matrix in place of I, if any
 
     @abstractmethod
     def residuals(
@@ -103,7 +104,7 @@ class Primal(System):
         moments = moments if intercept else moments.about_origin()
         self.backend, self.weight = backend, moments.weight
         self.mean, self.target_mean = moments.mean, moments.target_mean
-        self.unit = _target_unit(moments.target_variance, share_unit)
+        self.unit = target_unit(moments.target_variance, share_unit)
         self.matrix = backend.asarray(moments.covariance)
         self.trace = float(moments.covariance.trace(dtype=np.float64))
         self.rhs = backend.asarray(moments.cross / self.unit)
@@ -111,6 +112,15 @@ class Primal(System):
         self.shares = probes.weight / self.weight
         self._targets = (probes.T - self.target_mean) / self.unit
         self._intercept = intercept
+
+    def penalize(self, penalty: Array) -> None:
+        """Penalise tr(Bᵀ P B) in place of ‖B‖².
+
+        P may be singular, so the least safe ridge stays beside it.
+        """
+        self.penalty, self.matrix = penalty, self.matrix * 1
+        diagonal = np.arange(len(penalty))
+        self.matrix[diagonal, diagonal] += self.floor(self.backend.dtype)
 
     def residuals(
         self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
@@ -145,7 +155,7 @@ class Dual(System):
         # Measured from a row, so that a constant target leaves exact zeros.
         self.target_mean = intercept * (rows.T[0] + (shares[:, None] * (rows.T - rows.T[0])).sum(0))
         T = (rows.T - self.target_mean) * roots
-        self.unit = _target_unit(np.square(T).sum(axis=0), share_unit)
+        self.unit = target_unit(np.square(T).sum(axis=0), share_unit)
         self.rhs = backend.asarray(T / self.unit)
         self._H = rows.H - mean
         self._H *= backend.asarray(roots)
@@ -177,6 +187,6 @@ class Dual(System):
         return self.backend.matmul(self._H.T, solution)
 
 
-def _target_unit(variance: np.ndarray, share_unit: bool) -> np.ndarray:
+def target_unit(variance: np.ndarray, share_unit: bool) -> np.ndarray:
     variance = np.full_like(variance, variance.mean()) if share_unit else variance
     return np.sqrt(np.where(variance > 0, variance, 1.0))

@@ -1,6 +1,6 @@
 """How a fit did on rows that it did not learn from: left out one by one, or held out."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -19,6 +19,12 @@ class Unseen:
     @property
     def scores(self) -> np.ndarray:
         return self.T - self.residuals
+
+    def then(self, older: "Unseen", most: int) -> "Unseen":
+        """These rows and older ones, up to `most` in all."""
+        older = older.widened(self.T.shape[1])
+        pairs = zip(astuple(self), astuple(older), strict=True)
+        return Unseen(*(np.concatenate(pair)[:most] for pair in pairs))
 
     def widened(self, n_targets: int) -> "Unseen":
         """With further classes, which came after these rows were scored."""

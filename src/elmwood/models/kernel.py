@@ -1,0 +1,272 @@
+"""Kernel ELMs: exact, or on sampled centres."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.backend import HOST, Backend
+from elmwood.backend.memory import require_memory
+from elmwood.data.anchors import most_anchors
+from elmwood.data.parameters import AMOUNT, COUNT, FLAG, SCALE, Rule, either, keep_parameters, one_of
+from elmwood.data.rows import Rows
+from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
+from elmwood.features.scaling import LARGEST_INPUT
+from elmwood.models.exact_network import ExactNetwork
+from elmwood.models.kernel_draft import KernelDraft, default_centers, kernel_bytes
+from elmwood.models.network import Learner
+from elmwood.models.outputs import Classifier, Regressor
+from elmwood.models.ridge_network import RidgeNetwork
+from elmwood.models.stream import Stream
+from elmwood.readout.kernel.factor import PANEL_ROWS
+from elmwood.readout.kernel.metric import learn_metric
+from elmwood.readout.kernel.pilot import KernelPilot, widen_for_centers
+from elmwood.readout.kernel.search import KernelSearch, Split
+from elmwood.readout.ridge import RidgeFit
+from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.summary import PROBE_ROWS
+from elmwood.readout.task import Task, first_backend
+from elmwood.stored import stored
+
+# Up to here an exact fit takes no longer than centres enough to rival it.
+MOST_EXACT_ROWS = 20_000
+CENTER_WORK = 1e12
+# With up to this many centres, γ is tried on the centres themselves.
+FEW_CENTERS = 500
+# Below this many distinct rows, held-out errors cannot tell a metric from noise.
+FEWEST_ROWS_FOR_A_METRIC = 40
+
+
+class _KernelELM(RidgeNetwork):
+    _rules: ClassVar = {
+        "kernel": either(one_of(KERNELS), Rule(callable, "a function of two matrices")),
+        "gamma": SCALE,
+        "degree": COUNT,
+        "coef0": AMOUNT,
+        "n_centers": either(one_of(["auto"]), Rule(lambda value: value is None, "None"), COUNT),
+        "learn_metric": either(FLAG, one_of(["diagonal"])),
+    }
+
+    kernel: str | Callable[[np.ndarray, np.ndarray], Any]
+    gamma: float | str
+    degree: int
+    coef0: float
+    n_centers: int | str | None
+    learn_metric: bool | str
+    scale_inputs: bool
+
+    def _width_for(self, n_rows: float) -> int:
+        if isinstance(self.n_centers, str):
+            return default_centers(n_rows, MOST_EXACT_ROWS, CENTER_WORK)
+        return int(min(n_rows, self.n_centers or n_rows))
+
+    def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
+        if self.learn_metric and callable(self.kernel):
+            raise ValueError(
+                "learn_metric needs the kernel's gradient, which a function does not give. "
+                f"Use one of {', '.join(KERNELS)}, or learn_metric=False."
+            )
+        n_inputs = rows.X.nnz / len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
+        bytes_needed = partial(
+            kernel_bytes, n_rows=n_rows, n_inputs=n_inputs, n_targets=self._targets.n_columns
+        )
+        require_memory(bytes_needed, "n_centers", self._width_for(n_rows), backend)
+
+    def _require_room(self, stream: Stream, rows: Rows) -> None:
+        network, n_rows = stream.network, stream.n_kept + len(rows)
+        if not stream.is_open and not isinstance(network, ExactNetwork):
+            return  # The centres are fixed, and so is the memory.
+        n_rows += 0 if stream.is_open else self._n_exact(stream)
+        backend = first_backend(self.precision, self.device, rows, self._width_for(n_rows))
+        self._require_feasible(rows, n_rows, backend)
+
+    def _train(self, rows: Rows) -> tuple[Learner, RidgeFit]:
+        n_rows = np.count_nonzero(rows.weight)
+        width = self._width_for(n_rows)
+        backend = first_backend(self.precision, self.device, rows, width)
+        self._require_feasible(rows, n_rows, backend)
+        task = Task.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
+        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
+        # A metric's rows must be others than those that score the final fit.
+        capacity = max(width + 2, PROBE_ROWS * (2 if self.learn_metric else 1))
+        sample, progress = RowSample.of(rows, row_hash, capacity), task.progress("kernel")
+        draft = self._draft(task, sample, width)
+        del task
+
+        def build(backend: Backend) -> Learner:
+            self._require_feasible(rows, n_rows, backend)
+            return draft.network(rows, sample, row_hash, width, self._targets, backend, progress)
+
+        return self._fit_precisely(build, backend, draft.needs_float64)
+
+    def _draft(self, task: Task, sample: RowSample, width: int) -> KernelDraft:
+        gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
+        kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
+        limit = LARGEST_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
+        inputs = task.inputs(self.scale_inputs, limit)
+        draft = KernelDraft(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
+        n_points = len(sample.folds.first)
+        exact = sample.complete and n_points <= width
+        first = task.backend.dtype.name
+        search = KernelSearch(
+            free_gamma=self.gamma == "auto" and kernel.has_gamma,
+            free_alpha=self.alpha == "auto",
+            intercept=self.fit_intercept,
+            precisions=(first, "float64") if self.precision == "auto" else (first,),
+        )
+        with_metric = self.learn_metric and n_points >= FEWEST_ROWS_FOR_A_METRIC
+        if not (search.free_gamma or (search.free_alpha and exact) or with_metric):
+            return draft
+        # The pilot takes a small share of the time of the fit that it prepares.
+        count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
+        if with_metric:
+            count = min(4096, most_anchors(inputs.width))
+        pilot = KernelPilot.of(sample, count, inputs, self._targets)
+        points = pilot.points
+        if not search.free_alpha and not exact:
+            # Many rows share each centre, so a penalty weighs less than in a fit to these few.
+            alpha *= min(1, width / len(points) * points.weight.sum() / task.rows.weight.sum())
+        if with_metric:
+            splits = pilot.splits()
+            start = search.best(splits, kernel, alpha)
+            metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
+            if metric is not None:
+                draft = replace(draft, inputs=inputs.then(metric.step))
+                points = replace(points, Z=metric(HOST.asarray(points.Z)))
+                if n_points < count + (PANEL_ROWS if exact else PROBE_ROWS // 2):
+                    draft = replace(draft, unseen=pilot.unseen(trial.residuals))
+        else:
+            trial = search.best([Split(points)], kernel, alpha)
+        kernel = trial.kernel
+        if search.free_gamma and kernel.radial and not exact and width <= FEW_CENTERS:
+            kernel = widen_for_centers(points, kernel, width)
+        alpha = trial.alpha if search.free_alpha else draft.alpha
+        return replace(draft, kernel=kernel, alpha=alpha, needs_float64=trial.needs_float64)
+
+    @staticmethod
+    def _n_exact(stream: Stream) -> int:
+        network = stream.network
+        return len(network.system.points) if isinstance(network, ExactNetwork) else 0
+
+    def _caught_up(self, stream: Stream) -> tuple[Stream, Learner, RidgeFit | None]:
+        """Start anew from all rows where an exact model no longer fits the parameters."""
+        network = stream.network
+        if isinstance(network, ExactNetwork):
+            n_rows = self._n_exact(stream) + stream.n_kept - stream.n_summed
+            if self._width_for(n_rows) < n_rows or self.alpha not in ("auto", network.system.alpha):
+                batches = stream.batches if stream.is_open else network.batches + stream.batches
+                stream = Stream(stream.is_open, batches, n_drawn_from=sum(map(len, batches)))
+        return super()._caught_up(stream)
+
+    @property
+    def _layer(self) -> KernelLayer:
+        layer = self._solved().features.steps[-1]
+        assert isinstance(layer, KernelLayer)
+        return layer
+
+    @property
+    def gamma_(self) -> float:
+        """The kernel's γ. It acts on scaled inputs, after any metric."""
+        return self._layer.kernel.gamma
+
+    @property
+    def n_centers_(self) -> int:
+        """The number of centres. In an exact model, each distinct row is one."""
+        return self._layer.width
+
+    def _saved_state(self, trainable: bool) -> dict[str, Any]:
+        if callable(self.kernel):
+            raise TypeError(
+                "A model file holds no code, so it cannot hold a kernel given as a function. "
+                f"Use one of {', '.join(KERNELS)}, or save the model with joblib."
+            )
+        return super()._saved_state(trainable)
+
+
+@stored
+class KernelELMRegressor(Regressor, _KernelELM):
+    """The kernel ELM for real targets.
+
+    Scores are k(x, Z) A + c for centres Z, where A and c minimise
+
+        Σᵢ wᵢ ‖k(xᵢ, Z) A + c − tᵢ‖² + α tr(Aᵀ k(Z, Z) A)
+
+    With a centre at every row this is KELM, and `partial_fit` is KI-ELM.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "laplace", "polynomial", "linear"} or callable, default="rbf"
+        In that order exp(−γ ‖x − z‖²), exp(−γ ‖x − z‖) with the Euclidean distance,
+        (γ x·z + coef0)^degree and x·z. A function maps matrices of n and m rows to their
+        (n, m) kernel matrix. Every kernel sees the inputs after scaling.
+    gamma : float or "auto", default="auto"
+        γ. "auto" has the least leave-one-out error in exact fits to a sample.
+    alpha : float or "auto", default="auto"
+        The penalty α, the papers' 1 / C. "auto" is chosen by leave-one-out too.
+    n_centers : int, None or "auto", default="auto"
+        How many rows are sampled as centres. None is exact, with a centre at every row. "auto" is
+        exact up to 20000 rows, and beyond that falls from 7000 centres to 2000.
+    learn_metric : bool or "diagonal", default=False
+        Whether the inputs are first mapped by a metric learnt from the model's own gradients.
+        "diagonal" learns only a weight for each column.
+    degree : int, default=3
+    coef0 : float, default=1.0
+        Of the polynomial kernel.
+
+    The other parameters and attributes are those of `ELMRegressor`.
+
+    Attributes
+    ----------
+    gamma_, alpha_ : float
+    n_centers_ : int
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[[np.ndarray, np.ndarray], Any] = "rbf",
+        *,
+        gamma: float | str = "auto",
+        alpha: float | str = "auto",
+        n_centers: int | str | None = "auto",
+        learn_metric: bool | str = False,
+        degree: int = 3,
+        coef0: float = 1.0,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+
+@stored
+class KernelELMClassifier(Classifier, _KernelELM):
+    """The kernel ELM for classes: `KernelELMRegressor` on one-hot targets.
+
+    `class_weight` and `classes_` are as in `ELMClassifier`.
+    """
+
+    def __init__(
+        self,
+        kernel: str | Callable[[np.ndarray, np.ndarray], Any] = "rbf",
+        *,
+        gamma: float | str = "auto",
+        alpha: float | str = "auto",
+        n_centers: int | str | None = "auto",
+        learn_metric: bool | str = False,
+        degree: int = 3,
+        coef0: float = 1.0,
+        class_weight: Any = None,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())

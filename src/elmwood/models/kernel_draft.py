@@ -1,0 +1,76 @@
+"""A kernel with its width, penalty and metric settled, and the network that it makes of rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elmwood.backend import Backend, NumpyBackend
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
+from elmwood.features.kernels import Kernel, as_centers
+from elmwood.features.layers import FeatureMap
+from elmwood.models.exact_network import ExactNetwork
+from elmwood.models.network import Network
+from elmwood.readout.kernel.factor import PANEL_ROWS
+from elmwood.readout.repeats import Folds
+from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.summary import Summary, working_bytes
+from elmwood.readout.unseen import Unseen
+
+
+@dataclass(frozen=True)
+class KernelDraft:
+    inputs: FeatureMap
+    kernel: Kernel
+    alpha: float  # for an exact fit; on centres, the ridge can afford its own search
+    intercept: bool
+    needs_float64: bool
+    unseen: Unseen | None = None  # as in `Draft`
+
+    def network(
+        self,
+        rows: Rows,
+        sample: RowSample,
+        row_hash: RowHash,
+        n_centers: int,
+        targets: Targets,
+        backend: Backend,
+        progress: str | None,
+    ) -> Network | ExactNetwork:
+        """Exact if there are no more distinct inputs than centres. `sample` is taken of `rows`."""
+        inputs = self.inputs.on(NumpyBackend(backend.dtype))
+        choices = {"gamma": self.kernel.gamma}
+        if sample.complete and len(sample.folds.first) <= n_centers:
+            exact = ExactNetwork.of(
+                sample,
+                inputs,
+                self.kernel,
+                self.alpha,
+                self.intercept,
+                row_hash,
+                targets,
+                backend,
+                progress,
+            )
+            return replace(exact, choices=choices, unseen=self.unseen)
+        centers = as_centers(inputs, sample.rows.X[sample.folds.first[:n_centers]], backend.dtype)
+        features = inputs.then(self.kernel.at(centers))
+        summary = Summary.of(rows, sample, features, targets, backend, progress)
+        return Network(features, backend.dtype.name, choices, row_hash, summary, self.unseen)
+
+
+def kernel_bytes(width: int, itemsize: int, n_rows: float, n_inputs: float, n_targets: int) -> float:
+    """An estimate of the peak memory of a fit with this many centres."""
+    if width < n_rows:
+        return working_bytes(width, n_rows, int(n_inputs), n_targets, itemsize) + (
+            2 * itemsize * width**2
+        )
+    factor = n_rows * (n_rows / 2 + 3 * min(n_rows, PANEL_ROWS))
+    return itemsize * factor + 8 * n_rows * (4 * n_inputs + 6 * n_targets)
+
+
+def default_centers(n_rows: float, most_exact: float, work: float) -> int:
+    """A centre at every row, or else as many as `work` multiplications pay for."""
+    if n_rows <= most_exact:
+        return int(n_rows)
+    return int(max(np.sqrt(work / n_rows), most_exact / 10))

@@ -1,0 +1,1 @@
+"""Kernel ridge regression: the exact solve, and the searches for its width, penalty and metric."""

@@ -1,0 +1,141 @@
+"""Learn which directions of the input matter, from a fitted model's gradients.
+
+The metric is a power of M = mean ∇f(x) ∇f(x)ᵀ. Refitting in it and measuring M again sharpens
+it (Radhakrishnan et al., recursive feature machines). It is fitted to the targets, so only rows
+that it never saw can say when to stop.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from elmwood.backend import HOST, NumpyBackend
+from elmwood.features.kernels import KernelLayer
+from elmwood.features.layers import Layer, Step
+from elmwood.features.scaling import Scaler, typical
+from elmwood.readout.kernel.exact import ExactFit, Points
+from elmwood.readout.kernel.search import KernelSearch, Split, Trial, squared_distances
+
+# Inputs are mapped by M to one of these powers. The gentler is tried first.
+POWERS = (0.25, 0.5)
+MOST_ROUNDS = 5
+# A round must lower the held-out error by this share to be followed by another.
+WORTH_A_ROUND = 0.01
+GRADIENT_ROWS = 1024
+# More targets than this are mixed into this many, which leaves M the same on average.
+MOST_TARGETS = 32
+# Beyond this many columns a full metric is too dear, and only the diagonal is learnt.
+MOST_FULL_COLUMNS = 2048
+
+
+@dataclass(frozen=True)
+class Metric:
+    """x ↦ x W, or x · w for a diagonal metric."""
+
+    root: np.ndarray
+
+    @staticmethod
+    def of(M: np.ndarray, power: float, points: Points) -> "Metric":
+        """M to this power, scaled to keep the usual distance between points, and so γ."""
+        if M.ndim == 1:
+            root = M**power
+        else:
+            values, vectors = HOST.eigh(M)
+            kept = values > 1e-12 * values[-1]
+            root = vectors[:, kept] * values[kept] ** power
+        few = points[:256]
+        mapped = replace(few, Z=Metric(root)(few.Z))
+        before, after = (typical(squared_distances(part)) for part in (few, mapped))
+        return Metric(root * (before / after) ** 0.5)
+
+    def __call__(self, Z: np.ndarray) -> np.ndarray:
+        root = self.root.astype(Z.dtype)
+        return Z * root if root.ndim == 1 else NumpyBackend(Z.dtype).matmul(Z, root)
+
+    @property
+    def step(self) -> Step:
+        if self.root.ndim == 1:
+            return Scaler(np.zeros(len(self.root)), self.root)
+        return Layer(np.ascontiguousarray(self.root), np.zeros(self.root.shape[1]), "linear")
+
+
+def learn_metric(
+    search: KernelSearch,
+    splits: Sequence[Split],
+    start: Trial,
+    diagonal: bool,
+    most_rounds: int = MOST_ROUNDS,
+) -> tuple[Metric | None, Trial]:
+    """The metric that does best on the held-out points, or None if none beats `start`.
+
+    Each split learns its own, from dense points; the result is their average.
+    """
+    diagonal |= splits[0].seen.Z.shape[1] > MOST_FULL_COLUMNS
+    # A Laplace kernel's width hardly matters once distances keep their size.
+    search = replace(search, free_gamma=search.free_gamma and start.kernel.form != "laplace")
+    best, chosen = start, None
+    metrics: Sequence[Metric | None] = [None] * len(splits)
+    for _ in range(most_rounds if start.fits else 0):
+        before = best.error
+        products = [
+            _gradient_product(fit, metric, diagonal)
+            for fit, metric in zip(best.fits, metrics, strict=True)
+        ]
+        if not all(M.any() for M in products):
+            break
+        for power in POWERS:
+            tried = [Metric.of(M, power, splits[0].seen) for M in products]
+            mapped = list(map(Split.mapped, splits, tried))
+            trial = search.trial(mapped, best.kernel, best.alpha)
+            if not trial.error < best.error:
+                break
+            best, metrics, winners, chosen = trial, tried, mapped, (sum(products), power)
+        if best.error < before:
+            best = min(best, search.refine(winners, best), key=lambda trial: trial.error)
+        if not best.error < before * (1 - WORTH_A_ROUND):
+            break
+    return chosen and Metric.of(np.asarray(chosen[0]), chosen[1], splits[0].seen), best
+
+
+def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> np.ndarray:
+    """M, or its diagonal, with trace one and in the coordinates before `metric`."""
+    backend, points = fit.backend, fit.system.points
+    layer, A = fit.system.layer.on(backend), fit.readout.weights
+    if A.shape[1] > MOST_TARGETS:
+        mixing = np.random.default_rng(0).standard_normal((A.shape[1], MOST_TARGETS))
+        A = backend.matmul(A, backend.asarray(mixing))
+    Z = layer.centers[:GRADIENT_ROWS]
+    slopes = _slopes(layer, Z, fit)
+    slopes *= np.sqrt(points.weight[: len(Z), None] / points.weight.max())
+    product = np.zeros(Z.shape[1] if diagonal else (Z.shape[1],) * 2)
+    # Only a radial kernel's gradient, Σ aⱼ slopeⱼ (zⱼ − x), has a term in x.
+    for weights, total in zip(A.T, backend.matmul(slopes, A).T * layer.kernel.radial, strict=True):
+        gradients = backend.matmul(slopes, weights[:, None] * layer.centers) - total[:, None] * Z
+        gradients = gradients.astype(np.float64)
+        product += HOST.squared_norms(gradients.T) if diagonal else HOST.gram(gradients)
+    if diagonal:
+        product *= 1 if metric is None else metric.root**2
+        return product / (product.sum() or 1)
+    product += np.tril(product, -1).T
+    if metric is not None:
+        product = HOST.matmul(metric.root, HOST.matmul(product, metric.root.T))
+    return product / (product.trace() or 1)
+
+
+def _slopes(layer: KernelLayer, Z: np.ndarray, fit: ExactFit) -> np.ndarray:
+    """The scalar factor of each node's gradient at each row, up to a constant."""
+    kernel = layer.kernel
+    if kernel.form == "linear" or (kernel.form == "polynomial" and kernel.degree == 1):
+        return np.ones((len(Z), layer.width), Z.dtype)
+    if kernel.form == "polynomial":
+        layer = replace(layer, kernel=replace(kernel, degree=kernel.degree - 1))
+    values = layer(Z, fit.backend)
+    if kernel.form == "laplace":
+        # The kernel has no gradient at its own centre, and a huge one just beside it.
+        distances = -np.log(values)
+        near = distances <= 5e-3 * typical(distances[:64, :256])
+        np.fill_diagonal(near, True)
+        distances[near] = np.inf
+        values /= distances
+    return values

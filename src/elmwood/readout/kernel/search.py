@@ -1,0 +1,175 @@
+"""Find a kernel's width γ and penalty α by exact fits to a few rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from elmwood.backend import HOST, NumpyBackend
+from elmwood.features.kernels import Kernel
+from elmwood.features.scaling import typical
+from elmwood.readout.descent import descend
+from elmwood.readout.kernel.exact import ExactFit, Points, factorize, least_shift, relative_error
+from elmwood.readout.repeats import FEWEST_ROWS
+
+# A rough search, in double steps, runs on this many rows.
+ROUGH_ROWS = 512
+GAMMA_STEP = 3**0.5
+ALPHA_STEP = 10**0.5
+# A step must lower the error by this share. Plateaus then end at the larger, safer penalty.
+WORTH_A_STEP = 0.002
+# Above this error little has been found, and more rows may show what fewer could not.
+NOTHING_FOUND = 0.8
+
+
+@dataclass(frozen=True)
+class Split:
+    """Points to fit, and others to score by. Without those, each is left out in turn."""
+
+    seen: Points
+    held: Points | None = None
+
+    def first(self, count: int) -> "Split":
+        return Split(self.seen[:count], self.held and self.held[:count])
+
+    def mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Split":
+        seen, held = (part and replace(part, Z=change(part.Z)) for part in (self.seen, self.held))
+        assert seen is not None
+        return Split(seen, held)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting, tried on each split."""
+
+    kernel: Kernel
+    alpha: float
+    error: float = np.inf
+    fits: tuple[ExactFit, ...] = ()
+    residuals: tuple[np.ndarray, ...] = ()
+
+    @property
+    def needs_float64(self) -> bool:
+        return any(fit.backend.dtype == np.float64 for fit in self.fits)
+
+
+@dataclass(frozen=True)
+class KernelSearch:
+    """What is left to choose. Searches run on the host, so that every device agrees."""
+
+    free_gamma: bool
+    free_alpha: bool
+    intercept: bool
+    precisions: tuple[str, ...]  # tried in turn while rounding limits a fit
+
+    def best(self, splits: Sequence[Split], kernel: Kernel, alpha: float) -> Trial:
+        """The best setting. `kernel.gamma` and `alpha` count only if they are not free."""
+        few = [split.first(ROUGH_ROWS) for split in splits]
+        points = few[0].seen
+        if self.free_gamma:
+            kernel = replace(kernel, gamma=_gamma_range(points, kernel)[0])
+        if self.free_alpha:
+            alpha = 0.1 * typical(points.weight) * points.self_similarity(kernel)
+        start = Trial(kernel, alpha)
+        # Leaving out one of a handful of rows says nothing about the width.
+        search = self if len(points) > 2 * FEWEST_ROWS else replace(self, free_gamma=False)
+        trial = search.refine(few, search._scan(few, start), stride=2)
+        if trial.error > NOTHING_FOUND and len(splits[0].seen) > ROUGH_ROWS:
+            trial = search._scan(splits, start)
+        return search.refine(splits, trial)
+
+    def refine(self, splits: Sequence[Split], start: Trial, stride: int = 1) -> Trial:
+        """Descend over γ, and for each γ over α, since the best α moves with γ."""
+        best, alpha_steps = replace(start, error=np.inf, fits=()), {0: 0}
+
+        @cache
+        def error(gamma_step: int, alpha_step: int) -> float:
+            nonlocal best
+            gamma = start.kernel.gamma * GAMMA_STEP ** (stride * gamma_step)
+            alpha = start.alpha * ALPHA_STEP ** (stride * alpha_step)
+            trial = self.trial(splits, replace(start.kernel, gamma=gamma), alpha)
+            if trial.error < best.error * (1 - WORTH_A_STEP):
+                best = trial
+            return trial.error
+
+        def least_error(gamma_step: int) -> float:
+            near = alpha_steps[gamma_step - int(np.sign(gamma_step))]
+            reach = 32 // stride * self.free_alpha
+            alpha_steps[gamma_step] = descend(
+                lambda step: error(gamma_step, step), near, -reach, reach, WORTH_A_STEP
+            )
+            return error(gamma_step, alpha_steps[gamma_step])
+
+        reach = 8 // stride * self.free_gamma
+        # A wider Laplace kernel differs only by a constant, in which its digits drown.
+        too_wide = start.kernel.form == "laplace" and reach and _is_wide(splits[0].seen, start.kernel)
+        lowest = 0 if too_wide else -1 if start.kernel.form == "laplace" else -reach
+        descend(least_error, 0, max(lowest, -reach), reach, WORTH_A_STEP)
+        return best
+
+    def _scan(self, splits: Sequence[Split], start: Trial) -> Trial:
+        """Look along both axes, since a descent cannot leave a plateau."""
+        kernel, alpha = start.kernel, start.alpha
+        settings = [(kernel, alpha)]
+        if self.free_alpha and kernel.form != "laplace":
+            settings += [(kernel, alpha / 1000**step) for step in (1, 2)]
+        if self.free_gamma and kernel.radial:
+            sharpest = _gamma_range(splits[0].seen, kernel)[1]
+            steps = range(1, min(int(np.log(sharpest / kernel.gamma) / np.log(9)) + 1, 7))
+            settings += [(replace(kernel, gamma=kernel.gamma * 9**step), alpha) for step in steps]
+        if len(settings) == 1:
+            return start
+        return min((self.trial(splits, *setting) for setting in settings), key=lambda t: t.error)
+
+    def trial(self, splits: Sequence[Split], kernel: Kernel, alpha: float) -> Trial:
+        trial = Trial(kernel, alpha)
+        for precision in self.precisions:
+            trial = self._trial_in(NumpyBackend(precision), splits, kernel, alpha)
+            if trial.fits and not trial.fits[0].rounding_limited(trial.error):
+                break
+        return trial
+
+    def _trial_in(
+        self, backend: NumpyBackend, splits: Sequence[Split], kernel: Kernel, alpha: float
+    ) -> Trial:
+        fits, residuals, errors, weights = [], [], [], []
+        for split in splits:
+            seen = split.seen
+            floor = typical(seen.weight) * least_shift(seen, kernel, backend.dtype)
+            drowned = self.free_alpha and alpha < floor
+            if drowned or (system := factorize(seen, kernel, alpha, backend)) is None:
+                return Trial(kernel, alpha)
+            fit = system.solve(backend, self.intercept, share_unit=True)
+            if split.held is None:
+                missed, weight = fit.residuals(), seen.weight[fit.scored]
+            else:
+                missed, weight = split.held.T - fit.predict(split.held.Z), split.held.weight
+            fits.append(fit)
+            residuals.append(missed)
+            errors.append(relative_error(missed, fit.readout.unit, weight))
+            weights.append(weight.sum())
+        error = float(np.average(errors, 0, weights))
+        return Trial(kernel, alpha, error, tuple(fits), tuple(residuals))
+
+
+def squared_distances(points: Points, count: int = 128) -> np.ndarray:
+    """From the first `count` points to the first 4096; zero where rounding hides it."""
+    left, right = (points.Z[:size].astype(np.float64) for size in (count, 4096))
+    lengths = HOST.squared_norms(left)[:, None] + HOST.squared_norms(right)
+    distances = lengths + HOST.project(-2 * left, right.T, np.zeros(right.shape[0]))
+    return np.where(distances > 1e-12 * lengths, distances, 0)
+
+
+def _gamma_range(points: Points, kernel: Kernel) -> tuple[float, float]:
+    """The γ that suits the usual distance between rows, and that which suits neighbours."""
+    if not kernel.radial:
+        return (1 / typical(HOST.squared_norms(points.Z)),) * 2
+    distances = squared_distances(points)
+    nearest = np.where(distances > 0, distances, distances.max()).min(axis=1)
+    usual, near = typical(distances[:, :256]), typical(nearest)
+    return (1 / usual, 1 / near) if kernel.form == "rbf" else (0.4 / usual**0.5, 0.4 / near**0.5)
+
+
+def _is_wide(points: Points, kernel: Kernel) -> bool:
+    return kernel.gamma < 0.5 * _gamma_range(points[:256], kernel)[0]
