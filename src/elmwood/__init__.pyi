@@ -1,7 +1,14 @@
 from . import optimize
 from .autoencoders import ELMAutoencoder, FisherAutoencoder
 from .io import ModelFileError, load, save
-from .models import ELMClassifier, ELMRegressor, MultilayerELMClassifier, MultilayerELMRegressor
+from .models import (
+    ELMClassifier,
+    ELMRegressor,
+    KernelELMClassifier,
+    KernelELMRegressor,
+    MultilayerELMClassifier,
+    MultilayerELMRegressor,
+)
 from .tuning import SwarmSearchCV
 
 __version__: str
@@ -10,6 +17,8 @@ __all__ = [
     "ELMClassifier",
     "ELMRegressor",
     "FisherAutoencoder",
+    "KernelELMClassifier",
+    "KernelELMRegressor",
     "ModelFileError",
     "MultilayerELMClassifier",
     "MultilayerELMRegressor",

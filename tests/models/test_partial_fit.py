@@ -120,8 +120,8 @@ def test_a_failure_leaves_the_model_as_it_was(many_rows, monkeypatch):
         model.partial_fit(X[:1], ["text"])
     with pytest.raises(ValueError, match="sample_weight"):
         model.partial_fit(X[:1], [77], sample_weight=[-1])
-    with pytest.raises(ValueError, match="NaN"):
-        model.fit([[np.nan]], [1])
+    with pytest.raises(ValueError, match="infinity"):
+        model.fit([[np.inf]], [1])
 
     def interrupt(self):
         raise KeyboardInterrupt

@@ -13,6 +13,8 @@ from elmwood import (
     ELMClassifier,
     ELMRegressor,
     FisherAutoencoder,
+    KernelELMClassifier,
+    KernelELMRegressor,
     MultilayerELMClassifier,
     MultilayerELMRegressor,
 )
@@ -20,6 +22,9 @@ from elmwood import (
 ESTIMATORS = [
     ELMClassifier(30),
     ELMRegressor(30),
+    KernelELMClassifier(),
+    KernelELMRegressor(),
+    KernelELMRegressor("laplace", n_centers=25, learn_metric=True),
     ELMAutoencoder(8),
     FisherAutoencoder(8),
     FisherAutoencoder(8, scatter="hidden"),

@@ -121,12 +121,12 @@ def _call(
     return backend.asarray(matrix)
 
 
-def as_centers(inputs: FeatureMap, X: Any, dtype: np.dtype[Any]) -> Any:
-    """Raw rows as a kernel after `inputs` sees them, on the host. Very sparse rows stay sparse."""
+def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[Any]) -> Any:
+    """The picked rows as a kernel after `inputs` sees them. Very sparse rows stay sparse."""
     host = NumpyBackend(dtype)
     placed, blocks = inputs.on(host), []
-    for part in block_slices(X.shape[0], inputs.block_rows(host)):
-        block = X[part]
+    for part in block_slices(len(picks), inputs.block_rows(host)):
+        block = X[picks[part]]
         for step in placed.steps:
             block = step(block, host)
         blocks.append(block)

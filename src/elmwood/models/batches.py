@@ -9,7 +9,7 @@ GATHERED_ROWS = 2048
 
 
 def gathered(batches: Sequence[Rows], last: Rows) -> tuple[Rows, ...]:
-    """The batches and `last`, with small ones joined so that each row is copied only a few times."""
+    """The batches and `last`, small ones joined so that a row is copied only a few times."""
     earlier = list(batches)
     while earlier and len(earlier[-1]) <= len(last) < GATHERED_ROWS:
         last = Rows.concatenate([earlier.pop(), last])

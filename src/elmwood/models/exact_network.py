@@ -1,30 +1,30 @@
 """An exact kernel ELM, which learns further rows by extending its factorisation (KI-ELM)."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from elmwood.backend import Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.features.kernels import Kernel, as_centers
+from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import typical
 from elmwood.features.waking import wake_columns
 from elmwood.models.batches import gathered
 from elmwood.models.predictor import Predictor
-from elmwood.readout.kernel.exact import ExactSystem, Points, least_shift, relative_error
+from elmwood.readout.kernel.exact import ExactFit, ExactSystem, least_shift, relative_error
 from elmwood.readout.kernel.factor import PANEL_ROWS, GrowingFactor
-from elmwood.readout.repeats import Folds
+from elmwood.readout.kernel.source import Source
 from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.sample import RowHash
 from elmwood.readout.systems import Readout
 from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
 
 # No rounding explains a failure at this many times the expected floor.
 MOST_RAISE = 1e6
+REVERSED = slice(None, None, -1)
 
 
 @stored
@@ -32,10 +32,9 @@ MOST_RAISE = 1e6
 class ExactNetwork:
     inputs: FeatureMap
     precision: str
-    choices: dict[str, Any]
     row_hash: RowHash
     batches: tuple[Rows, ...]  # every row, for when the model must be built anew
-    input_hashes: np.ndarray
+    keys: np.ndarray  # their hashes
     system: ExactSystem
     intercept: bool
     readout: Readout
@@ -45,30 +44,28 @@ class ExactNetwork:
 
     @staticmethod
     def of(
-        sample: RowSample,
+        source: Source,
         inputs: FeatureMap,
         kernel: Kernel,
         alpha: float,
         intercept: bool,
-        row_hash: RowHash,
-        targets: Targets,
         backend: Backend,
         progress: str | None,
     ) -> "ExactNetwork":
-        """The network of a complete sample."""
-        batch = _Batch.of(sample, inputs, targets, backend)
-        floor = least_shift(batch.points, kernel, backend.dtype)
-        system = ExactSystem(kernel, batch.points, alpha, floor, GrowingFactor())
+        """The network of a source whose sample is complete."""
+        sample, targets = source.sample, source.targets
+        points = source.points(inputs, REVERSED, backend.dtype)
+        floor = least_shift(points, kernel, backend.dtype)
+        system = ExactSystem(kernel, points, alpha, floor, GrowingFactor())
         fit = _factorized(system, backend, progress).solve(backend, intercept, targets.share_unit)
-        scored = batch.unseen(fit.residuals(), np.ones(len(batch.points), bool))
+        scored = _scored(source, fit, np.ones(len(sample.rows), bool))
         error = relative_error(scored.residuals, fit.readout.unit, scored.weight)
         return ExactNetwork(
             inputs,
             backend.dtype.name,
-            {},
-            row_hash,
+            source.row_hash,
             (sample.rows,),
-            batch.input_hashes,
+            sample.keys,
             fit.system.at_rest(backend),
             intercept,
             fit.readout,
@@ -79,18 +76,18 @@ class ExactNetwork:
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
     ) -> "ExactNetwork":
-        inputs = wake_columns(self.inputs, rows, seed, gain_only=True)
-        sample = RowSample.of(rows, self.row_hash, len(rows))
-        batch = _Batch.of(sample, inputs, targets, backend)
-        system = _factorized(self.system.including(batch.points), backend, progress)
+        inputs = wake_columns(self.inputs, rows, seed)
+        source = Source.of(rows, targets, self.row_hash, len(rows))
+        sample, points = source.sample, source.points(inputs, REVERSED, backend.dtype)
+        system = _factorized(self.system.including(points), backend, progress)
         fit = system.solve(backend, self.intercept, targets.share_unit)
         # An earlier copy of a row would vouch for it.
-        fresh = batch.unseen(fit.residuals(), ~np.isin(batch.input_hashes, self.input_hashes))
+        fresh = _scored(source, fit, ~np.isin(sample.keys, self.keys))
         return replace(
             self,
             inputs=inputs,
             batches=gathered(self.batches, sample.rows),
-            input_hashes=np.concatenate([self.input_hashes, batch.input_hashes]),
+            keys=np.concatenate([self.keys, sample.keys]),
             system=system.at_rest(backend),
             readout=fit.readout,
             scored=fresh.then(self.scored, PANEL_ROWS),
@@ -107,36 +104,15 @@ class ExactNetwork:
         return RidgeFit(self.readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        features, choices = self.inputs.then(self.system.layer), self.choices | fit.choices
+        features = self.inputs.then(self.system.layer)
         unseen = self.unseen or self.scored
-        return Predictor.of(features, fit.readout, self.precision, choices, unseen, targets)
+        return Predictor.of(features, fit.readout, self.precision, fit.choices, unseen, targets)
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """A sample's rows, with equal inputs pooled into points. The first rows come last."""
-
-    points: Points
-    input_hashes: np.ndarray
-    T: np.ndarray  # of each row
-    weight: np.ndarray
-    fold: np.ndarray  # each row's point, counted from the last
-
-    @staticmethod
-    def of(sample: RowSample, inputs: FeatureMap, targets: Targets, backend: Backend) -> "_Batch":
-        rows, folds = sample.rows, sample.folds
-        T, first = targets.expand(rows.y), rows[folds.first[::-1]]
-        pooled_T, weight = folds.pooled(T, rows.weight)
-        Z = as_centers(inputs, first.X, backend.dtype)
-        points = Points(Z, pooled_T[::-1], weight[::-1], folds.left_out[::-1])
-        return _Batch(points, folds.input_hashes[::-1], T, rows.weight, folds.fold)
-
-    def unseen(self, residuals: np.ndarray, wanted: np.ndarray) -> Unseen:
-        """The rows of the last points, given those points' residuals."""
-        rows = np.flatnonzero((self.fold < len(residuals)) & wanted[-1 - self.fold])
-        last = -1 - self.fold[rows]
-        deviations = self.T[rows] - self.points.T[last]
-        return Unseen(self.T[rows], residuals[last] + deviations, self.weight[rows])
+def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> Unseen:
+    """The source's points entered in reverse, so the last panel holds its first."""
+    scores = fit.system.points.T[fit.scored] - fit.residuals()
+    return source.unseen(scores[::-1], wanted)
 
 
 def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> ExactSystem:

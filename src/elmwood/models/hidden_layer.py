@@ -1,5 +1,6 @@
 """The ELM layer that ends a model: its nodes drawn, and their scale found by a pilot fit."""
 
+from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.nodes import NODES
 from elmwood.features.scaling import typical_deviation
+from elmwood.models.base import Model
 from elmwood.models.network import Draft
 from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.readout.pilot import SCALE_STEPS, Examples, choose_scale
@@ -18,7 +20,7 @@ from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
 
 
-class HiddenLayerNetwork(RidgeNetwork):
+class HiddenLayerModel(Model):
     _rules: ClassVar = {"activation": one_of([*ADDITIVE, "rbf"]), "weights": one_of(NODES)}
 
     activation: str
@@ -26,6 +28,13 @@ class HiddenLayerNetwork(RidgeNetwork):
     weight_scale: float | str
     direct_links: bool
     scale_inputs: bool
+    alpha: float | str
+    precision: str
+
+    @property
+    @abstractmethod
+    def _width(self) -> int:
+        """Nodes in the last layer."""
 
     @property
     def weight_scale_(self) -> float:
@@ -62,3 +71,7 @@ class HiddenLayerNetwork(RidgeNetwork):
             return working_bytes(width, n_rows, n_inputs, self._targets.n_columns, itemsize)
 
         require_memory(bytes_needed, parameter, self._width, backend)
+
+
+class HiddenLayerNetwork(HiddenLayerModel, RidgeNetwork):
+    """One that also learns in batches."""

@@ -11,7 +11,16 @@ from scipy import sparse
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
 from elmwood.data.anchors import most_anchors
-from elmwood.data.parameters import AMOUNT, COUNT, FLAG, SCALE, Rule, either, keep_parameters, one_of
+from elmwood.data.parameters import (
+    AMOUNT,
+    COUNT,
+    FLAG,
+    SCALE,
+    Rule,
+    either,
+    keep_parameters,
+    one_of,
+)
 from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
 from elmwood.features.scaling import LARGEST_INPUT
@@ -19,14 +28,15 @@ from elmwood.models.exact_network import ExactNetwork
 from elmwood.models.kernel_draft import KernelDraft, default_centers, kernel_bytes
 from elmwood.models.network import Learner
 from elmwood.models.outputs import Classifier, Regressor
-from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.models.stream import Stream
+from elmwood.models.streaming_model import StreamingModel
 from elmwood.readout.kernel.factor import PANEL_ROWS
 from elmwood.readout.kernel.metric import learn_metric
 from elmwood.readout.kernel.pilot import KernelPilot, widen_for_centers
 from elmwood.readout.kernel.search import KernelSearch, Split
+from elmwood.readout.kernel.source import Source
 from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.sample import RowHash
 from elmwood.readout.summary import PROBE_ROWS
 from elmwood.readout.task import Task, first_backend
 from elmwood.stored import stored
@@ -40,7 +50,7 @@ FEW_CENTERS = 500
 FEWEST_ROWS_FOR_A_METRIC = 40
 
 
-class _KernelELM(RidgeNetwork):
+class _KernelELM(StreamingModel):
     _rules: ClassVar = {
         "kernel": either(one_of(KERNELS), Rule(callable, "a function of two matrices")),
         "gamma": SCALE,
@@ -84,32 +94,33 @@ class _KernelELM(RidgeNetwork):
         self._require_feasible(rows, n_rows, backend)
 
     def _train(self, rows: Rows) -> tuple[Learner, RidgeFit]:
-        n_rows = np.count_nonzero(rows.weight)
+        n_rows = int(np.count_nonzero(rows.weight))
         width = self._width_for(n_rows)
         backend = first_backend(self.precision, self.device, rows, width)
         self._require_feasible(rows, n_rows, backend)
         task = Task.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
-        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
-        # A metric's rows must be others than those that score the final fit.
-        capacity = max(width + 2, PROBE_ROWS * (2 if self.learn_metric else 1))
-        sample, progress = RowSample.of(rows, row_hash, capacity), task.progress("kernel")
-        draft = self._draft(task, sample, width)
+        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng).favouring(rows, self._targets)
+        capacity = max(width + 2, PROBE_ROWS * (3 if self.learn_metric else 1))
+        source, progress = (
+            Source.of(rows, self._targets, row_hash, capacity),
+            task.progress("kernel"),
+        )
+        draft = self._draft(task, source, width)
         del task
 
         def build(backend: Backend) -> Learner:
             self._require_feasible(rows, n_rows, backend)
-            return draft.network(rows, sample, row_hash, width, self._targets, backend, progress)
+            return draft.network(source, width, backend, progress)
 
         return self._fit_precisely(build, backend, draft.needs_float64)
 
-    def _draft(self, task: Task, sample: RowSample, width: int) -> KernelDraft:
+    def _draft(self, task: Task, source: Source, width: int) -> KernelDraft:
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
         limit = LARGEST_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
         inputs = task.inputs(self.scale_inputs, limit)
         draft = KernelDraft(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
-        n_points = len(sample.folds.first)
-        exact = sample.complete and n_points <= width
+        exact = source.fits_exactly(width)
         first = task.backend.dtype.name
         search = KernelSearch(
             free_gamma=self.gamma == "auto" and kernel.has_gamma,
@@ -117,14 +128,17 @@ class _KernelELM(RidgeNetwork):
             intercept=self.fit_intercept,
             precisions=(first, "float64") if self.precision == "auto" else (first,),
         )
-        with_metric = self.learn_metric and n_points >= FEWEST_ROWS_FOR_A_METRIC
+        with_metric = self.learn_metric and source.n_points >= FEWEST_ROWS_FOR_A_METRIC
         if not (search.free_gamma or (search.free_alpha and exact) or with_metric):
             return draft
         # The pilot takes a small share of the time of the fit that it prepares.
         count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
+        skipped = 0
         if with_metric:
-            count = min(4096, most_anchors(inputs.width))
-        pilot = KernelPilot.of(sample, count, inputs, self._targets)
+            # The first points score the final fit, so the metric skips them if it can.
+            count, scored = most_anchors(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
+            skipped = scored * (source.n_points >= count + scored and not source.row_hash.favour)
+        pilot = KernelPilot.of(source, inputs, slice(skipped, skipped + count))
         points = pilot.points
         if not search.free_alpha and not exact:
             # Many rows share each centre, so a penalty weighs less than in a fit to these few.
@@ -136,7 +150,7 @@ class _KernelELM(RidgeNetwork):
             if metric is not None:
                 draft = replace(draft, inputs=inputs.then(metric.step))
                 points = replace(points, Z=metric(HOST.asarray(points.Z)))
-                if n_points < count + (PANEL_ROWS if exact else PROBE_ROWS // 2):
+                if not skipped:
                     draft = replace(draft, unseen=pilot.unseen(trial.residuals))
         else:
             trial = search.best([Split(points)], kernel, alpha)

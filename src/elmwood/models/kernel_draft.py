@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood.backend import Backend, NumpyBackend
-from elmwood.data.rows import Rows
-from elmwood.data.targets import Targets
 from elmwood.features.kernels import Kernel, as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.models.exact_network import ExactNetwork
-from elmwood.models.network import Network
+from elmwood.models.network import Learner, Network
 from elmwood.readout.kernel.factor import PANEL_ROWS
-from elmwood.readout.repeats import Folds
-from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.kernel.source import Source
 from elmwood.readout.summary import Summary, working_bytes
 from elmwood.readout.unseen import Unseen
 
@@ -28,38 +25,24 @@ class KernelDraft:
     unseen: Unseen | None = None  # as in `Draft`
 
     def network(
-        self,
-        rows: Rows,
-        sample: RowSample,
-        row_hash: RowHash,
-        n_centers: int,
-        targets: Targets,
-        backend: Backend,
-        progress: str | None,
-    ) -> Network | ExactNetwork:
-        """Exact if there are no more distinct inputs than centres. `sample` is taken of `rows`."""
+        self, source: Source, n_centers: int, backend: Backend, progress: str | None
+    ) -> Learner:
+        """Exact if there are no more distinct inputs than centres."""
         inputs = self.inputs.on(NumpyBackend(backend.dtype))
-        choices = {"gamma": self.kernel.gamma}
-        if sample.complete and len(sample.folds.first) <= n_centers:
-            exact = ExactNetwork.of(
-                sample,
-                inputs,
-                self.kernel,
-                self.alpha,
-                self.intercept,
-                row_hash,
-                targets,
-                backend,
-                progress,
-            )
-            return replace(exact, choices=choices, unseen=self.unseen)
-        centers = as_centers(inputs, sample.rows.X[sample.folds.first[:n_centers]], backend.dtype)
+        if source.fits_exactly(n_centers):
+            settings = self.kernel, self.alpha, self.intercept
+            exact = ExactNetwork.of(source, inputs, *settings, backend, progress)
+            return replace(exact, unseen=self.unseen)
+        sample, picks = source.sample, source.folds.first[:n_centers]
+        centers = as_centers(inputs, sample.rows.X, picks, backend.dtype)
         features = inputs.then(self.kernel.at(centers))
-        summary = Summary.of(rows, sample, features, targets, backend, progress)
-        return Network(features, backend.dtype.name, choices, row_hash, summary, self.unseen)
+        summary = Summary.of(source.rows, sample, features, source.targets, backend, progress)
+        return Network(features, backend.dtype.name, {}, source.row_hash, summary, self.unseen)
 
 
-def kernel_bytes(width: int, itemsize: int, n_rows: float, n_inputs: float, n_targets: int) -> float:
+def kernel_bytes(
+    width: int, itemsize: int, n_rows: float, n_inputs: float, n_targets: int
+) -> float:
     """An estimate of the peak memory of a fit with this many centres."""
     if width < n_rows:
         return working_bytes(width, n_rows, int(n_inputs), n_targets, itemsize) + (

@@ -1,7 +1,7 @@
 """A feature map together with what its readout has learnt."""
 
-from dataclasses import dataclass, replace
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,7 +46,7 @@ class Network:
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
     ) -> "Network":
-        features = wake_columns(self.features, rows, seed)
+        features = wake_columns(self.features, rows, seed, targets)
         sample = RowSample.of(rows, self.row_hash, self.summary.sample.capacity)
         summary = self.summary.of(rows, sample, features, targets, backend, progress, self.summary)
         return replace(self, features=features, summary=summary)
@@ -58,7 +58,8 @@ class Network:
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
         rows = self.summary.sample.rows[: len(fit.residuals)]
-        unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, rows.weight)
+        weight = rows.weight * self.summary.sample.stands_for(len(rows))
+        unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, weight)
         choices = self.choices | fit.choices
         return Predictor.of(self.features, fit.readout, self.precision, choices, unseen, targets)
 

@@ -3,17 +3,11 @@
 from abc import abstractmethod
 from typing import ClassVar
 
-import numpy as np
-from sklearn.utils.validation import check_is_fitted
-
-from elmwood.backend import Backend, NumpyBackend, select
-from elmwood.data import validation
-from elmwood.data.parameters import check_parameters, draw_seed
+from elmwood.backend import Backend, NumpyBackend
 from elmwood.data.rows import Rows
-from elmwood.models.streaming_model import StreamingModel
 from elmwood.models.network import Draft, Learner, Network
-from elmwood.models.predictor import Predictor
 from elmwood.models.stream import Stream
+from elmwood.models.streaming_model import StreamingModel
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary, sample_capacity
@@ -51,6 +45,7 @@ class RidgeNetwork(StreamingModel):
         self._require_feasible(rows, len(rows), backend)
         task = Task.of(rows, self._targets, self._n_anchors, self._seed, backend, self.verbose)
         row_hash = RowHash.draw(task.scaler, task.anchors, task.rng.spawn(1)[0])
+        row_hash = row_hash.favouring(rows, self._targets)
         draft, progress = self._draw(task), task.progress("readout")
         del task  # Its anchors are as large as a block.
         sample = RowSample.of(rows, row_hash, sample_capacity(draft.features.width))
@@ -65,4 +60,3 @@ class RidgeNetwork(StreamingModel):
             return Network(features, precision, draft.choices, row_hash, summary, draft.unseen)
 
         return self._fit_precisely(build, backend, draft.needs_float64)
-

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.data.rows import Rows
+from elmwood.data.rows import Rows, gaps_in, has_gaps
 from elmwood.data.targets import Targets
 from elmwood.models.batches import GATHERED_ROWS, gathered
 from elmwood.models.network import Learner
@@ -106,6 +106,9 @@ def _is_steady(stream: Stream, targets: Targets) -> bool:
 
 
 def _drifts(early: Any, late: Any) -> bool:
-    early, late = (HOST.asarray(half) for half in (early, late))
-    spread = np.concatenate([early, late]).std(axis=0)
-    return bool((np.abs(early.mean(axis=0) - late.mean(axis=0)) > DRIFT * spread).any())
+    both, cut = np.concatenate([HOST.asarray(early), HOST.asarray(late)]), early.shape[0]
+    if has_gaps(both):  # Gaps drift too, by becoming more or less common.
+        means = np.ma.masked_invalid(both).mean(axis=0).filled(0)
+        both = np.hstack([np.where(gaps_in(both), means, both), gaps_in(both)])
+    moved = np.abs(both[:cut].mean(axis=0) - both[cut:].mean(axis=0))
+    return bool((moved > DRIFT * both.std(axis=0)).any())

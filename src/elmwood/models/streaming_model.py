@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.backend import Backend, NumpyBackend, select
+from elmwood.backend import Backend, select
 from elmwood.data import validation
 from elmwood.data.parameters import check_parameters, draw_seed
 from elmwood.data.rows import Rows
@@ -16,9 +16,6 @@ from elmwood.models.network import Learner, fit_precisely
 from elmwood.models.predictor import Predictor
 from elmwood.models.stream import WARM_UP_ROWS, Stream, fits_open
 from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.sample import RowHash, RowSample
-from elmwood.readout.summary import Summary, sample_capacity
-from elmwood.readout.task import Task, first_backend
 
 
 class StreamingModel(Model):

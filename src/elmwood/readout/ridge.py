@@ -33,23 +33,27 @@ class RidgeFit:
         return {"alpha": self.alpha, "loo_error": self.error, "penalty_path": self.path}
 
 
-def solve_ridge(system: System, alpha: float | str, left_out: np.ndarray) -> RidgeFit:
+def solve_ridge(
+    system: System, alpha: float | str, left_out: np.ndarray, importance: np.ndarray | None = None
+) -> RidgeFit:
     """Fit with the penalty `alpha`, or with the best one if it is "auto".
 
     `left_out` is the share of each probe row's weight that leave-one-out takes away. A penalty
     too small to matter beside rounding is raised until it does, which gives the pseudo-inverse.
+    `importance` weighs the probes' errors, by default as the fit weighs their rows.
     """
     floor = system.floor(system.backend.dtype)
+    scoring = left_out, system.shares if importance is None else importance
     parts = system.matrix, system.rhs, system.probes, system.backend
     cholesky = Cholesky(*parts, system.penalty)
     if not isinstance(alpha, str):
-        return _solve_fixed(_Path(system, cholesky, left_out), cholesky, alpha)
+        return _solve_fixed(_Path(system, cholesky, *scoring), cholesky, alpha)
     decades = np.log10(100 * max(system.trace / floor, 1))
     if len(system.matrix) <= LARGEST_SPECTRAL and system.penalty is None:
-        path = _Path(system, Spectral(*parts), left_out)
+        path = _Path(system, Spectral(*parts), *scoring)
         path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
     else:
-        path = _Path(system, cholesky, left_out)
+        path = _Path(system, cholesky, *scoring)
 
         def error(decade: int) -> float:
             shift = floor * 10**decade
@@ -76,7 +80,7 @@ def _solve_fixed(path: "_Path", cholesky: Cholesky, alpha: float) -> RidgeFit:
     shift = max(shift, path.floor)
     while not cholesky.factorize(shift):
         shift *= 4
-    raised = _Path(system, cholesky, path.left_out)
+    raised = _Path(system, cholesky, path.left_out, path.importance)
     raised.floor = shift
     raised.evaluate([shift])
     return raised.fit()
@@ -85,8 +89,14 @@ def _solve_fixed(path: "_Path", cholesky: Cholesky, alpha: float) -> RidgeFit:
 class _Path:
     """The leave-one-out error at each shift tried, and the residuals at the best."""
 
-    def __init__(self, system: System, factorization: Factorization, left_out: np.ndarray) -> None:
-        self.system, self.left_out = system, left_out
+    def __init__(
+        self,
+        system: System,
+        factorization: Factorization,
+        left_out: np.ndarray,
+        importance: np.ndarray,
+    ) -> None:
+        self.system, self.left_out, self.importance = system, left_out, importance
         self.floor = system.floor(system.backend.dtype)
         self._factorization = factorization
         self._errors: dict[float, float] = {}
@@ -97,7 +107,7 @@ class _Path:
         system = self.system
         # A row that holds most of the weight cannot be judged by a fit to the rest.
         left_out = np.where(system.shares > 0.5, 0, self.left_out)[:, None]
-        shares = system.shares / system.shares.sum()
+        shares = self.importance / self.importance.sum()
         for part in block_slices(len(shifts), max(1, 128 // len(system.unit))):
             batch = shifts[part]
             residuals, slack = system.residuals(np.array(batch), *self._factorization.probe(batch))

@@ -99,12 +99,13 @@ class Summary:
         else:
             system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
         del probes
-        fit = solve_ridge(system, alpha, folds.left_out[:n_probes])
         scored = slice(folds.first[n_probes] if len(weight) > n_probes else None)
-        deviations = T[scored] - pooled_T[folds.fold[scored]]
-        within = np.average(
-            np.square(deviations / system.unit).mean(axis=1), 0, rows.weight[scored]
+        importance = rows.weight[scored] * self.sample.stands_for(scored.stop)
+        fit = solve_ridge(
+            system, alpha, folds.left_out[:n_probes], np.bincount(folds.fold[scored], importance)
         )
+        deviations = T[scored] - pooled_T[folds.fold[scored]]
+        within = np.average(np.square(deviations / system.unit).mean(axis=1), 0, importance)
         return replace(
             fit,
             residuals=fit.residuals[folds.fold[scored]] + deviations,

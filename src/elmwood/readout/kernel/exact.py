@@ -53,7 +53,9 @@ class Points:
 
     def self_similarity(self, kernel: Kernel) -> float:
         """The usual size of k(x, x)."""
-        return 1.0 if kernel.radial else typical(kernel.at(self.Z[:64]).on(HOST).gram(HOST).diagonal())
+        return (
+            1.0 if kernel.radial else typical(kernel.at(self.Z[:64]).on(HOST).gram(HOST).diagonal())
+        )
 
 
 def least_shift(points: Points, kernel: Kernel, dtype: np.dtype[Any]) -> float:
@@ -159,7 +161,9 @@ class ExactFit:
         for part in block_slices(len(A), HOST.block_rows(8 * checked.Z.shape[1])):
             values = layer(system.points.Z[part].astype(np.float64), HOST)
             missed -= HOST.matmul(values.T, A[part])
-        return not np.average(np.square(missed).mean(axis=1), 0, checked.weight) <= NOTICEABLE * error
+        return (
+            not np.average(np.square(missed).mean(axis=1), 0, checked.weight) <= NOTICEABLE * error
+        )
 
 
 def factorize(points: Points, kernel: Kernel, alpha: float, backend: Backend) -> ExactSystem | None:

@@ -8,13 +8,14 @@ import numpy as np
 
 from elmwood.backend import HOST
 from elmwood.data.targets import Targets
-from elmwood.features.kernels import Kernel, as_centers
+from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.descent import descend
 from elmwood.readout.kernel.exact import Points
 from elmwood.readout.kernel.search import GAMMA_STEP, Split
-from elmwood.readout.pilot import Examples, fit_pilot
-from elmwood.readout.sample import RowSample
+from elmwood.readout.kernel.source import Source
+from elmwood.readout.pilot import Examples
+from elmwood.readout.pilot import _fit as fit_pilot
 from elmwood.readout.unseen import Unseen
 
 # A fitted metric is judged on a quarter of the points, and on further quarters up to this many.
@@ -29,13 +30,11 @@ class KernelPilot:
     unit: np.ndarray
 
     @staticmethod
-    def of(sample: RowSample, count: int, inputs: FeatureMap, targets: Targets) -> "KernelPilot":
-        """The sample's last distinct inputs. The final fit is scored on its first."""
-        rows, folds = sample.rows, sample.folds
-        T, weight = (part[-count:] for part in folds.pooled(targets.expand(rows.y), rows.weight))
-        unit = comparable_unit(T, targets)
-        Z = as_centers(inputs, rows.X[folds.first[-count:]], HOST.dtype)
-        return KernelPilot(Points(Z, T / unit, weight, folds.left_out[-count:]), T, unit)
+    def of(source: Source, inputs: FeatureMap, part: slice) -> "KernelPilot":
+        points = source.points(inputs, part, HOST.dtype)
+        weight = points.weight * source.stands_for(part.stop)[source.folds.first[part]]
+        unit = comparable_unit(points.T, source.targets)
+        return KernelPilot(replace(points, T=points.T / unit, weight=weight), points.T, unit)
 
     def held_out(self) -> list[np.ndarray]:
         n_points = len(self.points)
@@ -45,7 +44,9 @@ class KernelPilot:
     def splits(self) -> list[Split]:
         points = replace(self.points, Z=HOST.asarray(self.points.Z))
         everything = np.arange(len(points))
-        return [Split(points[np.delete(everything, held)], points[held]) for held in self.held_out()]
+        return [
+            Split(points[np.delete(everything, held)], points[held]) for held in self.held_out()
+        ]
 
     def unseen(self, residuals: Sequence[np.ndarray]) -> Unseen:
         """From the residuals of each of the `splits`."""

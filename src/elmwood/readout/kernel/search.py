@@ -103,7 +103,9 @@ class KernelSearch:
 
         reach = 8 // stride * self.free_gamma
         # A wider Laplace kernel differs only by a constant, in which its digits drown.
-        too_wide = start.kernel.form == "laplace" and reach and _is_wide(splits[0].seen, start.kernel)
+        too_wide = (
+            start.kernel.form == "laplace" and reach and _is_wide(splits[0].seen, start.kernel)
+        )
         lowest = 0 if too_wide else -1 if start.kernel.form == "laplace" else -reach
         descend(least_error, 0, max(lowest, -reach), reach, WORTH_A_STEP)
         return best

@@ -1,0 +1,59 @@
+"""The rows from which a kernel model takes its centres and chooses its settings."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
+from elmwood.features.kernels import as_centers
+from elmwood.features.layers import FeatureMap
+from elmwood.readout.kernel.exact import Points
+from elmwood.readout.repeats import Folds
+from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.unseen import Unseen
+
+
+@dataclass(frozen=True)
+class Source:
+    """Rows, and a sample of them in which equal inputs pool into one point."""
+
+    rows: Rows
+    targets: Targets
+    row_hash: RowHash
+    sample: RowSample
+
+    @staticmethod
+    def of(rows: Rows, targets: Targets, row_hash: RowHash, capacity: int) -> "Source":
+        return Source(rows, targets, row_hash, RowSample.of(rows, row_hash, capacity))
+
+    @cached_property
+    def folds(self) -> Folds:
+        return Folds.of(self.sample)
+
+    @property
+    def n_points(self) -> int:
+        return len(self.folds.first)
+
+    def fits_exactly(self, n_centers: int) -> bool:
+        return self.sample.complete and self.n_points <= n_centers
+
+    def points(self, inputs: FeatureMap, part: slice, dtype: np.dtype) -> Points:
+        rows, folds = self.sample.rows, self.folds
+        T, weight = folds.pooled(self.targets.expand(rows.y), rows.weight)
+        Z = as_centers(inputs, rows.X, folds.first[part], dtype)
+        return Points(Z, T[part], weight[part], folds.left_out[part])
+
+    def stands_for(self, n_points: int) -> np.ndarray:
+        """The factors that give each class its true share among the rows of the first points."""
+        stop = self.folds.first[n_points] if n_points < self.n_points else None
+        return self.sample.stands_for(stop)
+
+    def unseen(self, scores: np.ndarray, wanted: np.ndarray) -> Unseen:
+        """The `wanted` rows among those of the first points, which got these scores."""
+        factors = self.stands_for(len(scores))
+        kept = np.flatnonzero(wanted[: len(factors)])
+        T = self.targets.expand(self.sample.rows.y[kept])
+        weight = self.sample.rows.weight[kept] * factors[kept]
+        return Unseen(T, T - scores[self.folds.fold[kept]], weight)
