@@ -7,10 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import Array, Backend
-from elmwood.data.rows import gaps_in, has_gaps
+from elmwood.data.rows import block_slices, gaps_in, has_gaps
 from elmwood.features.filling import Filler
 from elmwood.features.scaling import Scaler
 from elmwood.stored import stored
+
+# So that filling stays in cache.
+VALUES_AT_A_TIME = 2**19
 
 
 @stored
@@ -30,7 +33,8 @@ class Inputs:
     @property
     def deviation_gain(self) -> np.ndarray:
         """From the filler's units to the scaler's."""
-        return self.scaler.gain / np.where(self.filler.gain > 0, self.filler.gain, np.inf)
+        ratio = self.scaler.gain / np.where(self.filler.gain > 0, self.filler.gain, np.inf)
+        return ratio.clip(max=self.scaler.limit)
 
     def on(self, backend: Backend) -> Self:
         return self  # The filler's factors move only if a block has gaps.
@@ -49,11 +53,9 @@ class Inputs:
             return self.scaler(self.filler.at_means(X, backend), backend)
         X = X.toarray() if sparse.issparse(X) else X
         missing, X = np.isnan(X), self.filler.at_means(X, backend)
-        incomplete = np.flatnonzero(missing.any(axis=1))
-        # Picking rows costs a copy, which pays only if it spares many.
-        rows = incomplete if len(incomplete) < 0.7 * len(X) else slice(None)
-        deviations = self.filler.deviations(X[rows], missing[rows], backend)
-        deviations *= backend.asarray(self.deviation_gain)
+        incomplete, gain = np.flatnonzero(missing.any(axis=1)), backend.asarray(self.deviation_gain)
         Z = self.scaler(X, backend)
-        Z[rows] += deviations
+        for part in block_slices(len(incomplete), max(64, VALUES_AT_A_TIME // X.shape[1])):
+            rows = incomplete[part]
+            Z[rows] += self.filler.deviations(X[rows], missing[rows], backend) * gain
         return backend.clip(Z, -self.scaler.limit, self.scaler.limit)

@@ -60,7 +60,7 @@ class Scaler:
         # Dividing first keeps the squares of extreme units finite.
         columns /= np.where(reach > 0, reach, 1)[:, None]
         columns.clip(-1, 1, out=columns)
-        deviation = columns.std(axis=1, where=present.all() or present)
+        deviation = columns.std(axis=1, where=bool(present.all()) or present)
         spread = reach * np.maximum(deviation, (columns[each, last] - columns[:, 0]) / 4)
 
         gain = gain_of(spread, center)

@@ -8,7 +8,7 @@ from elmwood.features.marks import ranked_marks
 from elmwood.readout.pilot import PILOT_ROWS, Examples, held_out_losses, is_clearly_less
 
 # In scaled units, in which a column's standard deviation is at most 1.
-MARK = 1.5
+MARK = 1.0
 # The most marks that are kept without a sign that each of them matters.
 MOST_UNPROVEN = 32
 # Fewer rows cannot show that a mark says nothing.

@@ -38,7 +38,7 @@ class Folds:
         # A truth table lists every case, and is meant to be learnt by heart.
         few = len(fold) <= FEWEST_ROWS or (len(fold) <= 8 and len(np.unique(sample.rows.y)) <= 4)
         repeats = len(first) < len(fold) or copies.max() > MOST_COPIES
-        if few or (repeats and _is_table_of_cells(sample.rows[first])):
+        if few or (repeats and is_table_of_cells(sample.rows[first])):
             rows = np.arange(len(fold))
             return Folds(rows, rows, np.where(copies > MOST_COPIES, 1 / copies, float(not few)))
         return Folds(fold, first, np.ones(len(first)))
@@ -51,7 +51,7 @@ class Folds:
         return origin + shares @ (T - origin[self.fold]), total
 
 
-def _is_table_of_cells(cells: Rows) -> bool:
+def is_table_of_cells(cells: Rows) -> bool:
     """Whether these distinct inputs fill much of the grid that their columns' values span."""
     if cells.X.shape[1] > MOST_COLUMNS:
         return False
