@@ -2,8 +2,12 @@ from . import optimize
 from .autoencoders import ELMAutoencoder, FisherAutoencoder
 from .io import ModelFileError, load, save
 from .models import (
+    DeepKernelELMClassifier,
+    DeepKernelELMRegressor,
     ELMClassifier,
     ELMRegressor,
+    IncrementalELMClassifier,
+    IncrementalELMRegressor,
     KernelELMClassifier,
     KernelELMRegressor,
     MultilayerELMClassifier,
@@ -13,10 +17,14 @@ from .tuning import SwarmSearchCV
 
 __version__: str
 __all__ = [
+    "DeepKernelELMClassifier",
+    "DeepKernelELMRegressor",
     "ELMAutoencoder",
     "ELMClassifier",
     "ELMRegressor",
     "FisherAutoencoder",
+    "IncrementalELMClassifier",
+    "IncrementalELMRegressor",
     "KernelELMClassifier",
     "KernelELMRegressor",
     "ModelFileError",

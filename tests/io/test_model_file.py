@@ -16,10 +16,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from elmwood import (
+    DeepKernelELMClassifier,
+    DeepKernelELMRegressor,
     ELMAutoencoder,
     ELMClassifier,
     ELMRegressor,
     FisherAutoencoder,
+    IncrementalELMClassifier,
+    IncrementalELMRegressor,
     ModelFileError,
     MultilayerELMClassifier,
     MultilayerELMRegressor,
@@ -36,6 +40,10 @@ MODELS = [
     ELMRegressor(400, direct_links=True, precision="float32"),
     MultilayerELMClassifier([10, 40], autoencoder=FisherAutoencoder(scatter="hidden")),
     MultilayerELMRegressor((10, np.int64(40))),
+    IncrementalELMClassifier(10, method="ci"),
+    DeepKernelELMRegressor((5,), max_hidden=3, max_evals=60),
+    IncrementalELMRegressor(10, activation="rbf"),
+    DeepKernelELMClassifier(max_hidden=3, optimizer=None),
     ELMAutoencoder(5),
     FisherAutoencoder(5),
 ]

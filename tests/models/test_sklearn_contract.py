@@ -9,10 +9,14 @@ from sklearn.utils import estimator_checks
 
 import elmwood
 from elmwood import (
+    DeepKernelELMClassifier,
+    DeepKernelELMRegressor,
     ELMAutoencoder,
     ELMClassifier,
     ELMRegressor,
     FisherAutoencoder,
+    IncrementalELMClassifier,
+    IncrementalELMRegressor,
     KernelELMClassifier,
     KernelELMRegressor,
     MultilayerELMClassifier,
@@ -25,6 +29,10 @@ ESTIMATORS = [
     KernelELMClassifier(),
     KernelELMRegressor(),
     KernelELMRegressor("laplace", n_centers=25, learn_metric=True),
+    IncrementalELMClassifier(12, weight_scale=1),
+    IncrementalELMRegressor(12, weight_scale=1),
+    DeepKernelELMClassifier(max_hidden=4, max_evals=60),
+    DeepKernelELMRegressor(max_hidden=4, max_evals=60),
     ELMAutoencoder(8),
     FisherAutoencoder(8),
     FisherAutoencoder(8, scatter="hidden"),

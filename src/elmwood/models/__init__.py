@@ -1,12 +1,18 @@
 """The estimators: they check their input, compose the parts below them and keep the results."""
 
+from elmwood.models.deep_kernel import DeepKernelELMClassifier, DeepKernelELMRegressor
 from elmwood.models.elm import ELMClassifier, ELMRegressor
+from elmwood.models.incremental import IncrementalELMClassifier, IncrementalELMRegressor
 from elmwood.models.kernel import KernelELMClassifier, KernelELMRegressor
 from elmwood.models.multilayer import MultilayerELMClassifier, MultilayerELMRegressor
 
 __all__ = [
+    "DeepKernelELMClassifier",
+    "DeepKernelELMRegressor",
     "ELMClassifier",
     "ELMRegressor",
+    "IncrementalELMClassifier",
+    "IncrementalELMRegressor",
     "KernelELMClassifier",
     "KernelELMRegressor",
     "MultilayerELMClassifier",

@@ -1,0 +1,27 @@
+"""Gaussian nodes with a width of their own along each input."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.features.layers import Layer
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class GaussianLayer(Layer):
+    """h(x) = exp(−Σⱼ sⱼ (xⱼ − cⱼ)²) = exp(x W + b − x² S), with S as the `curvature`."""
+
+    @staticmethod
+    def at(centers: np.ndarray, sharpness: np.ndarray) -> "GaussianLayer":
+        """From c and s, each of shape (width, n_inputs)."""
+        pull = sharpness * centers
+        return GaussianLayer(2 * pull.T, -(pull * centers).sum(axis=1), "rbf", sharpness.T)
+
+    def argument(self, X: Any, backend: Backend) -> Array:
+        Z = backend.project(X, self.weights, self.bias)
+        Z -= backend.project(X * X, self.curvature, 0 * self.bias)
+        return Z

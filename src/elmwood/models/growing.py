@@ -1,0 +1,45 @@
+"""What the models that grow node by node have in common."""
+
+import numpy as np
+
+from elmwood.data.parameters import COMMON_RULES, PENALTY, Rule
+from elmwood.models.base import Model
+from elmwood.readout.growth.loop import Stop
+
+_COUNT = COMMON_RULES["n_hidden"]
+GROWTH_RULES = {
+    "max_hidden": _COUNT,
+    "max_evals": _COUNT,
+    "patience": Rule(
+        lambda value: value is None or _COUNT.allows(value), f"None or {_COUNT.expected}"
+    ),
+    "target_error": Rule(
+        lambda value: not isinstance(value, str) and PENALTY.allows(value), "a number ≥ 0"
+    ),
+}
+
+
+class GrowingModel(Model):
+    max_hidden: int
+    target_error: float
+    patience: int | None
+    scale_inputs: bool
+    fit_intercept: bool
+
+    @property
+    def _stop(self) -> Stop:
+        return Stop(int(self.max_hidden), self.target_error, self.patience)
+
+    @property
+    def n_hidden_(self) -> int:
+        """The number of nodes kept."""
+        return self._solved().features.width
+
+    @property
+    def growth_curve_(self) -> np.ndarray:
+        """A row (nodes, training error, error on unseen rows) for each node that was added.
+
+        Errors are mean squares, as a share of the targets' variance. The curve goes on past
+        `n_hidden_` if the last nodes did not help.
+        """
+        return self._solved().choices["growth_curve"]

@@ -1,0 +1,226 @@
+"""The growth loop. Errors are mean squares, as a share of the targets' variance."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from elmwood.backend import HOST
+from elmwood.data.rows import block_slices
+from elmwood.features.layers import Layer
+from elmwood.readout.descent import descend
+from elmwood.readout.growth.splits import GrowthSample, Split
+from elmwood.readout.growth.updates import INDEPENDENT, Update, dot
+from elmwood.readout.pilot import SCALE_STEP, SCALE_STEPS
+from elmwood.readout.unseen import Unseen
+
+# After this many dependent nodes in a row, there is nothing left to add.
+MOST_REJECTED = 50
+# Errors this near the least count as equal, and the smaller network is then the better one.
+EQUAL = 1e-3
+# An error that only rounding leaves.
+EXACT = 1e-20
+PILOT_NODES = 50
+PILOT_ROWS = 2048
+
+
+class Node(NamedTuple):
+    """One node of a layer, with its column: centred, and scaled by the roots of the shares."""
+
+    layer: Layer
+    place: int
+    column: np.ndarray
+
+
+@dataclass(frozen=True)
+class Method:
+    propose: Callable[["Growth"], Iterator[Node]]
+    update: type[Update]
+    # The ridge penalty on the next node, for each unit of weight.
+    shift: Callable[["Growth"], float] = lambda growth: 0.0
+
+
+@dataclass(frozen=True)
+class Stop:
+    max_hidden: int
+    target_error: float = 0.0
+    patience: int | None = None
+
+
+class Growth:
+    """One network, growing on one split."""
+
+    def __init__(
+        self, method: Method, split: Split, max_hidden: int, intercept: bool, seed: Sequence[int]
+    ) -> None:
+        self.method, self.split, self.max_hidden = method, split, max_hidden
+        self.intercept, self.rng = intercept, np.random.default_rng(seed)
+        self.roots = np.sqrt(split.share)
+        self.n_effective = 1 / np.square(split.share[split.seen]).sum()
+        self.restart()
+        self._proposals = method.propose(self)
+
+    def restart(self) -> None:
+        """Forget every node."""
+        T = self.split.T - self.intercept * self.split.T[0]
+        self.update = self.method.update(self._columns(T), self.split.n_seen, self.max_hidden)
+        self._parts: list[tuple[Layer, int]] = []
+        self._errors = [self._measured()]  # before the first node, and after each
+
+    def __len__(self) -> int:
+        return len(self._parts)
+
+    @property
+    def error(self) -> float:
+        return self._errors[-1][0]
+
+    @property
+    def residual(self) -> np.ndarray:
+        """E on the seen rows, with a row for each target."""
+        return self.update.residual[:, self.split.seen]
+
+    def errors(self, count: int) -> np.ndarray:
+        """The seen and the held-out error after 1 to `count` nodes; flat once growth has ended."""
+        return np.array(self._errors)[np.minimum(np.arange(count) + 1, len(self))]
+
+    def nodes_of(self, layer: Layer) -> list[Node]:
+        H = layer(self.split.Z, HOST)
+        seen, columns = self.split.seen, self._columns(H)
+        # Centring a flat node leaves only rounding, which must not pass for variation.
+        level = dot(np.square(H[seen].T), self.split.share[seen])
+        columns[HOST.squared_norms(columns[:, seen]) <= INDEPENDENT * level] = 0
+        return [Node(layer, place, column) for place, column in enumerate(columns)]
+
+    def add(self, node: Node, always: bool = False) -> bool:
+        """Add a node, unless it is dependent and not wanted `always`."""
+        added = self.update.add(node.column, self.method.shift(self))
+        if added or always:
+            self._parts.append((node.layer, node.place))
+            self._errors.append(self._measured())
+        return added
+
+    def extend(self, count: int) -> None:
+        """Grow to `count` nodes, if the method has so many to offer."""
+        rejected = 0
+        while len(self) < count and (node := next(self._proposals, None)):
+            # Even where no node can help, a network has one.
+            last_chance = rejected == MOST_REJECTED
+            rejected = 0 if self.add(node, always=last_chance and not self._parts) else rejected + 1
+            if rejected > MOST_REJECTED:
+                self._proposals = iter(())
+
+    def layer(self, count: int) -> Layer:
+        """The first `count` nodes."""
+        parts = self._parts[:count]
+
+        def stacked(name: str) -> np.ndarray:
+            return np.stack([getattr(layer, name)[..., place] for layer, place in parts], axis=-1)
+
+        first = parts[0][0]
+        curvature = None if first.curvature is None else stacked("curvature")
+        return replace(first, weights=stacked("weights"), bias=stacked("bias"), curvature=curvature)
+
+    def _columns(self, values: np.ndarray) -> np.ndarray:
+        mean = dot(values.T, self.split.share[self.split.seen])
+        columns = np.subtract(values.T, self.intercept * mean[:, None], order="C")
+        columns *= self.roots
+        return columns
+
+    def _measured(self) -> tuple[float, float]:
+        squares = HOST.squared_norms(self.update.residual.T)
+        return float(squares[self.split.seen].sum()), float(squares[self.split.held_out].sum())
+
+
+@dataclass(frozen=True)
+class Grown:
+    growths: list[Growth]  # The first is the network, and those with held-out rows judge it.
+    count: int  # of the nodes worth keeping
+    curve: np.ndarray  # rows of (nodes, training error, held-out error)
+
+    @property
+    def judges(self) -> list[Growth]:
+        return [growth for growth in self.growths if len(growth.split.Z) > growth.split.n_seen]
+
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(growth.layer(self.count) for growth in self.growths)
+
+    def pruned(self) -> Iterator[tuple[Growth, np.ndarray]]:
+        """Each judge with the columns of the nodes that are kept, and no nodes added yet."""
+        for growth in self.judges:
+            columns = np.array([node.column for node in growth.nodes_of(growth.layer(self.count))])
+            yield growth, columns
+
+    def unseen(self, sample: GrowthSample, residuals: list[np.ndarray]) -> Unseen:
+        """From each judge's E on its held-out rows."""
+        index = np.concatenate([one.split.index[one.split.held_out] for one in self.judges])
+        roots = np.concatenate([one.roots[one.split.held_out] for one in self.judges])
+        scaled = np.hstack(residuals).T / np.where(roots > 0, roots, 1)[:, None]
+        order = np.argsort(index)
+        index = index[order]
+        return Unseen(sample.T[index], scaled[order] * sample.unit, sample.rows.weight[index])
+
+
+def grow(
+    method: Method,
+    splits: list[Split],
+    stop: Stop,
+    intercept: bool,
+    seed: int,
+    start: Sequence[Layer] = (),
+    progress: str | None = None,
+) -> Grown:
+    """Grow a network on each split, all in step, from the nodes of `start` if there are any."""
+    fewest = start[0].width if start else 0
+    growths = [
+        Growth(method, split, stop.max_hidden, intercept, (seed, number, fewest))
+        for number, split in enumerate(splits)
+    ]
+    for number, growth in enumerate(growths if start else []):
+        for node in growth.nodes_of(start[number % len(start)]):
+            growth.add(node, always=True)
+    network = growths[0]
+    for _ in block_slices(stop.max_hidden - fewest, 1, progress):
+        count = len(network) + 1
+        for growth in growths:
+            growth.extend(count)
+        if len(network) < count or network.error <= max(stop.target_error, EXACT):
+            break
+        if stop.patience and count - _best_count(_curve(growths), fewest) >= stop.patience:
+            break
+    curve = _curve(growths)
+    return Grown(growths, _best_count(curve, fewest) if stop.patience else len(curve), curve)
+
+
+def _curve(growths: list[Growth]) -> np.ndarray:
+    count = len(growths[0])
+    errors = [growth.errors(count) for growth in growths]
+    held_out = np.dot([growth.split.weight for growth in growths], [one[:, 1] for one in errors])
+    weight = sum(one.split.weight * one.split.share[one.split.held_out].sum() for one in growths)
+    return np.column_stack([np.arange(count) + 1, errors[0][:, 0], held_out / weight])
+
+
+def _best_count(curve: np.ndarray, fewest: int) -> int:
+    skipped = max(min(fewest, len(curve)) - 1, 0)
+    errors = curve[skipped:, 2]
+    return skipped + 1 + int(np.argmax(errors <= errors.min() * (1 + EQUAL) + EXACT))
+
+
+def pilot_error(
+    method: Method, splits: list[Split], n_nodes: int, intercept: bool, seed: int
+) -> float:
+    """The least held-out error of a small network on a few rows, to compare choices by."""
+    pilots, n_rows = [], 0
+    for split in splits[len(splits) > 1 :]:
+        if n_rows < PILOT_ROWS // 2:
+            pilots.append(split.thinned(PILOT_ROWS))
+            n_rows += len(split.Z)
+    stop = Stop(min(n_nodes, PILOT_NODES), patience=10)
+    return float(grow(method, pilots[:3], stop, intercept, seed).curve[:, 2].min())
+
+
+def best_scale(error: Callable[[float], float], unit: float) -> float:
+    """Step away from `unit` while the error falls."""
+    loss = cache(lambda step: error(unit * SCALE_STEP**step) + EXACT)
+    return unit * SCALE_STEP ** descend(loss, 0, -SCALE_STEPS, SCALE_STEPS, tolerance=0.005)

@@ -1,0 +1,121 @@
+"""The rows that a network grows on, and those held out to tell it when to stop."""
+
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from elmwood.backend import HOST
+from elmwood.data.anchors import most_anchors
+from elmwood.data.rows import Rows
+from elmwood.features.layers import FeatureMap
+from elmwood.readout.repeats import Folds
+from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.task import Task
+
+# One part in this many is held out.
+PARTS = 5
+# Further parts take their turn until this many rows have been held out.
+ENOUGH_HELD_OUT = 500
+# Scaled inputs are cut off here, or one wild cell could decide when growth stops.
+GROWTH_LIMIT = 30.0
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows to learn from, followed by held-out ones."""
+
+    Z: np.ndarray
+    T: np.ndarray  # in the sample's `unit`
+    share: np.ndarray  # Those of the rows to learn from sum to one.
+    n_seen: int
+    weight: float  # of the rows to learn from, as a share of the sample's
+    index: np.ndarray  # of each row in the sample
+
+    @property
+    def seen(self) -> slice:
+        return slice(self.n_seen)
+
+    @property
+    def held_out(self) -> slice:
+        return slice(self.n_seen, None)
+
+    @property
+    def by_heart(self) -> bool:
+        """Whether even the held-out rows are learnt, as those of a truth table must be."""
+        held_out = self.index[self.held_out]
+        return bool(len(held_out) and np.isin(held_out, self.index[self.seen]).all())
+
+    def thinned(self, n_seen: int) -> "Split":
+        """With at most so many rows to learn from."""
+        if self.n_seen <= n_seen:
+            return self
+        kept, left = np.r_[:n_seen, self.n_seen : len(self.Z)], self.share[:n_seen].sum()
+        share = self.share[kept] / left
+        return Split(
+            self.Z[kept], self.T[kept], share, n_seen, self.weight * left, self.index[kept]
+        )
+
+
+@dataclass(frozen=True)
+class GrowthSample:
+    """A bounded number of distinct rows, in an order that does not depend on the user's."""
+
+    rows: Rows
+    complete: bool  # whether they stand for all rows exactly
+    folds: Folds
+    T: np.ndarray  # expanded, in the user's units
+    unit: np.ndarray  # In it the targets' variances sum to one.
+
+    @staticmethod
+    def of(task: Task, max_hidden: int) -> "GrowthSample":
+        capacity = sample_size(task.rows.X.shape[1], max_hidden)
+        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
+        sample = RowSample.of(task.rows, row_hash.favouring(task.rows, task.targets), capacity)
+        T, weight = task.targets.expand(sample.rows.y), sample.rows.weight * sample.stands_for(None)
+        shares = weight / weight.sum()
+        gaps = T - T[0]  # So that a constant target leaves exact zeros.
+        variance = np.average(np.square(gaps - np.average(gaps, 0, shares)), 0, shares)
+        if task.targets.share_unit:
+            variance[:] = variance.mean()
+        unit = np.sqrt(np.where(variance > 0, variance, 1)) * len(variance) ** 0.5
+        return GrowthSample(
+            replace(sample.rows, weight=weight), sample.complete, Folds.of(sample), T, unit
+        )
+
+    def splits(self, inputs: FeatureMap) -> list[Split]:
+        """The split whose network is kept, then any that only judge it.
+
+        Few rows cannot spare a part, so their network grows on all, and others are judged instead.
+        """
+        Z, folds = inputs.transform(self.rows.X, HOST), self.folds
+        everything = np.arange(len(Z))
+        if len(folds.first) < PARTS or not folds.left_out.any():
+            return [self._split(Z, everything, everything)]
+        # Dealt in the order of their targets, all parts get a like share of each class.
+        ranks = np.argsort(self.rows.y[folds.first, 0], kind="stable").argsort()
+        parts, stays = (ranks % PARTS)[folds.fold], folds.left_out[folds.fold] < 1
+        n_turns = min(PARTS, ceil(ENOUGH_HELD_OUT * PARTS / len(ranks)))
+        judged = [
+            self._split(Z, everything[(parts != part) | stays], everything[parts == part])
+            for part in range(n_turns)
+        ]
+        return judged if n_turns == 1 else [self._split(Z, everything, everything[:0]), *judged]
+
+    def _split(self, Z: np.ndarray, seen: np.ndarray, held_out: np.ndarray) -> Split:
+        index, weight = np.concatenate([seen, held_out]), self.rows.weight
+        total = weight[seen].sum()
+        T = self.T[index] / self.unit
+        return Split(Z[index], T, weight[index] / total, len(seen), total / weight.sum(), index)
+
+
+def sample_size(n_features: int, max_hidden: int) -> int:
+    return max(2 * most_anchors(n_features), 4 * int(max_hidden))
+
+
+def growing_bytes(max_hidden: int, n_rows: float, n_inputs: int, n_targets: int) -> float:
+    """An estimate of the peak memory of growing on all splits."""
+    size = min(n_rows, sample_size(n_inputs, max_hidden))
+    all_splits = min((PARTS + 1) * size, size + 3 * PARTS * ENOUGH_HELD_OUT)
+    columns = 3 * n_inputs + 4 * n_targets + 2 * max_hidden
+    return 8 * (all_splits * columns + max_hidden * (12 * max_hidden + 8 * n_inputs + 4 * size))
