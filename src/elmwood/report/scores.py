@@ -1,0 +1,61 @@
+"""The usual scores of a classifier or a regressor."""
+
+from typing import Any
+
+import numpy as np
+from sklearn import metrics
+from sklearn.base import is_classifier
+
+SCORE_NAMES = {
+    "accuracy": "accuracy",
+    "recall": "recall",
+    "g_mean": "G-mean",
+    "f1": "F1",
+    "auc": "AUC",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+
+
+def scores(model: Any, X: Any, y: Any) -> dict[str, float]:
+    """Accuracy, recall, G-mean, F1 and AUC; or R², RMSE and MAE.
+
+    Recall, F1 and AUC are plain means over the classes in y, each against the rest, and G-mean is
+    the geometric mean of their recalls. A score that these rows do not define is left out.
+    """
+    if is_classifier(model):
+        return class_scores(np.asarray(y), model.predict_proba(X), model.classes_)
+    return value_scores(np.asarray(y), model.predict(X))
+
+
+def class_scores(y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray) -> dict[str, float]:
+    """y may hold labels that are not among the `classes`. Those rows count as wrong."""
+    if y.ndim != 1:
+        raise ValueError(f"Scores need one label for each row; y has shape {y.shape}.")
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    truth = np.array([places.setdefault(label, len(places)) for label in y.tolist()])
+    predicted, present = probabilities.argmax(axis=1), np.unique(truth)
+    _, recall, f1, _ = metrics.precision_recall_fscore_support(
+        truth, predicted, labels=present, zero_division=0
+    )
+    found = {
+        "accuracy": np.mean(truth == predicted),
+        "recall": recall.mean(),
+        "g_mean": np.prod(recall ** (1 / len(recall))),
+        "f1": f1.mean(),
+    }
+    if len(present) > 1:
+        areas = [
+            metrics.roc_auc_score(truth == k, probabilities[:, k]) if k < len(classes) else 0.5
+            for k in present
+        ]
+        found["auc"] = np.mean(areas)
+    return {name: float(value) for name, value in found.items()}
+
+
+def value_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+    found = {"r2": metrics.r2_score(y, predicted)} if np.ptp(y, axis=0).all() else {}
+    found["rmse"] = metrics.root_mean_squared_error(y, predicted)
+    found["mae"] = metrics.mean_absolute_error(y, predicted)
+    return {name: float(value) for name, value in found.items()}
