@@ -2,6 +2,7 @@ from . import optimize
 from .autoencoders import ELMAutoencoder, FisherAutoencoder
 from .io import ModelFileError, load, save
 from .models import (
+    ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
     ELMClassifier,
@@ -17,6 +18,7 @@ from .tuning import SwarmSearchCV
 
 __version__: str
 __all__ = [
+    "ConvELMClassifier",
     "DeepKernelELMClassifier",
     "DeepKernelELMRegressor",
     "ELMAutoencoder",

@@ -16,6 +16,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from elmwood import (
+    ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
     ELMAutoencoder,
@@ -44,6 +45,7 @@ MODELS = [
     DeepKernelELMRegressor((5,), max_hidden=3, max_evals=60),
     IncrementalELMRegressor(10, activation="rbf"),
     DeepKernelELMClassifier(max_hidden=3, optimizer=None),
+    ConvELMClassifier((2, 4), n_filters=5, flip=True),
     ELMAutoencoder(5),
     FisherAutoencoder(5),
 ]

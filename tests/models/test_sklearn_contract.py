@@ -9,6 +9,7 @@ from sklearn.utils import estimator_checks
 
 import elmwood
 from elmwood import (
+    ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
     ELMAutoencoder,
@@ -33,6 +34,7 @@ ESTIMATORS = [
     IncrementalELMRegressor(12, weight_scale=1),
     DeepKernelELMClassifier(max_hidden=4, max_evals=60),
     DeepKernelELMRegressor(max_hidden=4, max_evals=60),
+    ConvELMClassifier(n_filters=12),
     ELMAutoencoder(8),
     FisherAutoencoder(8),
     FisherAutoencoder(8, scatter="hidden"),

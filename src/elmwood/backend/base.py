@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from elmwood.backend.convolution import Convolution
+
 # A NumPy array or a tensor. Code outside this package uses only the operators, slicing, `.T`,
 # `.sum(axis)` and `.reshape`, which mean the same on both.
 Array: TypeAlias = Any
@@ -68,6 +70,14 @@ class Backend(ABC):
     @abstractmethod
     def add_gram(self, gram: Array, H: Array) -> None:
         """gram += HᵀH."""
+
+    @abstractmethod
+    def take(self, X: Array, columns: np.ndarray) -> Array:
+        """X[:, columns], row by row in memory. `columns` may have any shape."""
+
+    @abstractmethod
+    def convolve(self, images: Array, convolution: Convolution) -> Array:
+        """A row of pooled responses for each of the (n_images, channels, height, width)."""
 
     @abstractmethod
     def apply(self, function: str, values: Array) -> Array:

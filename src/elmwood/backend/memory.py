@@ -21,6 +21,8 @@ def require_memory(
         range(1, min(width, 2**40)), 0.9 * free, key=lambda w: bytes_needed(w, 8)
     )
     remedy = f"A width of {fitting} fits" if fitting else "Use fewer columns or targets"
+    if fitting and parameter.startswith("n_"):
+        remedy += f": set {parameter}={fitting}"
     raise MemoryError(
         f"{parameter} asks for {width} nodes, which need about {needed / 1e9:,.1f} GB of memory "
         f"in {backend.dtype}, and {free / 1e9:,.1f} GB are free. {remedy}."

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 
 from elmwood.backend.base import Array, Backend
+from elmwood.backend.convolution import Convolution, convolve
 
 # Above this share of non-zeros, dense BLAS beats SciPy's sparse product.
 SPARSE_DENSITY = 0.02
@@ -93,6 +94,12 @@ class NumpyBackend(Backend):
         a, trans = _column_major(H.T)
         syrk = linalg.get_blas_funcs("syrk", dtype=self.dtype)
         syrk(1, a, beta=1, c=gram.T, trans=trans, lower=False, overwrite_c=True)
+
+    def take(self, X: Array, columns: np.ndarray) -> Array:
+        return X.take(columns, axis=1)
+
+    def convolve(self, images: Array, convolution: Convolution) -> Array:
+        return convolve(images, convolution)
 
     def apply(self, function: str, values: Array) -> Array:
         return getattr(np, function)(values, out=values)

@@ -8,10 +8,13 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from elmwood.backend.base import Array, Backend
+from elmwood.backend.convolution import Convolution
 from elmwood.backend.numpy_backend import NumpyBackend
 
 # PyTorch has no symmetric product, so the triangle is built from strips of this many rows.
 GRAM_STRIP = 1024
+# Filter responses that are held at a time.
+RESPONSES = 2**25
 # Raw rows of these types travel to the device as they are, and are widened there.
 COMPACT_INPUTS = (np.bool_, np.uint8, np.int8, np.int16, np.float16, np.float32)
 
@@ -83,6 +86,23 @@ class TorchBackend(Backend):
         for start in range(0, len(gram), GRAM_STRIP):
             stop = start + GRAM_STRIP
             gram[start:stop, :stop].addmm_(H[:, start:stop].T, H[:, :stop])
+
+    def take(self, X: Array, columns: np.ndarray) -> Array:
+        return X[:, torch.tensor(columns, device=self.device)]
+
+    def convolve(self, images: Array, convolution: Convolution) -> Array:
+        # Not `conv2d`, which on a GPU rounds float32 to ten bits by default.
+        rows, columns, weights = convolution.rows, convolution.columns, convolution.weights
+        pooled = []
+        for part in images.split(max(1, RESPONSES // (images[0, 0].numel() * sum(weights.shape)))):
+            patches = torch.nn.functional.unfold(part, convolution.patch).mT
+            if (floor := convolution.contrast_floor) is not None:
+                patches = patches * (patches.var(2, correction=0, keepdim=True) + floor).rsqrt()
+            responses = (patches @ weights).add_(convolution.bias)
+            responses = responses.square_() if convolution.squared else responses.relu_()
+            halfway = columns @ responses.unflatten(1, (rows.shape[1], columns.shape[1]))
+            pooled.append((rows @ halfway.flatten(2)).flatten(1))
+        return torch.cat(pooled)
 
     def apply(self, function: str, values: Array) -> Array:
         return getattr(values, f"{function}_")()

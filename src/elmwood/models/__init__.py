@@ -1,5 +1,6 @@
 """The estimators: they check their input, compose the parts below them and keep the results."""
 
+from elmwood.models.convolutional import ConvELMClassifier
 from elmwood.models.deep_kernel import DeepKernelELMClassifier, DeepKernelELMRegressor
 from elmwood.models.elm import ELMClassifier, ELMRegressor
 from elmwood.models.incremental import IncrementalELMClassifier, IncrementalELMRegressor
@@ -7,6 +8,7 @@ from elmwood.models.kernel import KernelELMClassifier, KernelELMRegressor
 from elmwood.models.multilayer import MultilayerELMClassifier, MultilayerELMRegressor
 
 __all__ = [
+    "ConvELMClassifier",
     "DeepKernelELMClassifier",
     "DeepKernelELMRegressor",
     "ELMClassifier",

@@ -1,0 +1,64 @@
+"""Local receptive fields: small filters at every position of an image, pooled over a grid."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.backend.convolution import Convolution
+from elmwood.stored import stored
+
+# A pool is a Gaussian window, this wide in units of the distance between pools.
+POOL_WIDTH = 0.6
+# Added before the roots, whose slope at zero would turn rounding into features.
+ROOT_FLOOR = 0.01
+
+stored(Convolution)
+
+
+@stored
+@dataclass(frozen=True)
+class ReceptiveFields:
+    """h = (pooled + floor)^(1/4) of rectified responses, or ^(1/2) of squared ones."""
+
+    # The input column of each pixel, as (channels, height, width). Repeats at the edges pad the
+    # image, and other orders shift or flip it.
+    pixels: np.ndarray
+    convolution: Convolution
+
+    @property
+    def width(self) -> int:
+        return self.convolution.width
+
+    @property
+    def n_roots(self) -> int:
+        return 1 if self.convolution.squared else 2
+
+    def on(self, backend: Backend) -> Self:
+        return replace(self, convolution=self.convolution.converted(backend.asarray))
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        H = backend.convolve(backend.take(backend.asarray(X), self.pixels), self.convolution)
+        H += ROOT_FLOOR
+        for _ in range(self.n_roots):
+            backend.apply("sqrt", H)
+        return H
+
+
+def pooling_weights(n_positions: int, n_pools: int) -> np.ndarray:
+    """Overlapping windows that cover one axis evenly, each with a total weight of one."""
+    gap = n_positions / n_pools
+    centers = (np.arange(n_pools) + 0.5) * gap - 0.5
+    weights = np.exp(-0.5 * ((np.arange(n_positions) - centers[:, None]) / (POOL_WIDTH * gap)) ** 2)
+    weights[weights < 1e-3] = 0  # Their products could be subnormal, which is very slow.
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def padded(pixels: np.ndarray, margins: tuple[int, int], shift: tuple[int, int]) -> np.ndarray:
+    """The image moved by `shift`, with a margin. Edge pixels are repeated, as is a background."""
+    lines, columns = (
+        (np.arange(-margin, side + margin) - moved).clip(0, side - 1)
+        for side, margin, moved in zip(pixels.shape[1:], margins, shift, strict=True)
+    )
+    return np.ascontiguousarray(pixels[:, lines[:, None], columns])

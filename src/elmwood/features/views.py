@@ -1,0 +1,55 @@
+"""Augmentation: several views of each row, such as an image and its mirror image.
+
+With K views hₖ and their mean h̄, the loss over all views splits into
+
+    Σₖ ‖hₖ B − t‖² / K  =  ‖h̄ B − t‖²  +  Σₖ ‖(hₖ − h̄) B‖² / K
+
+The second term holds no target. So a model that predicts from h̄ has one labelled row for each
+image, and leave-one-out takes the label away from all its views at once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from elmwood.backend import Array, Backend
+from elmwood.features.layers import FeatureMap, Step
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Views:
+    """h̄, as the last step of a feature map. The readout learns from each view."""
+
+    steps: tuple[Step, ...]
+
+    @property
+    def width(self) -> int:
+        return self.steps[0].width
+
+    def on(self, backend: Backend) -> "Views":
+        return Views(tuple(step.on(backend) for step in self.steps))
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        mean = self.steps[0](X, backend)
+        for step in self.steps[1:]:
+            mean += step(X, backend)
+        mean /= len(self.steps)
+        return mean
+
+
+def n_views(features: FeatureMap) -> int:
+    last = features.steps[-1]
+    return len(last.steps) if isinstance(last, Views) else 1
+
+
+def training_views(features: FeatureMap, X: Any, backend: Backend) -> Iterator[tuple[Array, float]]:
+    """The features that a readout learns from one block, each with its share of a row's weight."""
+    *earlier, last = features.steps
+    if not isinstance(last, Views):
+        yield features(X, backend), 1.0
+        return
+    Z = FeatureMap(tuple(earlier))(X, backend)
+    for step in last.steps:
+        yield step(Z, backend), 1 / len(last.steps)
