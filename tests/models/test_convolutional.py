@@ -107,7 +107,7 @@ def test_every_form_of_the_same_images_gives_one_model(max_pixels):
 def test_brightness_alone_is_learnt_at_any_size(height, width, channels, max_pixels):
     rng, y = np.random.default_rng(0), np.arange(150) % 3
     X = y[:, None, None, None] + rng.normal(0, 0.03, (150, height, width, channels))
-    model = small(n_filters=30, max_pixels=max_pixels).fit(X[:90], y[:90])
+    model = small(n_filters=100, max_pixels=max_pixels).fit(X[:90], y[:90])
     assert model.score(X[90:], y[90:]) > 0.9
 
 
