@@ -1,4 +1,4 @@
-from . import optimize
+from . import optimize, plots, report
 from .autoencoders import ELMAutoencoder, FisherAutoencoder
 from .io import ModelFileError, load, save
 from .models import (
@@ -35,5 +35,7 @@ __all__ = [
     "SwarmSearchCV",
     "load",
     "optimize",
+    "plots",
+    "report",
     "save",
 ]

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
+import elmwood
 from elmwood import (
     ELMAutoencoder,
     ELMClassifier,
@@ -220,3 +221,34 @@ def test_a_column_may_get_its_first_values_late_in_a_stream(rng):
     y = X[:, 0] + np.nan_to_num(X[:, 1] - 1e6)
     model = ELMRegressor(60, random_state=0).fit(X[:9000], y[:9000])
     assert model.partial_fit(X[9000:], y[9000:]).score(X[-500:], y[-500:]) > 0.95
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(60), ELMRegressor(60, activation="rbf")], ids=str)
+def test_telling_gaps_that_start_late_get_a_mark_and_the_sums_stay_exact(rng, model):
+    X, gap = rng.normal(size=(20000, 3)), (rng.random(20000) < 0.4) & (np.arange(20000) > 9000)
+    X[gap, 1] = np.nan
+    y = X[:, 0] + 3 * gap
+    model.set_params(random_state=0).fit(X[:9000], y[:9000]).partial_fit(X[9000:], y[9000:])
+    assert model.score(X[-500:], y[-500:]) > 0.95
+    moments = model._stream.network.summary.moments
+    assert_allclose(moments.mean, model.hidden_outputs(X).mean(axis=0), atol=1e-10)
+
+
+def test_a_stream_stays_open_while_a_column_with_gaps_drifts():
+    X, y = correlated(9000)
+    assert not ELMRegressor(10).partial_fit(with_gaps(X), y)._stream.is_open
+    order = np.argsort(X[:, 0])
+    assert ELMRegressor(10).partial_fit(with_gaps(X[order]), y)._stream.is_open
+
+
+@pytest.mark.parametrize("name", [name for name in elmwood.__all__ if name.endswith("Regressor")])
+def test_every_regressor_takes_gaps(name):
+    X, y = correlated(240, width=5)
+    model, X = getattr(elmwood, name)(random_state=0), with_gaps(X, 0.1)
+    sizes = {"n_hidden": 60, "max_hidden": 10, "hidden_layer_sizes": (8, 60), "effort": "fast"}
+    model.set_params(**{key: size for key, size in sizes.items() if key in model.get_params()})
+    gap = np.isnan(X[:, 0])
+    y = 0.1 * y + 5 * gap
+    assert model.fit(X[:180], y[:180]).score(X[180:], y[180:]) > 0.5
+    with pytest.raises(ValueError, match="infinit"):
+        model.predict(np.where(gap[:, None], np.inf, X))

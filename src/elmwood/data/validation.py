@@ -71,7 +71,7 @@ def _with_nan(X: Any) -> Any:
 
 def check_values(y: Any, known: Values | None) -> tuple[np.ndarray, Values]:
     """Real targets as (n_rows, n_outputs), and their description."""
-    y = _check_targets(y, np.float64)
+    y = check_targets(y, np.float64)
     if max(y.max(), -y.min()) > LARGEST_TARGET:
         raise ValueError(f"y holds values beyond ±{LARGEST_TARGET:g}. Use a larger unit.")
     columns = y.reshape(len(y), -1)
@@ -82,7 +82,7 @@ def check_values(y: Any, known: Values | None) -> tuple[np.ndarray, Values]:
 
 def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np.ndarray, Labels]:
     """Labels as their one-hot columns, and every class known or declared so far."""
-    y = _check_targets(y, None)
+    y = check_targets(y, None)
     if y.ndim == 1 or y.shape[1] == 1:
         y = column_or_1d(y, warn=True)[:, None]
     labels = known or Labels.none(y.shape[1])
@@ -95,7 +95,7 @@ def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np
     return labels.encode(y), labels
 
 
-def _check_targets(y: Any, dtype: type | None) -> np.ndarray:
+def check_targets(y: Any, dtype: type | None) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     # scikit-learn would turn pandas' nullable integers into floats, merging large ones.

@@ -7,6 +7,7 @@ import numpy as np
 from elmwood.data.anchors import most_anchors
 from elmwood.data.rows import Rows, column_extremes, gaps_in, has_gaps
 from elmwood.data.targets import Targets
+from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.inputs import Inputs
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.marks import MOST_MARKS, ranked_marks
@@ -22,7 +23,8 @@ def wake_columns(
     """Give weights to each ignored column that varies in `rows`, and to gaps that tell the target.
 
     In all earlier rows such a column scales to zero whatever its gain, so their sums stay exact.
-    Earlier gaps, if there were any, stay in the sums without their mark.
+    Earlier gaps, if there were any, stay in the sums without their mark. Without `targets`, no
+    mark is added.
     """
     inputs, *later = features.steps
     assert isinstance(inputs, Inputs)
@@ -39,12 +41,15 @@ def wake_columns(
     woken = np.r_[woken, len(layer.weights) : inputs.width]
     if not woken.size:
         return features
-    weights = np.pad(layer.weights, ((0, inputs.width - len(layer.weights)), (0, 0)))
+    new_rows = (0, inputs.width - len(layer.weights)), (0, 0)
+    weights = np.pad(layer.weights, new_rows)
     n_used = np.count_nonzero(inputs.scaler.gain) + len(inputs.marked)
     size = np.sqrt(np.square(weights).sum() / layer.width / n_used)
     rng = np.random.default_rng([seed, *woken])
     weights[woken] = rng.normal(0, min(size or 1, 1) / 2, (len(woken), layer.width))
     layer = replace(layer, weights=weights)
+    if isinstance(layer, GaussianLayer):  # Its curvature has a row for each input too.
+        layer = replace(layer, curvature=np.pad(np.asarray(layer.curvature), new_rows))
     first = DirectLinks(layer) if isinstance(first, DirectLinks) else layer
     return FeatureMap((inputs, first, *later[1:]))
 

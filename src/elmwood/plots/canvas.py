@@ -1,0 +1,88 @@
+"""What all plots share: their axes, their colours, and users' text drawn as it was written."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    import matplotlib.axes
+
+Axes: TypeAlias = "matplotlib.axes.Axes"
+
+# Blue and orange stay apart for colour-blind readers.
+BLUE, ORANGE, GREY, INK = "#2a6f97", "#d9772b", "#9aa5ad", "#1f2a30"
+# In Latin letters; an East Asian character counts as two.
+LONGEST_LABEL = 26
+
+
+def new_axes(width: float = 5.4, height: float = 4.2) -> Axes:
+    from matplotlib.figure import Figure
+
+    return Figure((width, height), layout="constrained").add_subplot()
+
+
+def frame(ax: Axes, x_title: str, y_title: str, grid: Any = "both") -> Axes:
+    """Title the axes, and draw them lightly."""
+    ax.set(xlabel=x_title, ylabel=y_title, axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY)
+    if grid:
+        ax.grid(axis=grid, color=GREY, alpha=0.25, linewidth=0.6)
+    return ax
+
+
+def short_labels(names: Iterable[Any]) -> list[str]:
+    """One line for each name. Names that come to look alike are numbered."""
+    labels = [_shortened(_one_line(str(name))) for name in names]
+    counts = Counter(labels)
+    return [f"{text} ({n})" if counts[text] > 1 else text for n, text in enumerate(labels, 1)]
+
+
+def _one_line(text: str) -> str:
+    unprintable = {"Cc", "Cn", "Cs", "Zl", "Zp"}
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in unprintable else c for c in text)
+
+
+def _shortened(text: str) -> str:
+    """Without its middle, since long names often differ only at the end."""
+    widths = [1 + (unicodedata.east_asian_width(c) in "WF") for c in text]
+    if sum(widths) <= LONGEST_LABEL:
+        return text
+    head = sum(total <= 0.6 * LONGEST_LABEL for total in accumulate(widths))
+    tail = sum(total <= 0.4 * LONGEST_LABEL for total in accumulate(reversed(widths)))
+    return f"{text[:head]}…{text[-tail:]}"
+
+
+def literal(labels: Sequence[str]) -> dict[str, Any]:
+    """Text properties under which `$` is a dollar, and installed fonts supply other scripts."""
+    from matplotlib import font_manager
+
+    default = font_manager.FontProperties()
+    families = list(default.get_family())
+    lacking = set(map(ord, "".join(labels)))
+    lacking -= font_manager.get_font(font_manager.findfont(default)).get_charmap().keys()
+    # The last resort font has every character, as a box.
+    fonts = (
+        font
+        for font in font_manager.fontManager.ttflist
+        if font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
+    )
+    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
+        if not lacking:
+            break
+        if found := lacking & font_manager.get_font(font.fname).get_charmap().keys():
+            families.append(font.name)
+            lacking -= found
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Iterable[Any], **options: Any) -> None:
+    labels = short_labels(names)
+    # Given the labels directly, Matplotlib would hide those that start with an underscore.
+    texts = ax.legend(handles, [""] * len(labels), frameon=False, **options).get_texts()
+    properties = literal(labels)
+    for text, label in zip(texts, labels, strict=True):
+        text.set(text=label, **properties)

@@ -1,0 +1,61 @@
+"""Users' rows and targets in the forms that the plots need, whatever holds them."""
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+
+from elmwood.data.validation import check_targets
+
+
+def as_table(X: Any) -> Any:
+    """A narwhals frame, a CSR array or a NumPy array. All have a shape, and index their rows."""
+    if sparse.issparse(X):
+        return sparse.csr_array(X)
+    if nw.dependencies.is_into_dataframe(X):
+        return nw.from_native(X, eager_only=True)
+    values = np.asanyarray(X)
+    # A list that mixes text and numbers must keep its numbers.
+    return np.array(X, object) if values.dtype.kind == "U" and values is not X else values
+
+
+def native(table: Any) -> Any:
+    return nw.to_native(table, pass_through=True)
+
+
+def checked_targets(model: Any, X: Any, y: Any) -> np.ndarray:
+    """A classifier's labels as (n_rows,), or else values as (n_rows, n_targets)."""
+    y, n_rows = check_targets(y, None if is_classifier(model) else float), as_table(X).shape[0]
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows and y has shape {y.shape}. Give each row a target.")
+    if not is_classifier(model):
+        return y.reshape(n_rows, -1)
+    if y.size != n_rows:
+        raise ValueError(
+            f"This needs one label for each row; y has shape {y.shape}. Fit a model to each column."
+        )
+    return y.ravel()
+
+
+def some_rows(n_rows: int, most: int) -> np.ndarray:
+    """All positions, or a random choice of `most` that is the same every time."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+
+
+def class_codes(y: np.ndarray, classes: Any) -> tuple[np.ndarray, list[Any]]:
+    """The place of each label in a list of the `classes`, followed by any others that y holds."""
+    places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
+    return np.array([places.setdefault(label, len(places)) for label in y.tolist()]), list(places)
+
+
+def fitted(model: Any, attribute: str, remedy: str) -> Any:
+    """An attribute of the model, or of the one that a search or a pipeline ends in."""
+    if hasattr(model, "best_estimator_"):
+        return fitted(model.best_estimator_, attribute, remedy)
+    if hasattr(model, "steps"):
+        return fitted(model[-1], attribute, remedy)
+    if not hasattr(model, attribute):
+        raise ValueError(f"This {type(model).__name__} has no {attribute}. {remedy}")
+    return getattr(model, attribute)
