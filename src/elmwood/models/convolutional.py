@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.backend import Backend
+from elmwood.backend import Backend, select
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
 from elmwood.data.images import ImageFormat, flattened, require_shape, shape_of_rows
@@ -186,7 +186,7 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         convolution = Convolution(patch, *filters, self.pooling == "square", rows, columns)
         views = tuple(
             ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
-            for axes, shift in product(FLIPS[self.flip], self._shifts)
+            for axes, shift in self._moves
         )
         return Draft(inputs.then(Views(views) if views[1:] else views[0]), {}, False)
 
@@ -194,13 +194,17 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         self, build: Callable[[Backend], Learner], backend: Backend, needs_float64: bool
     ) -> tuple[Learner, RidgeFit]:
         """Never moves up to float64, which triples the time and classifies no better."""
+        if self.precision == "auto" and len(self._moves) > 1:  # Copies make a small job large.
+            backend = select(self.device, np.float32)
         network = build(backend)
         return network, self._solve(network)
 
     @property
-    def _shifts(self) -> list[tuple[int, int]]:
+    def _moves(self) -> list[tuple[tuple[int, ...], tuple[int, int]]]:
+        """The flipped axes and the shift of each view of an image."""
         down, across = (int(self.shift) * (side > 1) for side in self._format.size)
-        return list(dict.fromkeys([(0, 0), (down, 0), (-down, 0), (0, across), (0, -across)]))
+        shifts = dict.fromkeys([(0, 0), (down, 0), (-down, 0), (0, across), (0, -across)])
+        return list(product(FLIPS[self.flip], shifts))
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         size = self._format.size
@@ -213,7 +217,7 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
                     f"{shrunk if self._format.factor > 1 else ''}. Lower it, or check image_shape."
                 )
         n_taps = self._format.planar_shape[0] * prod(patch for patch, *_ in self._axes)
-        n_views = len(self._shifts) * len(FLIPS[self.flip])
+        n_views = len(self._moves)
 
         def bytes_needed(n_filters: int, itemsize: int) -> float:
             width, n_columns = n_filters * self._n_pools, rows.X.shape[1]
