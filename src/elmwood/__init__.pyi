@@ -1,10 +1,20 @@
 from . import optimize, plots, report
-from .autoencoders import ELMAutoencoder, FisherAutoencoder
+from .autoencoders import (
+    DenoisingAutoencoder,
+    ELMAutoencoder,
+    FisherAutoencoder,
+    GraphAutoencoder,
+    KernelAutoencoder,
+    L21Autoencoder,
+    SparseAutoencoder,
+)
 from .io import ModelFileError, load, save
 from .models import (
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
+    DeepRVFLClassifier,
+    DeepRVFLRegressor,
     ELMClassifier,
     ELMRegressor,
     IncrementalELMClassifier,
@@ -13,6 +23,7 @@ from .models import (
     KernelELMRegressor,
     MultilayerELMClassifier,
     MultilayerELMRegressor,
+    SemiSupervisedELMClassifier,
 )
 from .tuning import SwarmSearchCV
 
@@ -21,17 +32,25 @@ __all__ = [
     "ConvELMClassifier",
     "DeepKernelELMClassifier",
     "DeepKernelELMRegressor",
+    "DeepRVFLClassifier",
+    "DeepRVFLRegressor",
+    "DenoisingAutoencoder",
     "ELMAutoencoder",
     "ELMClassifier",
     "ELMRegressor",
     "FisherAutoencoder",
+    "GraphAutoencoder",
     "IncrementalELMClassifier",
     "IncrementalELMRegressor",
+    "KernelAutoencoder",
     "KernelELMClassifier",
     "KernelELMRegressor",
+    "L21Autoencoder",
     "ModelFileError",
     "MultilayerELMClassifier",
     "MultilayerELMRegressor",
+    "SemiSupervisedELMClassifier",
+    "SparseAutoencoder",
     "SwarmSearchCV",
     "load",
     "optimize",

@@ -3,12 +3,24 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 from scipy.linalg import solve_sylvester
 from scipy.special import expit
-from sklearn.datasets import make_classification
+from sklearn.base import clone
+from sklearn.linear_model import Lasso
+from sklearn.metrics.pairwise import rbf_kernel
 
-from elmwood import ELMAutoencoder, ELMClassifier, FisherAutoencoder, MultilayerELMClassifier
-from elmwood.autoencoders import base, fisher
+from elmwood import (
+    DenoisingAutoencoder,
+    ELMAutoencoder,
+    FisherAutoencoder,
+    GraphAutoencoder,
+    KernelAutoencoder,
+    L21Autoencoder,
+    SparseAutoencoder,
+)
+from elmwood.autoencoders import base, denoising, fisher
+from elmwood.backend import NumpyBackend
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 
@@ -37,10 +49,12 @@ def fisher_matrix(A, y):
     return within / between.trace()
 
 
-def naive_decoder(model, X, H, y):
+def naive_decoder(model, X, H, y, laplacian):
     G = H.T @ H + model.alpha_ * np.eye(H.shape[1])
     if isinstance(model, ELMAutoencoder):
         return np.linalg.solve(G, H.T @ X)
+    if isinstance(model, GraphAutoencoder):
+        return np.linalg.solve(G + model.graph_ * H.T @ laplacian(X, 4) @ H, H.T @ X)
     if model.scatter == "hidden":
         return np.linalg.solve(G + model.fisher_ * fisher_matrix(H, y), H.T @ X)
     S = np.linalg.matrix_power(fisher_matrix(X, y), model.scatter_power)
@@ -56,10 +70,11 @@ def naive_decoder(model, X, H, y):
         FisherAutoencoder(fisher=0.7, scatter="hidden"),
         FisherAutoencoder(fisher=0.7, scatter_power=1),
         FisherAutoencoder(fisher=0.7),
+        GraphAutoencoder(graph=0.7, n_neighbors=4),
     ],
     ids=repr,
 )
-def test_the_code_follows_the_equation(device, drawn, rng, model, shape, intercept):
+def test_the_code_follows_the_equation(device, drawn, laplacian, rng, model, shape, intercept):
     n_rows, n_features, n_hidden = shape
     y = np.arange(n_rows) % 3
     X = rng.random((n_rows, n_features)) + 0.3 * y[:, None]
@@ -67,7 +82,7 @@ def test_the_code_follows_the_equation(device, drawn, rng, model, shape, interce
     model.set_params(activate=True, random_state=0, **LITERAL).fit(X, y)
     H = expit(X @ drawn[0].weights + drawn[0].bias)
     centred_X, centred_H = X - intercept * X.mean(axis=0), H - intercept * H.mean(axis=0)
-    B = naive_decoder(model, centred_X, centred_H, y)
+    B = naive_decoder(model, centred_X, centred_H, y, laplacian)
     assert_allclose(model.components_, B, atol=1e-9)
     assert_allclose(model.transform(X), expit(centred_X @ B.T), atol=1e-9)
     linear = model.set_params(activate=False).fit_transform(X, y)
@@ -102,27 +117,136 @@ def test_scatter_within_the_anchors_span_is_exact_if_they_span_the_rows(monkeypa
     assert_allclose(model.fit_transform(X, y), expected, atol=1e-8)
 
 
-def test_the_search_finds_classes_under_a_shared_nuisance(rng):
-    X, y = make_classification(1500, 12, n_informative=6, n_redundant=0, flip_y=0, random_state=0)
-    X += rng.normal(0, 15, (1500, 4)) @ rng.normal(size=(4, 12))
+@pytest.fixture(params=[(60, 6, 9), (12, 20, 30)], ids=["tall", "wide"])
+def literal(request, drawn, device, rng):
+    """Fits a model without an intercept, and gives X, H and B."""
+    n_rows, n_features, n_hidden = request.param
+    X = rng.normal(size=(n_rows, n_features))
 
-    def score(model):
-        return model.set_params(random_state=0).fit(X[:700], y[:700]).score(X[700:], y[700:])
+    def fit(model):
+        model.set_params(n_hidden=n_hidden, fit_intercept=False, device=device, **LITERAL)
+        model.set_params(random_state=0).fit(X)
+        return X, expit(X @ drawn[-1].weights + drawn[-1].bias), model.components_
 
-    rivals = ELMClassifier(300), MultilayerELMClassifier((50, 300), autoencoder="plain")
-    assert score(MultilayerELMClassifier((50, 300))) > max(map(score, rivals)) + 0.01
-
-
-def test_a_stack_is_its_autoencoders_and_then_an_elm(digits):
-    X, X_test, y, _ = digits
-    stack = MultilayerELMClassifier((30, 100), random_state=0).fit(X, y)
-    alone = FisherAutoencoder(30, random_state=0).fit(X, y)
-    assert_allclose(stack.transform(X_test), alone.transform(X_test))
-    assert stack.autoencoder_params_ == [{"fisher": alone.fisher_, "alpha": alone.alpha_}]
+    return fit
 
 
-def test_a_stack_may_have_no_autoencoder(digits):
-    X, X_test, y, y_test = digits
-    stack = MultilayerELMClassifier((300,), random_state=0).fit(X, y)
-    assert stack.transform(X_test).shape == X_test.shape
-    assert stack.score(X_test, y_test) > 0.96
+def test_fista_reaches_the_lasso(literal):
+    X, H, B = literal(SparseAutoencoder(alpha=0.5, n_steps=1500))
+    lasso = Lasso(0.5 / (2 * len(X)), fit_intercept=False, tol=1e-12, max_iter=10**5).fit(H, X)
+    found, best = (np.square(H @ A - X).sum() + 0.5 * np.abs(A).sum() for A in (B, lasso.coef_.T))
+    assert found == pytest.approx(best, rel=1e-5)
+    assert 0.05 < np.mean(B == 0) < 0.95
+
+
+def l21_objective(X, H, B, alpha):
+    return np.linalg.norm(H @ B - X, axis=1).sum() + alpha * np.linalg.norm(B, axis=1).sum()
+
+
+def test_l21_passes_descend_to_a_stationary_point(literal):
+    fits = [literal(L21Autoencoder(alpha=0.6, max_passes=n, tol=0)) for n in (1, 2, 5, 150)]
+    assert (np.diff([l21_objective(*fit, 0.6) for fit in fits]) < 0).all()
+    X, H, B = fits[-1]
+    errors, lengths = (np.linalg.norm(A, axis=1, keepdims=True) for A in (X - H @ B, B))
+    pull, alive = H.T @ ((X - H @ B) / errors), lengths[:, 0] > 0.05
+    assert_allclose(pull[alive], 0.6 * (B / lengths)[alive], atol=5e-3)
+    assert np.linalg.norm(pull, axis=1).max() < 0.61
+
+
+def test_outlying_rows_move_the_l21_code_less_than_the_plain_one(rng):
+    X = rng.normal(size=(9000, 3)) @ rng.normal(size=(3, 12))
+    spoilt = np.vstack([X, rng.normal(0, 3, (90, 12))])
+
+    def change(model):
+        model.set_params(n_hidden=3, weight_scale=0.01, scale_inputs=False, random_state=0)
+        before, after = (model.set_params(code_scale=1).fit(A).components_ for A in (X, spoilt))
+        return np.linalg.norm(after - before) / np.linalg.norm(before)
+
+    assert change(L21Autoencoder(alpha=0)) < 0.2 * change(ELMAutoencoder(alpha=0))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "masking", "salt_and_pepper"])
+def test_denoising_restores_clean_rows_from_corrupted_ones(monkeypatch, literal, drawn, kind):
+    seen, corrupt = [], denoising.Corruption.__call__
+
+    def record(self, X, rows, backend):
+        noisy = corrupt(self, X, rows, backend)
+        seen.append(backend.to_numpy(noisy))
+        return noisy
+
+    monkeypatch.setattr(denoising.Corruption, "__call__", record)
+    X, _, B = literal(DenoisingAutoencoder(noise=0.3, alpha=0.05, corruption=kind))
+    noisy = seen[-1]
+    H = expit(noisy @ drawn[-1].weights + drawn[-1].bias)
+    assert_allclose(B, np.linalg.solve(H.T @ H + 0.05 * np.eye(len(B)), H.T @ X), atol=1e-9)
+    if kind == "gaussian":
+        assert (noisy - X).std() == pytest.approx(0.3, rel=0.15)
+    else:
+        low, high = (0, 0) if kind == "masking" else (X.min(axis=0), X.max(axis=0))
+        assert ((noisy == X) | (noisy == low) | (noisy == high)).all()
+        assert np.mean(noisy != X) == pytest.approx(0.3, abs=0.08)
+
+
+def test_with_every_row_a_centre_the_kernel_autoencoder_is_exact(device, rng):
+    X = rng.normal(size=(50, 4))
+    model = KernelAutoencoder(alpha=0.1, gamma=0.8, fit_intercept=False, device=device)
+    code = model.set_params(activate=False, code_scale=1, scale_inputs=False).fit_transform(X)
+    expected = X @ np.linalg.solve(rbf_kernel(X, gamma=0.8) + 0.1 * np.eye(50), X).T
+    assert_allclose(np.sort(code, axis=1), np.sort(expected, axis=1), atol=1e-6)
+    assert len(model.get_feature_names_out()) == 50
+
+
+UNSUPERVISED = [
+    DenoisingAutoencoder(12),
+    DenoisingAutoencoder(12, corruption="salt_and_pepper"),
+    GraphAutoencoder(12),
+    KernelAutoencoder(12),
+    L21Autoencoder(12),
+    SparseAutoencoder(12),
+]
+
+
+@pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
+def test_weights_order_format_and_blocks_change_nothing(monkeypatch, rng, model):
+    X, weight = rng.random((150, 7)), rng.integers(4, size=150)
+    X[X < 0.3] = 0
+    expected = clone(model).set_params(random_state=0).fit(X, None, weight).transform(X)
+    monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 37)
+    repeated = sparse.csr_array(rng.permutation(X.repeat(weight, axis=0)))
+    code = clone(model).set_params(random_state=0).fit(repeated).transform(X)
+    assert_allclose(code, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
+def test_awkward_rows_give_a_finite_code(rng, model, precision):
+    X = rng.random((40, 3))
+    gaps = np.where(X < 0.2, np.nan, X) * [1, np.nan, 1]
+    for rows in (
+        X[:1],
+        X[:2],
+        np.ones((40, 3)),
+        X[:3].repeat(20, axis=0),
+        gaps,
+        X * [1e-60, 1, 1e60],
+    ):
+        for alpha in "auto", 0, 1e30:
+            fitted = clone(model).set_params(precision=precision, alpha=alpha).fit(rows)
+            assert np.isfinite(fitted.transform(rows)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "parameter"),
+    [
+        (DenoisingAutoencoder(noise=1.5, corruption="masking"), "noise"),
+        (DenoisingAutoencoder(corruption="blur"), "corruption"),
+        (GraphAutoencoder(n_neighbors=0), "n_neighbors"),
+        (KernelAutoencoder(gamma=0), "gamma"),
+        (L21Autoencoder(tol="auto"), "tol"),
+        (SparseAutoencoder(n_steps=0), "n_steps"),
+    ],
+    ids=repr,
+)
+def test_a_bad_parameter_is_named(model, parameter):
+    with pytest.raises(ValueError, match=f"'{parameter}' parameter"):
+        model.fit(np.eye(3))

@@ -12,16 +12,24 @@ from elmwood import (
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
+    DeepRVFLClassifier,
+    DeepRVFLRegressor,
+    DenoisingAutoencoder,
     ELMAutoencoder,
     ELMClassifier,
     ELMRegressor,
     FisherAutoencoder,
+    GraphAutoencoder,
     IncrementalELMClassifier,
     IncrementalELMRegressor,
+    KernelAutoencoder,
     KernelELMClassifier,
     KernelELMRegressor,
+    L21Autoencoder,
     MultilayerELMClassifier,
     MultilayerELMRegressor,
+    SemiSupervisedELMClassifier,
+    SparseAutoencoder,
 )
 
 ESTIMATORS = [
@@ -41,10 +49,24 @@ ESTIMATORS = [
     MultilayerELMClassifier((12, 30)),
     MultilayerELMClassifier((12, 30), autoencoder="plain"),
     MultilayerELMRegressor((12, 30)),
+    DenoisingAutoencoder(8),
+    GraphAutoencoder(8),
+    KernelAutoencoder(8),
+    L21Autoencoder(8),
+    SparseAutoencoder(8),
+    DeepRVFLClassifier((15, 15), weight_scale=1),
+    DeepRVFLRegressor((15, 15), weight_scale=1),
+    SemiSupervisedELMClassifier((30,), weight_scale=1, laplacian_power=2),
 ]
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+def excused(estimator):
+    if isinstance(estimator, SemiSupervisedELMClassifier):
+        return {"check_classifiers_classes": "It uses -1 as a class, which here marks no label."}
+    return {}
+
+
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=excused)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -11,19 +11,19 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.autoencoders.reconstruction import Reconstruction, Solution
 from elmwood.backend import HOST, NumpyBackend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
 from elmwood.data.anchors import most_anchors
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Targets, Values
+from elmwood.data.targets import Targets, Values
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
-from elmwood.features.layers import FeatureMap, Layer
+from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.scaling import typical_deviation
-from elmwood.readout.pilot import Examples, held_out_losses, is_clearly_less
+from elmwood.readout.pilot import has_one_class, held_out, held_out_losses, is_clearly_less
 from elmwood.readout.task import Task, first_backend
 
 N_ANCHORS = 4096
@@ -44,9 +44,8 @@ STRONGEST_ON_A_CODE = 5
 class Decoder:
     """B for any strengths of a penalty."""
 
-    solve: Callable[..., np.ndarray]  # from strengths, by name, to B of shape (n_hidden, n_inputs)
+    solve: Callable[..., Solution]  # from strengths, by name
     units: dict[str, float]  # the natural size of each strength on these rows
-    input_mean: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,9 @@ class Encoder:
 
     layer: Layer
     strengths: dict[str, float]
+    # The code as learnt from the seen anchors alone, which the others can judge. None if the
+    # task has no targets or too few rows.
+    trial: FeatureMap | None
 
 
 class BaseAutoencoder(
@@ -113,7 +115,7 @@ class BaseAutoencoder(
             encoder = self.learn(inputs, task, "autoencoder")
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
-            self._n_features_out = self.n_hidden
+            self._n_features_out = encoder.layer.width
             for name, strength in encoder.strengths.items():
                 setattr(self, f"{name}_", strength)
         return self
@@ -132,17 +134,21 @@ class BaseAutoencoder(
         assert isinstance(layer, Layer)
         return layer.weights.T
 
-    @staticmethod
-    def working_bytes(width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
+    def working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         """An estimate of the peak memory of `learn`."""
         size, n_anchors = min(width, n_rows), min(n_rows, most_anchors(n_inputs))
         matrices = 6 * size**2 + 6 * min(n_inputs, n_anchors) ** 2 + 8 * width * n_inputs
         return 8 * matrices + (24 + 2 * itemsize) * n_anchors * (width + n_inputs)
 
-    def learn(self, inputs: FeatureMap, task: Task, title: str) -> Encoder:
-        """The encoder of what `inputs` gives. Stacks call this, with no fitted state kept here."""
-        examples = task.examples(inputs)
-        hidden = self._draw_hidden(examples.Z, task.rng)
+    def learn(
+        self, inputs: FeatureMap, task: Task, title: str, trial_inputs: FeatureMap | None = None
+    ) -> Encoder:
+        """The encoder of what `inputs` gives. Stacks call this, with no fitted state kept here.
+
+        If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`.
+        """
+        Z = inputs.transform(task.anchors.X[:1024], HOST)
+        hidden, seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
         problem = Reconstruction(
             task.rows,
             task.targets,
@@ -151,19 +157,22 @@ class BaseAutoencoder(
             self.fit_intercept,
             task.backend,
             task.progress(title),
+            seed,
         )
-        relative = {name: values[0] for name, values in self._candidates.items()}
+        relative, trial = {name: values[0] for name, values in self._candidates.items()}, None
         if task.targets.n_columns and len(task.anchors) >= FEWEST_ROWS_TO_SEARCH:
-            relative = self._search(problem, task, examples, relative)
+            tried = replace(problem, inputs=trial_inputs or inputs)
+            relative, trial = self._search(tried, task, relative)
         decoder = self._decoder(problem, task.anchors)
         strengths = self._strengths(relative, decoder)
-        return Encoder(self._encoder(decoder, strengths, examples.Z, HOST), strengths)
+        return Encoder(self._encoder(decoder, strengths, Z, HOST), strengths, trial)
 
-    def _draw_hidden(self, Z: np.ndarray, rng: np.random.Generator) -> Layer:
-        hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, rng)
+    def _draw_hidden(self, inputs: FeatureMap, Z: np.ndarray, task: Task) -> Step:
+        """The layer from X to H. Z is X for some anchors."""
+        hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, task.rng)
         if not isinstance(self.weight_scale, str):
             return hidden.scaled(self.weight_scale)
-        factor = self._spread(HIDDEN_SPREAD) / typical_deviation(hidden.argument(Z[:1024], HOST))
+        factor = self._spread(HIDDEN_SPREAD) / typical_deviation(hidden.argument(Z, HOST))
         weights = hidden.weights * factor
         middle = HOST.matmul(np.median(Z[:255], axis=0)[None], weights)[0]
         return replace(hidden, weights=weights, bias=hidden.bias - middle)
@@ -181,8 +190,9 @@ class BaseAutoencoder(
     def _encoder(
         self, decoder: Decoder, strengths: dict[str, float], Z: np.ndarray, backend: NumpyBackend
     ) -> Layer:
-        weights = np.ascontiguousarray(decoder.solve(**strengths).T)
-        bias = -HOST.matmul(decoder.input_mean[None], weights)[0]
+        solution = decoder.solve(**strengths)
+        weights = np.ascontiguousarray(solution.decoder.T)
+        bias = -HOST.matmul(solution.input_mean[None], weights)[0]
         layer = Layer(weights, bias, self.activation if self.activate else "linear")
         if not isinstance(self.code_scale, str):
             return layer.scaled(self.code_scale)
@@ -192,39 +202,32 @@ class BaseAutoencoder(
         return layer.scaled(self._spread(CODE_SPREAD) / typical_deviation(code))
 
     def _search(
-        self, problem: Reconstruction, task: Task, examples: Examples, start: dict[str, float]
-    ) -> dict[str, float]:
+        self, problem: Reconstruction, task: Task, start: dict[str, float]
+    ) -> tuple[dict[str, float], FeatureMap]:
         """Scan each automatic strength in turn, judged by a pilot ELM on held-out anchors.
 
         Leave-one-out would not do: a penalty that uses labels has seen the row left out.
         """
-        automatic = [name for name in start if getattr(self, name) == "auto"]
-        if not automatic:
-            return start
-        cut, seed = len(task.anchors) * 2 // 3, draw_seed(task.rng)
-        seen = task.anchors[:cut]
-        # Weighing as much as all rows, the anchors give a fixed strength its full-size meaning.
-        seen = replace(seen, weight=seen.weight * (task.rows.weight.sum() / seen.weight.sum()))
-        host = NumpyBackend(task.backend.dtype)
-        decoder = self._decoder(replace(problem, rows=seen, backend=host, progress=None), seen)
-        Z, targets = host.asarray(examples.Z), task.targets
-        one_class = isinstance(targets, Labels) and len(targets.classes) == 1 < targets.n_columns
+        out, host = held_out(len(task.anchors)), NumpyBackend(task.backend.dtype)
+        seen = problem.on_anchors(task.anchors[~out])
+        decoder, examples = self._decoder(seen, seen.rows), task.examples(problem.inputs)
+        Z, one_class = host.asarray(examples.Z), has_one_class(task.targets)
 
-        def losses(relative: dict[str, float]) -> np.ndarray:
+        def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
             layer = self._encoder(decoder, self._strengths(relative, decoder), Z, host)
             coded = replace(examples, Z=layer.on(host)(Z, host))
-            return held_out_losses(coded[:cut], coded[cut:], seed, one_class)
+            return layer, held_out_losses(coded[~out], coded[out], problem.seed, one_class)
 
         strongest = np.inf if len(problem.inputs.steps) == 1 else STRONGEST_ON_A_CODE
-        best, least = start, losses(start)
-        for name in automatic:
+        best, (best_layer, least) = start, attempt(start)
+        for name in (name for name in start if getattr(self, name) == "auto"):
             for value in filter(lambda value: value <= strongest, self._candidates[name][1:]):
-                trial = best | {name: value}
-                if is_clearly_less(trial_losses := losses(trial), least, examples.weight[cut:]):
-                    best, least = trial, trial_losses
-        return best
+                layer, losses = attempt(best | {name: value})
+                if is_clearly_less(losses, least, examples.weight[out]):
+                    best, best_layer, least = best | {name: value}, layer, losses
+        return best, problem.inputs.then(best_layer)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags

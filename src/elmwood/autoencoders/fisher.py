@@ -6,7 +6,14 @@ import numpy as np
 from sklearn.utils import Tags
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
-from elmwood.autoencoders.reconstruction import Reconstruction, Spectrum, eigh, leading, row_span
+from elmwood.autoencoders.reconstruction import (
+    Reconstruction,
+    Solution,
+    Spectrum,
+    eigh,
+    leading,
+    span,
+)
 from elmwood.backend import HOST
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
@@ -100,14 +107,14 @@ class FisherAutoencoder(BaseAutoencoder):
             )
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
-        backend, span = problem.backend, self._input_span(problem, anchors)
-        placed_span = None if span is None else backend.asarray(span)
+        backend, basis = problem.backend, self._input_span(problem, anchors)
+        placed_basis = None if basis is None else backend.asarray(basis)
         reconstruction, classes = MomentSum(backend), MomentSum(backend)
         for block in problem.blocks():
             scattered = block.X if self.scatter == "code" else 1 * block.H
             reconstruction.add(block.H, block.X, block.rows.weight)
-            if placed_span is not None:
-                scattered = backend.matmul(scattered, placed_span)
+            if placed_basis is not None:
+                scattered = backend.matmul(scattered, placed_basis)
             classes.add(scattered, problem.targets.expand(block.rows.y), block.rows.weight)
         spectrum, scatter = problem.spectrum(reconstruction), _fisher_scatter(classes.result())
         if self.scatter == "hidden":
@@ -116,16 +123,16 @@ class FisherAutoencoder(BaseAutoencoder):
         return _code_decoder(
             spectrum,
             values**self.scatter_power,
-            vectors if span is None else HOST.matmul(span, vectors),
+            vectors if basis is None else HOST.matmul(basis, vectors),
         )
 
     def _input_span(self, problem: Reconstruction, anchors: Rows) -> np.ndarray | None:
         """Fewer directions to measure the scatter of X in, where its columns are too many."""
         if self.scatter == "code":
             if len(problem.rows) < min(problem.inputs.width, MOST_SCATTER_COLUMNS):
-                return row_span(problem.inputs, problem.rows)
+                return span(problem.inputs.transform(problem.rows.X, HOST))
             if problem.inputs.width > MOST_SCATTER_COLUMNS:
-                return row_span(problem.inputs, anchors)
+                return span(problem.inputs.transform(anchors.X, HOST))
         return None
 
     def __sklearn_tags__(self) -> Tags:
@@ -147,29 +154,17 @@ def _code_decoder(spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray) -
     partial = vectors.shape[1] < len(vectors)
     rest = spectrum.cross - HOST.matmul(cross, vectors.T) if partial else 0
 
-    def solve(fisher: float, alpha: float) -> np.ndarray:
+    def solve(fisher: float, alpha: float) -> Solution:
         shifted = spectrum.shifted(alpha)
         rotated = cross / (shifted + fisher / spectrum.moments.weight * values)
         return spectrum.unrotate(HOST.matmul(rotated, vectors.T) + rest / shifted)
 
     units = {"fisher": spectrum.alpha_unit / leading(values), "alpha": spectrum.alpha_unit}
-    return Decoder(solve, units, spectrum.moments.target_mean)
+    return Decoder(solve, units)
 
 
 def _hidden_decoder(spectrum: Spectrum, scatter: np.ndarray) -> Decoder:
     """The paper's equation 19, with a ridge term beside the Fisher term."""
-    symmetric = np.tril(scatter) + np.tril(scatter, -1).T
-    rotated = HOST.matmul(spectrum.vectors.T, HOST.matmul(symmetric, spectrum.vectors))
-
-    def solve(fisher: float, alpha: float) -> np.ndarray:
-        matrix = fisher / spectrum.moments.weight * rotated + np.diagflat(spectrum.shifted(alpha))
-        # Rounding can leave S slightly indefinite, which a large λ magnifies.
-        shift = 0.0
-        while (factor := HOST.cholesky(matrix, shift)) is None:
-            shift = 10 * shift + spectrum.floor
-        forward = HOST.solve_lower(factor, spectrum.cross)
-        return spectrum.unrotate(HOST.solve_lower(factor, forward, transposed=True))
-
-    total = spectrum.moments.weight * spectrum.values.sum()
-    units = {"fisher": total / (scatter.trace() or 1.0), "alpha": spectrum.alpha_unit}
-    return Decoder(solve, units, spectrum.moments.target_mean)
+    solve = spectrum.penalised(scatter)
+    units = {"fisher": spectrum.unit_of(scatter), "alpha": spectrum.alpha_unit}
+    return Decoder(lambda fisher, alpha: solve(fisher, alpha), units)

@@ -6,7 +6,6 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.data.parameters import keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.readout.moments import MomentSum
 from elmwood.stored import stored
 
 
@@ -76,12 +75,5 @@ class ELMAutoencoder(BaseAutoencoder):
         keep_parameters(self, locals())
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
-        total = MomentSum(problem.backend)
-        for block in problem.blocks():
-            total.add(block.H, block.X, block.rows.weight)
-        spectrum = problem.spectrum(total)
-        return Decoder(
-            lambda alpha: spectrum.unrotate(spectrum.cross / spectrum.shifted(alpha)),
-            {"alpha": spectrum.alpha_unit},
-            spectrum.moments.target_mean,
-        )
+        spectrum = problem.spectrum(problem.sums())
+        return Decoder(spectrum.ridge, {"alpha": spectrum.alpha_unit})

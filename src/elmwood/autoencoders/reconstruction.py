@@ -1,16 +1,17 @@
 """The problem that every autoencoder solves: B such that H B ≈ X, where H = g(X W + b)."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from elmwood.backend import HOST, Array, Backend
+from elmwood.backend import HOST, Array, Backend, NumpyBackend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.features.layers import FeatureMap, Layer
+from elmwood.features.layers import FeatureMap, Step
+from elmwood.readout.definite import solve_definite, symmetric
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.systems import rounding_floor
 
@@ -23,36 +24,70 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Solution:
+    decoder: np.ndarray  # B, (n_hidden, n_inputs)
+    input_mean: np.ndarray  # zero without an intercept
+
+
+@dataclass(frozen=True)
 class Reconstruction:
     rows: Rows
     targets: Targets
     inputs: FeatureMap  # from raw rows to X
-    hidden: Layer  # from X to H
+    hidden: Step  # from X to H
     intercept: bool
     backend: Backend
     progress: str | None
+    seed: int  # for what else is random
+    # What the hidden layer is shown in place of X, given X and its rows.
+    corrupt: Callable[[Array, Rows, Backend], Array] | None = None
+    # Whether the penalty leaves the solution in the span of the rows of H.
+    in_span: bool = True
 
     @cached_property
     def hidden_basis(self) -> np.ndarray | None:
         """With fewer rows than nodes, a basis of their span. H is then given in its coordinates.
 
-        The solution lies in that span, so this is the dual form, for any quadratic penalty.
+        This is the dual form, for any penalty that is built from the rows of H or from X.
         """
-        if len(self.rows) >= self.hidden.width:
+        if len(self.rows) >= self.hidden.width or not self.in_span:
             return None
-        return row_span(self.inputs.then(self.hidden), self.rows)
+        blocks = replace(self, backend=HOST, progress=None, in_span=False).blocks()
+        return span(np.concatenate([block.H for block in blocks]))
+
+    @cached_property
+    def _placed(self) -> tuple[FeatureMap, Step]:
+        return self.inputs.on(self.backend), self.hidden.on(self.backend)
+
+    def block(self, rows: Rows) -> Block:
+        backend, basis, (inputs, hidden) = self.backend, self.hidden_basis, self._placed
+        X = inputs(rows.X, backend)
+        H = hidden(X if self.corrupt is None else self.corrupt(X, rows, backend), backend)
+        return Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)
 
     def blocks(self) -> Iterator[Block]:
-        backend, basis = self.backend, self.hidden_basis
-        inputs, hidden = self.inputs.on(backend), self.hidden.on(backend)
-        for rows in self.rows.blocks(inputs.then(hidden).block_rows(backend), self.progress):
-            X = inputs(rows.X, backend)
-            H = hidden(X, backend)
-            yield Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)
+        size = self.inputs.then(self.hidden).block_rows(self.backend)
+        return map(self.block, self.rows.blocks(size, self.progress))
+
+    def on_anchors(self, anchors: Rows) -> "Reconstruction":
+        """Weighing as much as all rows, the anchors give a strength its full-size meaning."""
+        weight = anchors.weight * (self.rows.weight.sum() / anchors.weight.sum())
+        host = NumpyBackend(self.backend.dtype)
+        return replace(self, rows=replace(anchors, weight=weight), backend=host, progress=None)
+
+    def sums(self) -> MomentSum:
+        """One pass over (H, X)."""
+        total = MomentSum(self.backend)
+        for block in self.blocks():
+            total.add(block.H, block.X, block.rows.weight)
+        return total
+
+    def moments(self, total: MomentSum) -> Moments:
+        return total.result() if self.intercept else total.result().about_origin()
 
     def spectrum(self, total: MomentSum) -> "Spectrum":
         """Diagonalise the sums of (H, X) over `blocks`."""
-        moments = total.result() if self.intercept else total.result().about_origin()
+        moments = self.moments(total)
         values, vectors = eigh(moments.covariance, self.backend)
         floor = rounding_floor(float(values.sum()), len(values), self.backend.dtype)
         cross = HOST.matmul(vectors.T, moments.cross)
@@ -81,8 +116,26 @@ class Spectrum:
         """e + α / N, as a column."""
         return (self.values + max(alpha / self.moments.weight, self.floor))[:, None]
 
-    def unrotate(self, decoder: np.ndarray) -> np.ndarray:
-        return HOST.matmul(self.nodes, decoder)
+    def unrotate(self, decoder: np.ndarray) -> Solution:
+        return Solution(HOST.matmul(self.nodes, decoder), self.moments.target_mean)
+
+    def ridge(self, alpha: float) -> Solution:
+        """B = (G + α I)⁻¹ HᵀX."""
+        return self.unrotate(self.cross / self.shifted(alpha))
+
+    def penalised(self, penalty: np.ndarray) -> Callable[[float, float], Solution]:
+        """From λ and α to B = (G + α I + λ S)⁻¹ HᵀX, for S in the coordinates of the blocks."""
+        rotated = HOST.matmul(self.vectors.T, HOST.matmul(symmetric(penalty), self.vectors))
+
+        def solve(strength: float, alpha: float) -> Solution:
+            matrix = strength / self.moments.weight * rotated + np.diagflat(self.shifted(alpha))
+            return self.unrotate(solve_definite(matrix, self.cross, self.floor))
+
+        return solve
+
+    def unit_of(self, penalty: np.ndarray) -> float:
+        """The strength at which a penalty matrix weighs as much as G."""
+        return float(self.moments.weight * self.values.sum() / (penalty.trace() or 1.0))
 
 
 def leading(values: np.ndarray) -> float:
@@ -95,6 +148,6 @@ def eigh(covariance: np.ndarray, backend: Backend) -> tuple[np.ndarray, np.ndarr
     return values.clip(0), vectors
 
 
-def row_span(features: FeatureMap, rows: Rows) -> np.ndarray:
-    """Orthonormal columns that span the features of these rows."""
-    return linalg.qr(features.transform(rows.X, HOST).T, mode="economic", check_finite=False)[0]
+def span(rows: np.ndarray) -> np.ndarray:
+    """Orthonormal columns that span these rows."""
+    return linalg.qr(rows.T, mode="economic", check_finite=False)[0]

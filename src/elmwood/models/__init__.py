@@ -2,15 +2,19 @@
 
 from elmwood.models.convolutional import ConvELMClassifier
 from elmwood.models.deep_kernel import DeepKernelELMClassifier, DeepKernelELMRegressor
+from elmwood.models.deep_rvfl import DeepRVFLClassifier, DeepRVFLRegressor
 from elmwood.models.elm import ELMClassifier, ELMRegressor
 from elmwood.models.incremental import IncrementalELMClassifier, IncrementalELMRegressor
 from elmwood.models.kernel import KernelELMClassifier, KernelELMRegressor
 from elmwood.models.multilayer import MultilayerELMClassifier, MultilayerELMRegressor
+from elmwood.models.semi_supervised import SemiSupervisedELMClassifier
 
 __all__ = [
     "ConvELMClassifier",
     "DeepKernelELMClassifier",
     "DeepKernelELMRegressor",
+    "DeepRVFLClassifier",
+    "DeepRVFLRegressor",
     "ELMClassifier",
     "ELMRegressor",
     "IncrementalELMClassifier",
@@ -19,4 +23,5 @@ __all__ = [
     "KernelELMRegressor",
     "MultilayerELMClassifier",
     "MultilayerELMRegressor",
+    "SemiSupervisedELMClassifier",
 ]

@@ -2,43 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from elmwood.autoencoders import BaseAutoencoder, ELMAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import AUTOENCODED_LIMIT, N_ANCHORS
-from elmwood.backend import Backend
-from elmwood.backend.memory import require_memory
-from elmwood.data.parameters import Rule, check_parameters, keep_parameters, one_of
+from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
+from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.depth import code_helps
+from elmwood.autoencoders.stack import AUTOENCODER, Stack
+from elmwood.backend import Backend, NumpyBackend, select
+from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.features.activations import ADDITIVE
+from elmwood.features.layers import FeatureMap
 from elmwood.models.hidden_layer import HiddenLayerNetwork
 from elmwood.models.network import Draft
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.readout.task import Task
 from elmwood.stored import stored
 
-AUTOENCODERS: dict[str, type[BaseAutoencoder]] = {
-    "fisher": FisherAutoencoder,
-    "plain": ELMAutoencoder,
-}
-_NAMED = one_of(AUTOENCODERS)
-
 
 class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayerNetwork):
     _rules: ClassVar = HiddenLayerNetwork._rules | {
-        "autoencoder": Rule(
-            lambda value: isinstance(value, BaseAutoencoder) or _NAMED.allows(value),
-            f"{_NAMED.expected} or an autoencoder instance",
-        )
+        "autoencoder": AUTOENCODER,
+        "depth": one_of(["auto", "full"]),
     }
 
     hidden_layer_sizes: Sequence[int]
     autoencoder: str | BaseAutoencoder
+    depth: str
 
     @property
     def _width(self) -> int:
@@ -48,41 +41,49 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     def _n_anchors(self) -> int:
         return N_ANCHORS
 
-    def _autoencoders(self) -> list[BaseAutoencoder]:
-        template = self.autoencoder
-        if isinstance(template, str):
-            template = AUTOENCODERS[template]()
-            if self.activation in ADDITIVE:
-                template.set_params(activation=self.activation)
-        check_parameters(template, template._rules)
-        sizes = self.hidden_layer_sizes[:-1]
-        return [clone(template).set_params(n_hidden=int(size)) for size in sizes]
+    @property
+    def _stack(self) -> Stack:
+        return Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
 
     def _draw(self, task: Task) -> Draft:
-        features, strengths = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT), []
-        for number, autoencoder in enumerate(self._autoencoders(), start=1):
-            encoder = autoencoder.learn(features, task, f"autoencoder {number}")
-            features = features.then(encoder.layer)
-            strengths.append(encoder.strengths)
-        draft = self._draw_last_layer(features, task)
-        return replace(draft, choices=draft.choices | {"autoencoders": strengths})
+        code, encoders = self._stack.learn(task, self.scale_inputs)
+        choices: dict[str, Any] = {"autoencoders": [encoder.strengths for encoder in encoders]}
+        trial = encoders[-1].trial if encoders and self.depth == "auto" else None
+        if trial is None or code_helps(trial, task, self._width, self._seed):
+            draft = self._draw_last_layer(code, task)
+        else:
+            choices["unused_code"] = code.on(NumpyBackend(task.backend.dtype))
+            # Begun anew, so that the nodes are just those of a one-layer ELM with this seed.
+            task = Task.of(
+                task.rows, task.targets, super()._n_anchors, self._seed, task.backend, self.verbose
+            )
+            draft = self._draw_last_layer(task.inputs(self.scale_inputs), task)
+        return replace(draft, choices=draft.choices | choices)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
-        n_inputs = rows.X.shape[1]
-        for autoencoder in self._autoencoders():
-            autoencoder.require_targets(self._targets)
-            bytes_needed = partial(autoencoder.working_bytes, n_rows=n_rows, n_inputs=n_inputs)
-            require_memory(bytes_needed, "hidden_layer_sizes", autoencoder.n_hidden, backend)
-            n_inputs = autoencoder.n_hidden
+        n_inputs = self._stack.require_feasible(self._targets, n_rows, rows.X.shape[1], backend)
+        if self.depth == "auto":
+            n_inputs = max(n_inputs, rows.X.shape[1])
         self._require_last_layer_fits("hidden_layer_sizes", n_rows, n_inputs, backend)
 
+    @property
+    def _code(self) -> FeatureMap:
+        predictor = self._solved()
+        return predictor.choices.get("unused_code") or FeatureMap(predictor.features.steps[:-1])
+
     def transform(self, X: Any) -> np.ndarray:
-        """The learned features: the last autoencoder's code, which the ELM layer takes in."""
-        return self._features_of(X, -1)
+        """The learned features: the last autoencoder's code, whatever `depth_` is."""
+        code, backend = self._code, select(self.device, self.precision_)
+        return code.transform(self._check_inputs(X, reset=False), backend)
 
     @property
     def _n_features_out(self) -> int:
-        return self._solved().features.steps[-2].width
+        return self._code.width
+
+    @property
+    def depth_(self) -> int:
+        """How many autoencoders lie before the ELM layer: all of them, or none."""
+        return len(self._solved().features.steps) - 2
 
     @property
     def autoencoder_params_(self) -> list[dict[str, float]]:
@@ -98,16 +99,22 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
     ----------
     hidden_layer_sizes : sequence of int, default=(500, 500, 2000)
         The width of each autoencoder, then that of the ELM layer.
-    autoencoder : "plain" or an autoencoder, default="plain"
+    autoencoder : str or an autoencoder, default="plain"
+        "plain" (ML-ELM), "denoising" (D-ML-ELM), "graph" (ML-GELM), "l21" (H-LR21-ELM), "sparse"
+        (H-ELM) or "kernel" (ML-KELM).
         An instance sets the penalties, scales and activation of every autoencoder. Its width,
         seed, precision, device and input scaling are replaced by this model's. A name gives the
         defaults, with this model's activation (tanh, if that is "rbf").
+    depth : {"auto", "full"}, default="auto"
+        With "full" the ELM layer takes the last code, as in the papers. With "auto" it does so
+        only if that clearly helps on held-out training rows, and else it takes the inputs.
 
     The other parameters and attributes are those of `ELMRegressor`, for the last layer.
 
     Attributes
     ----------
     autoencoder_params_ : list of dict
+    depth_ : int
     """
 
     def __init__(
@@ -115,6 +122,7 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
         hidden_layer_sizes: Sequence[int] = (500, 500, 2000),
         *,
         autoencoder: str | BaseAutoencoder = "plain",
+        depth: str = "auto",
         activation: str = "tanh",
         alpha: float | str = "auto",
         weights: str = "data",
@@ -132,16 +140,16 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
 
 @stored
 class MultilayerELMClassifier(Classifier, _MultilayerELM):
-    """ML-FELM, or ML-ELM with `autoencoder="plain"`.
+    """ML-FELM, or another multilayer ELM if `autoencoder` says so.
 
     Each autoencoder's λ and α are chosen on held-out training rows, and the readout's α = 1 / C
     by leave-one-out.
 
     Parameters
     ----------
-    autoencoder : {"fisher", "plain"} or an autoencoder, default="fisher"
-        `FisherAutoencoder(scatter="hidden")` gives the paper's scatter. Fisher autoencoders
-        need one label for each row.
+    autoencoder : str or an autoencoder, default="fisher"
+        "fisher", or any that `MultilayerELMRegressor` takes. `FisherAutoencoder(scatter="hidden")`
+        gives the paper's scatter. Fisher autoencoders need one label for each row.
     class_weight : dict, list of dicts, "balanced" or None, default=None
         A factor on the rows of each class, in every layer.
 
@@ -157,6 +165,7 @@ class MultilayerELMClassifier(Classifier, _MultilayerELM):
         hidden_layer_sizes: Sequence[int] = (500, 500, 2000),
         *,
         autoencoder: str | BaseAutoencoder = "fisher",
+        depth: str = "auto",
         activation: str = "tanh",
         alpha: float | str = "auto",
         weights: str = "data",

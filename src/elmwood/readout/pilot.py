@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from elmwood.backend import HOST, Backend, NumpyBackend
+from elmwood.data.targets import Labels, Targets
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import Layer
 from elmwood.features.nodes import data_nodes
@@ -58,7 +59,7 @@ def choose_scale(
     @cache
     def pilot(step: int) -> tuple[RidgeFit, System]:
         H = ACTIVATIONS[layer.activation].apply(argument * (unit * SCALE_STEP**step), HOST)
-        return _fit(H, examples, alpha, HOST)
+        return fit_pilot(H, examples, alpha, HOST)
 
     steps *= len(examples.T) > 2 * FEWEST_ROWS
     best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
@@ -70,7 +71,27 @@ def choose_scale(
     return unit * SCALE_STEP**best, shift is None and bool(delicate)
 
 
-def held_out_losses(seen: Examples, unseen: Examples, seed: int, one_class: bool) -> np.ndarray:
+def held_out(n_anchors: int) -> np.ndarray:
+    """A mask of the anchors that judge a trial, which learns from the others.
+
+    It takes every third, not the last third: heavy rows, such as a rare class's, come first.
+    """
+    return np.arange(n_anchors) % 3 == 2
+
+
+def has_one_class(targets: Targets) -> bool:
+    """Whether each row is in just one of several classes."""
+    return isinstance(targets, Labels) and len(targets.classes) == 1 < targets.n_columns
+
+
+def held_out_losses(
+    seen: Examples,
+    unseen: Examples,
+    seed: int,
+    one_class: bool,
+    width: int = PILOT_WIDTH,
+    scale: float = 1.0,
+) -> np.ndarray:
     """A pilot ELM's loss on each row that neither it nor its inputs learnt from.
 
     With one class for each row, the loss is a smoothed error count. Squared error would reward
@@ -78,9 +99,10 @@ def held_out_losses(seen: Examples, unseen: Examples, seed: int, one_class: bool
     """
     rng = np.random.default_rng(seed)
     backend = NumpyBackend(seen.Z.dtype)
-    drawn_from = HOST.asarray(seen.Z[:512]), seen.T[:512]
-    layer = data_nodes(*drawn_from, PILOT_WIDTH, "tanh", rng).on(backend)
-    fit, _ = _fit(layer(seen.Z, backend), seen, "auto", backend, n_probes=512)
+    drawn_from = seen[: max(width, 512)]
+    layer = data_nodes(HOST.asarray(drawn_from.Z), drawn_from.T, width, "tanh", rng)
+    layer = layer.scaled(scale).on(backend)
+    fit, _ = fit_pilot(layer(seen.Z, backend), seen, "auto", backend, n_probes=512)
     scores = fit.readout(layer(unseen.Z, backend), backend)
     if not one_class:
         return np.square(scores - unseen.T).sum(axis=1)
@@ -88,16 +110,18 @@ def held_out_losses(seen: Examples, unseen: Examples, seed: int, one_class: bool
     return special.expit(-margins / (0.3 * typical(np.abs(margins))))
 
 
-def is_clearly_less(losses: np.ndarray, others: np.ndarray, weight: np.ndarray) -> bool:
-    """Whether the mean loss is lower by more than the standard error of the difference."""
+def is_clearly_less(
+    losses: np.ndarray, others: np.ndarray, weight: np.ndarray, margin: float = 1.0
+) -> bool:
+    """Whether the mean loss is lower by more than `margin` standard errors of the difference."""
     shares, gains = weight / weight.sum(), others - losses
     gain = (shares * gains).sum()
     standard_error = np.sqrt(np.square(shares * (gains - gain)).sum())
     # The last two terms keep rounding from deciding between equals.
-    return bool(gain > standard_error + 1e-3 * (shares * others).sum() + 1e-12)
+    return bool(gain > margin * standard_error + 1e-3 * (shares * others).sum() + 1e-12)
 
 
-def _fit(
+def fit_pilot(
     H: np.ndarray, examples: Examples, alpha: float | str, backend: Backend, n_probes: int = 2048
 ) -> tuple[RidgeFit, System]:
     T, weight = examples.T, examples.weight

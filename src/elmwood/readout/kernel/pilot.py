@@ -14,8 +14,7 @@ from elmwood.readout.descent import descend
 from elmwood.readout.kernel.exact import Points
 from elmwood.readout.kernel.search import GAMMA_STEP, Split
 from elmwood.readout.kernel.source import Source
-from elmwood.readout.pilot import Examples
-from elmwood.readout.pilot import _fit as fit_pilot
+from elmwood.readout.pilot import Examples, fit_pilot
 from elmwood.readout.unseen import Unseen
 
 # A fitted metric is judged on a quarter of the points, and on further quarters up to this many.

@@ -1,0 +1,95 @@
+"""The autoencoder of ML-KELM, whose hidden layer is a kernel."""
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.backend import HOST
+from elmwood.data.parameters import SCALE, keep_parameters, one_of
+from elmwood.data.rows import Rows
+from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
+from elmwood.features.layers import FeatureMap
+from elmwood.features.scaling import typical_deviation
+from elmwood.readout.graph import distinct_inputs
+from elmwood.readout.task import Task
+from elmwood.stored import stored
+
+
+@stored
+class KernelAutoencoder(BaseAutoencoder):
+    """The kernel autoencoder of Wong et al., the layer of ML-KELM, as we reconstruct it.
+
+    With centres R drawn from the rows and H = k(X, R), it solves
+
+        B = (HᵀH + α k(R, R))⁻¹ HᵀX
+
+    If every row is a centre, this is the exact B = (K + α I)⁻¹ X.
+
+    Parameters
+    ----------
+    n_hidden : int, default=500
+        The most centres. The code has a column for each, so it is no wider than there are
+        distinct training rows.
+    alpha : float or "auto", default="auto"
+        The penalty α. By itself, "auto" halves the leading directions. In a multilayer model it
+        is what predicts held-out rows best.
+    kernel : {"rbf", "laplace", "polynomial", "linear"}, default="rbf"
+        exp(−γ ‖x − z‖²), exp(−γ ‖x − z‖), (γ x·z + 1)³ or x·z.
+    gamma : float or "auto", default="auto"
+        γ on the scaled inputs. "auto" follows the usual distance between rows.
+
+    The other parameters are those of `ELMAutoencoder`, less `weight_scale`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_centers, n_features)
+    alpha_ : float
+    precision_ : str
+    """
+
+    kernel: str
+    gamma: float | str
+
+    _candidates: ClassVar = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
+    _rules: ClassVar = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
+
+    def __init__(
+        self,
+        n_hidden: int = 500,
+        *,
+        alpha: float | str = "auto",
+        kernel: str = "rbf",
+        gamma: float | str = "auto",
+        activation: str = "tanh",
+        activate: bool = True,
+        code_scale: float | str = "auto",
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def _draw_hidden(self, inputs: FeatureMap, Z: np.ndarray, task: Task) -> KernelLayer:
+        rows = task.anchors if 2 * self.n_hidden <= len(task.anchors) else task.rows
+        if rows is task.rows:  # The anchors may miss some rows, and an exact fit needs all.
+            rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
+        distance = typical_deviation(Z) * (2 * Z.shape[1]) ** 0.5
+        natural = 1 / distance if self.kernel == "laplace" else 1 / distance**2
+        gamma = natural if isinstance(self.gamma, str) else self.gamma
+        return Kernel(self.kernel, gamma).at(inputs.transform(rows.X[: self.n_hidden], HOST))
+
+    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+        centers = problem.hidden
+        assert isinstance(centers, KernelLayer)
+        # With fewer rows than centres, k(R, R) can still favour a B outside the rows' span.
+        problem = replace(problem, in_span=False)
+        spectrum, penalty = problem.spectrum(problem.sums()), centers.gram(HOST)
+        solve = spectrum.penalised(penalty)
+        unit = spectrum.unit_of(penalty)
+        return Decoder(lambda alpha: solve(alpha, 0.0), {"alpha": unit})

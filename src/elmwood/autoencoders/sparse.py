@@ -1,0 +1,93 @@
+"""The autoencoder of H-ELM, with an L1 penalty."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.reconstruction import Reconstruction, Solution, Spectrum
+from elmwood.backend import HOST, Backend
+from elmwood.data.parameters import COUNT, keep_parameters
+from elmwood.data.rows import Rows
+from elmwood.stored import stored
+
+
+@stored
+class SparseAutoencoder(BaseAutoencoder):
+    """The sparse ELM autoencoder, the layer of H-ELM. From B = 0, FISTA minimises
+
+        ‖H B − X‖² + α ‖B‖₁
+
+    Parameters
+    ----------
+    alpha : float or "auto", default="auto"
+        The L1 penalty α. By itself, "auto" is a hundredth of the α that would make B zero. In a
+        multilayer model it is what predicts held-out rows best.
+    n_steps : int, default=50
+        Steps of FISTA. They work on the sums, so their time does not grow with the rows.
+
+    The other parameters are those of `ELMAutoencoder`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_hidden, n_features)
+    alpha_ : float
+    precision_ : str
+    """
+
+    n_steps: int
+
+    _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
+    _rules: ClassVar = BaseAutoencoder._rules | {"n_steps": COUNT}
+
+    def __init__(
+        self,
+        n_hidden: int = 500,
+        *,
+        alpha: float | str = "auto",
+        n_steps: int = 50,
+        activation: str = "tanh",
+        activate: bool = True,
+        weight_scale: float | str = "auto",
+        code_scale: float | str = "auto",
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+        spectrum = problem.spectrum(problem.sums())
+        cross, weight = HOST.matmul(spectrum.nodes, spectrum.cross), spectrum.moments.weight
+
+        def solve(alpha: float) -> Solution:
+            decoder = _fista(spectrum, cross, alpha / (2 * weight), self.n_steps, problem.backend)
+            return Solution(decoder, spectrum.moments.target_mean)
+
+        unit = 2 * weight * float(np.abs(cross).max())
+        return Decoder(solve, {"alpha": unit})
+
+
+def _fista(
+    spectrum: Spectrum, cross: np.ndarray, penalty: float, n_steps: int, backend: Backend
+) -> np.ndarray:
+    """Minimise ½ tr BᵀGB − tr BᵀC + penalty ‖B‖₁, with G and C for each unit of weight."""
+    step = 1 / max(spectrum.values.max(), spectrum.floor)
+    factors = [spectrum.nodes.T, spectrum.nodes * (step * spectrum.values)]
+    if 2 * len(spectrum.values) > len(spectrum.nodes):  # Then G is cheaper whole than in factors.
+        factors = [HOST.matmul(factors[1], factors[0])]
+    *inner, outer = map(backend.asarray, factors)
+    pull, threshold = backend.asarray(step * cross), float(min(step * penalty, 1e30))
+    decoder = ahead = backend.zeros(*cross.shape)
+    pace = 1.0
+    for _ in range(n_steps):
+        moved = ahead + pull
+        backend.subtract_product(moved, outer, backend.matmul(inner[0], ahead) if inner else ahead)
+        moved -= backend.clip(1 * moved, -threshold, threshold)
+        next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
+        ahead = moved + (pace - 1) / next_pace * (moved - decoder)
+        decoder, pace = moved, next_pace
+    return backend.to_float64(decoder)

@@ -1,0 +1,158 @@
+"""The ensemble deep RVFL network: every layer sees the inputs, and has a readout of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from elmwood.backend import HOST, Backend
+from elmwood.backend.memory import require_memory
+from elmwood.data.parameters import keep_parameters, one_of
+from elmwood.data.rows import Rows
+from elmwood.features.activations import ADDITIVE
+from elmwood.features.cascade import Cascade
+from elmwood.features.layers import DirectLinks, Layer
+from elmwood.features.scaling import typical_deviation
+from elmwood.models.hidden_layer import HiddenLayerNetwork
+from elmwood.models.network import Draft
+from elmwood.models.outputs import Classifier, Regressor
+from elmwood.readout.ensemble import EnsembleSummary
+from elmwood.readout.pilot import Examples
+from elmwood.readout.summary import working_bytes
+from elmwood.readout.task import Task
+from elmwood.stored import stored
+
+# In the distances from which a layer's nodes are drawn, the layer before counts this many times
+# as much as the inputs, whatever their widths.
+HIDDEN_SHARE = 1.0
+
+
+class _DeepRVFL(HiddenLayerNetwork):
+    _rules: ClassVar = HiddenLayerNetwork._rules | {"activation": one_of(ADDITIVE)}
+    _summary_type = EnsembleSummary
+
+    hidden_layer_sizes: Sequence[int]
+
+    @property
+    def _width(self) -> int:
+        return int(max(self.hidden_layer_sizes))
+
+    def _draw(self, task: Task) -> Draft:
+        inputs = task.inputs(self.scale_inputs)
+        examples, sizes = task.examples(inputs), list(map(int, self.hidden_layer_sizes))
+        X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], task)]
+        for width in sizes[1:]:
+            stage = np.hstack([X, drawn[-1][0](examples.Z, HOST)])
+            examples = replace(examples, Z=stage)
+            drawn.append(self._draw_deeper(examples, inputs.width, width, task))
+        (first, *later), scales, needs_float64 = zip(*drawn, strict=True)
+        cascade = Cascade(tuple(later), inputs.width, first.width)
+        features = inputs.then(DirectLinks(first)).then(cascade)
+        return Draft(features, {"weight_scale": list(scales)}, any(needs_float64))
+
+    def _draw_deeper(
+        self, examples: Examples, n_inputs: int, width: int, task: Task
+    ) -> tuple[Layer, float, bool]:
+        gain = np.ones(examples.Z.shape[1])
+        if self.weights != "uniform":  # The papers' nodes take their inputs as they come.
+            parts = np.split(examples.Z[:512], [n_inputs], axis=1)
+            radii = [typical_deviation(part) * part.shape[1] ** 0.5 for part in parts]
+            gain[n_inputs:] = HIDDEN_SHARE * radii[0] / radii[1]
+        # Nodes start from the first anchors, and layers that start from others err differently.
+        shuffled = examples[task.rng.permutation(len(examples.T))]
+        layer, scale, needs_float64 = self._draw_layer(
+            replace(shuffled, Z=shuffled.Z * gain), width, task
+        )
+        return replace(layer, weights=layer.weights * gain[:, None]), scale, needs_float64
+
+    def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
+        n_inputs, n_targets = rows.X.shape[1], self._targets.n_columns
+
+        def bytes_needed(widest: int, itemsize: int) -> float:
+            stages = [n_inputs + min(int(size), widest) for size in self.hidden_layer_sizes]
+            weights = sum(stage * (stage - n_inputs) for stage in stages[1:])
+            moments = sum(stage**2 for stage in stages if stage < n_rows)
+            fan_in = max(stages[:-1], default=n_inputs)
+            one = working_bytes(n_inputs + widest, n_rows, fan_in, n_targets, itemsize)
+            return one + (8 + itemsize) * (weights + moments)
+
+        require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
+
+
+@stored
+class DeepRVFLRegressor(Regressor, _DeepRVFL):
+    """The ensemble deep random vector functional link network, for real targets.
+
+    H₁ = g(X W₁ + b₁) and Hₗ = g([X, Hₗ₋₁] Wₗ + bₗ). Each layer has its own ridge readout of
+    [X, Hₗ], and the prediction is their mean.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(1000, 1000, 1000)
+        The width of each layer.
+    activation : {"tanh", "sigmoid", "relu", "sine"}, default="tanh"
+        The function g.
+
+    The other parameters are those of `ELMRegressor`. "auto" is decided for each layer.
+
+    Attributes
+    ----------
+    alpha_, weight_scale_, penalty_path_ : list
+        As in `ELMRegressor`, with an entry for each layer.
+    loo_error_ : float
+        That of the mean prediction.
+    precision_ : str
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000),
+        *,
+        activation: str = "tanh",
+        alpha: float | str = "auto",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+
+@stored
+class DeepRVFLClassifier(Classifier, _DeepRVFL):
+    """`DeepRVFLRegressor` on one-hot targets: the layers' class scores are averaged.
+
+    Parameters
+    ----------
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the rows of each class, in every layer.
+
+    The other parameters and attributes are those of `DeepRVFLRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000),
+        *,
+        activation: str = "tanh",
+        alpha: float | str = "auto",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        class_weight: Any = None,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())

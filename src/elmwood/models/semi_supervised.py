@@ -1,0 +1,254 @@
+"""SS-ELM: a classifier that also learns from rows without a label."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import column_or_1d
+
+from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
+from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.stack import AUTOENCODER, Stack
+from elmwood.backend import Backend, NumpyBackend
+from elmwood.backend.memory import require_memory
+from elmwood.data import validation
+from elmwood.data.anchors import draw_anchors
+from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Labels, Values
+from elmwood.features.layers import FeatureMap
+from elmwood.models.hidden_layer import HiddenLayerModel
+from elmwood.models.outputs import Classifier
+from elmwood.models.predictor import Predictor
+from elmwood.readout.graph import graph_bytes, neighbour_graph, roughness
+from elmwood.readout.manifold import Geometry, solve_manifold
+from elmwood.readout.moments import MomentSum
+from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.summary import Summary, sample_capacity, working_bytes
+from elmwood.readout.systems import rounding_floor
+from elmwood.readout.task import Task, first_backend
+from elmwood.readout.unseen import Unseen
+from elmwood.stored import stored
+
+NO_TARGETS = Values(0, flat=True)
+# With this many labelled rows, or one for each node, nodes are drawn between unlike classes.
+LABELS_TO_DRAW_FROM = 1500
+
+
+@stored
+class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
+    """The semi-supervised ELM of Huang et al. Rows whose label is -1 have none.
+
+    Scores must fit the labelled rows, and vary little between any row and its nearest neighbours.
+    With Λ the Laplacian of that graph, Ω the labelled rows' weights and M = α I + λ HᵀΛH,
+
+        laplacian_power=1   B = (HᵀΩH + M)⁻¹ HᵀΩT
+        laplacian_power=2   B = (HᵀΩH + M (HᵀH)⁻¹ M)⁻¹ HᵀΩT
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(2000,)
+        The last is the ELM layer. Any before it are autoencoders, which learn from all rows.
+    autoencoder : str or an autoencoder, default="plain"
+        As in `MultilayerELMRegressor`.
+    graph, alpha : float or "auto", default="auto"
+        λ and α. "auto" has the least leave-one-out error on the labelled rows.
+    laplacian_power : {1, 2, "auto"}, default="auto"
+        1 is the paper's penalty. 2 is ours, and spreads a label further through its cluster.
+    n_neighbors : int, default=10
+        How many others each row is joined to.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the labelled rows of each class.
+
+    The other parameters are those of `ELMRegressor`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes that have a labelled row.
+    graph_, alpha_, weight_scale_, loo_error_ : float
+    laplacian_power_ : int
+    precision_ : str
+    """
+
+    _rules: ClassVar = HiddenLayerModel._rules | {
+        "autoencoder": Rule(
+            lambda value: (
+                AUTOENCODER.allows(value)
+                and value != "fisher"
+                and not isinstance(value, FisherAutoencoder)
+            ),
+            "the name or an instance of an autoencoder that needs no labels, such as 'plain'",
+        ),
+        "graph": PENALTY,
+        "laplacian_power": Rule(lambda value: value in (1, 2, "auto"), "1, 2 or 'auto'"),
+        "n_neighbors": COUNT,
+    }
+
+    hidden_layer_sizes: Sequence[int]
+    autoencoder: str | BaseAutoencoder
+    graph: float | str
+    laplacian_power: int | str
+    n_neighbors: int
+    fit_intercept: bool
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (2000,),
+        *,
+        autoencoder: str | BaseAutoencoder = "plain",
+        graph: float | str = "auto",
+        alpha: float | str = "auto",
+        laplacian_power: int | str = "auto",
+        n_neighbors: int = 10,
+        activation: str = "tanh",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        class_weight: Any = None,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    @property
+    def _width(self) -> int:
+        return int(self.hidden_layer_sizes[-1])
+
+    def _check_rows(
+        self, X: Any, y: Any, sample_weight: Any, known: Labels | None, **options: Any
+    ) -> tuple[Rows, Labels]:
+        """An unlabelled row gets the column after the last class. Classes are not weighed yet."""
+        y, has_label = _labelled(y)
+        codes, labels = validation.check_labels(y[has_label], None)
+        if labels.n_columns == 1 and not has_label.all():
+            raise ValueError(
+                f"Only the class {labels.classes[0].tolist()[0]!r} has a labelled row, since -1 "
+                "marks a row without a label. Label a row of each class; if -1 is a class, give "
+                "it another name."
+            )
+        validation.require_known_classes(labels, self.class_weight)
+        columns = np.full((len(y), 1), labels.n_columns, codes.dtype)
+        columns[has_label] = codes
+        return validation.check_rows(X, columns, sample_weight), labels
+
+    def _learn(self, rows: Rows) -> Predictor:
+        labels = self._targets
+        labelled = rows[rows.y[:, 0] < labels.n_columns]
+        labelled = validation.weigh_classes(labelled, labels, self.class_weight)
+        if not labelled.weight.any():
+            raise ValueError(
+                "Every labelled row has weight zero. Give one a positive sample_weight and "
+                "class_weight."
+            )
+        backend = first_backend(self.precision, self.device, rows, self._width)
+        stack = Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
+        self._require_feasible(stack, rows, len(labelled), backend)
+        rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
+        task = Task.of(rows, NO_TARGETS, N_ANCHORS, self._seed, backend, self.verbose)
+        code = stack.learn(task, self.scale_inputs)[0]
+
+        anchors = draw_anchors(labelled, N_ANCHORS, task.rng)
+        drawn_from = task
+        if len(anchors) >= min(self._width, LABELS_TO_DRAW_FROM):
+            drawn_from = replace(task, rows=labelled, targets=labels, anchors=anchors)
+        layer, scale, delicate = self._draw_layer(
+            drawn_from.examples(code), self._width, drawn_from
+        )
+        # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.
+        exact = backend.with_dtype(np.float64)
+        backend = exact if delicate and self.precision == "auto" else backend
+        features = code.then(layer).on(NumpyBackend(backend.dtype))
+        geometry = self._geometry(code, features, replace(task, backend=backend))
+
+        row_hash = RowHash.draw(task.scaler, anchors, task.rng)
+        sample = RowSample.of(labelled, row_hash, sample_capacity(self._width))
+        summary = Summary.of(labelled, sample, features, labels, exact, task.progress("readout"))
+        given = {"graph": self.graph, "alpha": self.alpha, "power": self.laplacian_power}
+        fit, found = solve_manifold(
+            summary, features, labels, geometry, given, exact, self.fit_intercept
+        )
+        scored = sample.rows[: len(fit.residuals)]
+        unseen = Unseen(labels.expand(scored.y), fit.residuals, scored.weight)
+        choices = found | {"weight_scale": scale, "loo_error": fit.error}
+        return Predictor.of(features, fit.readout, backend.dtype.name, choices, unseen, labels)
+
+    def _geometry(self, code: FeatureMap, features: FeatureMap, task: Task) -> Geometry:
+        rows, backend = task.rows, task.backend
+        cells = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
+        placed, total = features.on(backend), MomentSum(backend)
+        penalty = roughness(
+            cells,
+            rows,
+            lambda part: placed(part.X, backend),
+            backend,
+            task.progress("graph"),
+            total,
+        )
+        spread = (
+            total.result() if self.fit_intercept else total.result().about_origin()
+        ).covariance
+        floor = rounding_floor(float(spread.trace()), len(spread), backend.dtype)
+        return Geometry(float(rows.weight.sum()), penalty, spread, floor)
+
+    def _require_feasible(
+        self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
+    ) -> None:
+        n_inputs = stack.require_feasible(NO_TARGETS, len(rows), rows.X.shape[1], backend)
+
+        def bytes_needed(width: int, itemsize: int) -> float:
+            solving = working_bytes(width, n_labelled, n_inputs, self._targets.n_columns, 8)
+            graph = graph_bytes(width, itemsize, len(rows), self.n_neighbors)
+            return solving + graph + 40 * width**2
+
+        require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the labelled rows, so that a search can split y as it is."""
+        y, has_label = _labelled(y)
+        weight = None if sample_weight is None else np.asarray(sample_weight)[has_label]
+        return float(accuracy_score(y[has_label], self.predict(X)[has_label], sample_weight=weight))
+
+    @property
+    def graph_(self) -> float:
+        """The strength λ in use."""
+        return self._solved().choices["graph"]
+
+    @property
+    def alpha_(self) -> float:
+        """The ridge penalty in use."""
+        return self._solved().choices["alpha"]
+
+    @property
+    def laplacian_power_(self) -> int:
+        """The power in use."""
+        return self._solved().choices["power"]
+
+    @property
+    def loo_error_(self) -> float:
+        """The labelled rows' leave-one-out squared error, as a share of the targets' variance."""
+        return self._solved().choices["loo_error"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
+        return tags
+
+
+def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """y as one column, and which rows have a label. Among text, -1 may have become text too."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = np.asarray(y)
+    if y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    has_label = y != -1 if y.dtype.kind in "biufc" else y.astype(str) != "-1"
+    if not has_label.any():
+        raise ValueError("Every label in y is -1, which marks a row without one. Label some rows.")
+    return y, has_label

@@ -1,0 +1,154 @@
+"""A ridge readout for each layer of a cascade, and their average as one readout."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
+from elmwood.features.cascade import Cascade
+from elmwood.features.layers import FeatureMap
+from elmwood.readout.moments import Moments, MomentSum
+from elmwood.readout.ridge import RidgeFit
+from elmwood.readout.sample import RowSample
+from elmwood.readout.summary import Summary
+from elmwood.readout.systems import Readout, prefers_dual
+from elmwood.stored import stored
+
+
+@dataclass(frozen=True)
+class EnsembleFit(RidgeFit):
+    layers: list[RidgeFit]
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        return super().choices | {
+            "alpha": [fit.alpha for fit in self.layers],
+            "penalty_path": [fit.path for fit in self.layers],
+        }
+
+
+@stored
+@dataclass(frozen=True)
+class EnsembleSummary(Summary):
+    """The moments of each layer's [x, hₗ]. Those of all layers at once would grow as depth²."""
+
+    layers: tuple[Moments | None, ...]  # None where the sample serves, as in `Summary`
+
+    @staticmethod
+    def of(
+        rows: Rows,
+        sample: RowSample,
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+        progress: str | None,
+        earlier: Summary | None = None,
+    ) -> "EnsembleSummary":
+        merged = sample if earlier is None else earlier.sample.merge(sample)
+        cascade = _split(features)[1]
+        wanted = [
+            not (merged.complete and prefers_dual(len(merged.rows), cascade.n_inputs + width))
+            for width in cascade.widths
+        ]
+        rows = sample.rows if sample.complete else rows
+        layers = _measure(rows, wanted, features, targets, backend, progress)
+        if isinstance(earlier, EnsembleSummary):
+            late = [now and then is None for now, then in zip(wanted, earlier.layers, strict=True)]
+            caught_up = _measure(earlier.sample.rows, late, features, targets, backend, None)
+            for index, (kept, found) in enumerate(zip(earlier.layers, caught_up, strict=True)):
+                if (before := kept or found) and (after := layers[index]):
+                    layers[index] = before.merge(after)
+        return EnsembleSummary(merged, None, tuple(layers))
+
+    def solve(
+        self,
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+        alpha: float | str,
+        intercept: bool,
+    ) -> EnsembleFit:
+        """Scores are averaged, so the mean of the leave-one-out residuals is the ensemble's."""
+        first, cascade = _split(features)
+        fits = [
+            Summary(self.sample, moments).solve(
+                first.then(_Stage(replace(cascade, layers=cascade.layers[:depth]))),
+                targets,
+                backend,
+                alpha,
+                intercept,
+            )
+            for depth, moments in enumerate(self.layers)
+        ]
+        readout = _average([fit.readout for fit in fits], cascade.n_inputs)
+        n_scored = min(len(fit.residuals) for fit in fits)
+        residuals = sum(fit.residuals[:n_scored] for fit in fits) / np.float64(len(fits))
+        squares = np.square(residuals / readout.unit).mean(axis=1)
+        return EnsembleFit(
+            readout,
+            fits[-1].alpha,
+            float(np.average(squares, weights=self.sample.rows.weight[:n_scored])),
+            np.asarray(residuals),
+            fits[-1].path,
+            any(fit.rounding_limited for fit in fits),
+            fits,
+        )
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """From [x, h₁] to [x, hₗ] for a cascade's last layer."""
+
+    cascade: Cascade
+
+    @property
+    def width(self) -> int:
+        return self.cascade.n_inputs + self.cascade.widths[-1]
+
+    def on(self, backend: Backend) -> Self:
+        return replace(self, cascade=self.cascade.on(backend))
+
+    def __call__(self, X: Array, backend: Backend) -> Array:
+        return deque(self.cascade.stages(X, backend), maxlen=1).pop()
+
+
+def _split(features: FeatureMap) -> tuple[FeatureMap, Cascade]:
+    *first, cascade = features.steps
+    assert isinstance(cascade, Cascade)
+    return FeatureMap(tuple(first)), cascade
+
+
+def _measure(
+    rows: Rows,
+    wanted: list[bool],
+    features: FeatureMap,
+    targets: Targets,
+    backend: Backend,
+    progress: str | None,
+) -> list[Moments | None]:
+    """One pass over the rows, for all layers that are wanted."""
+    totals = [MomentSum(backend) if is_wanted else None for is_wanted in wanted]
+    first, cascade = _split(features.on(backend))
+    size = backend.block_rows(max(cascade.n_inputs + max(cascade.widths), targets.n_columns))
+    for block in rows.blocks(size, progress) if any(wanted) else ():
+        T = targets.expand(block.y)
+        for total, stage in zip(
+            totals, cascade.stages(first(block.X, backend), backend), strict=True
+        ):
+            if total:
+                total.add(1 * stage, T, block.weight)
+    return [total.result() if total else None for total in totals]
+
+
+def _average(readouts: list[Readout], n_inputs: int) -> Readout:
+    """The readout of [x, h₁, h₂, …] whose scores are the mean of theirs."""
+    unit = readouts[0].unit
+    parts = [each.weights * (each.unit / unit / len(readouts)) for each in readouts]
+    direct = np.sum([part[:n_inputs] for part in parts], axis=0)
+    weights = np.concatenate([direct, *(part[n_inputs:] for part in parts)])
+    intercept = np.mean([each.intercept for each in readouts], axis=0)
+    return Readout(weights.astype(readouts[0].weights.dtype), unit, intercept)
