@@ -98,11 +98,15 @@ def _value_score(model: Any, y: np.ndarray) -> Callable[[Any], np.ndarray]:
 
 def _mixed(own: Any, donors: Any, columns: np.ndarray) -> Any:
     """`own`, with these columns taken from `donors`."""
-    if isinstance(own, nw.DataFrame):
-        names = own.columns
-        return own.with_columns(donors.get_column(names[place]) for place in columns)
     taken = np.zeros(math.prod(own.shape[1:]), bool)
     taken[columns] = True
+    if taken.all():
+        return donors
+    if isinstance(own, nw.DataFrame):
+        # `with_columns` would take a pandas frame apart, column by column.
+        kept = np.flatnonzero(~taken)
+        parts = own[:, kept.tolist()], donors[:, columns.tolist()]
+        return nw.concat(parts, how="horizontal")[:, np.r_[kept, columns].argsort().tolist()]
     if not sparse.issparse(own):
         mixed, where = own.copy(), taken.reshape(own.shape[1:])
         mixed[:, where] = donors[:, where]
