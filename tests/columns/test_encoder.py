@@ -71,7 +71,7 @@ def test_it_says_what_it_made_of_each_column():
 
 def test_text_that_spells_numbers_or_dates_is_read_but_codes_are_not():
     table = np.array([["1.5", "1970-01-02", "007"], ["?", "NA", "12"], ["2", "1970-01-03", "12"]])
-    assert_array_equal(matrix(table), [[1.5, 1, 0], [NAN, NAN, 1], [2, 2, 1]])
+    assert_array_equal(matrix(table), [[1.5, 1, 1], [NAN, NAN, 0], [2, 2, 0]])
 
 
 def test_numbers_pass_through_without_a_copy():

@@ -1,5 +1,6 @@
 """What a single cell of a Python object or text column stands for."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 
 GAP_WORDS = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null"})
+WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?")
 TRUTH_WORDS = {"true": 1.0, "false": 0.0}
 
 
@@ -20,9 +22,10 @@ def is_gap(cell: Any) -> bool:
 
 def category_key(cell: Any) -> str:
     """The same text for every way to type one category, such as "Old Town" and "old town."."""
-    if isinstance(cell, float | np.floating) and float(cell).is_integer():
-        cell = int(cell)  # One gap turns a column of integers into floats.
     text = " ".join(unicodedata.normalize("NFKC", str(cell)).split())
+    # Spreadsheets drop leading zeros, and one gap turns a column of integers into floats.
+    if whole := WHOLE_NUMBER.fullmatch(text):
+        return whole[1] + whole[2]
     # In short codes, such as the genotypes Aa and aa, case carries meaning.
     return text.casefold().removesuffix(".") if len(text) > 2 or text.lower() == "no" else text
 

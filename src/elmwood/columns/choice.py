@@ -1,6 +1,5 @@
 """Choose the recipe for a column from its training rows."""
 
-import re
 from collections import Counter
 
 import numpy as np
@@ -15,25 +14,11 @@ MOST_LEVELS = 100_000
 MOST_WORDS = 5000
 # The vocabulary is found in this many texts.
 SAMPLED_TEXTS = 50_000
-# With fewer rows, any column may happen to have no repeats.
-FEWEST_ROWS_OF_IDENTIFIER = 12
-IDENTIFIER_NAME = re.compile(
-    r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
-    r"|.*[a-z](Id|ID)"
-)
-
-
-def may_be_identifier(name: str) -> bool:
-    return bool(IDENTIFIER_NAME.fullmatch(name.strip()))
 
 
 def choose(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:
     """The recipe, and its values on the training rows if those must be cross-fitted."""
-    kind = column.kind()
-    if kind == "number" and may_be_identifier(column.name):
-        values = column.measured(kind)
-        if np.array_equal(values, values.round(), equal_nan=True):
-            kind = "text"
+    kind = column.kind
     if kind == "text":
         return _for_text(column, lesson)
     if kind == "date":
@@ -54,21 +39,17 @@ def _cycles(seconds: np.ndarray) -> tuple[str, ...]:
 
 
 def _for_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:
-    cells, codes = column.distinct
-    counts = np.bincount(codes[(codes >= 0) & (lesson.weight > 0)])
-    if not counts.size:
-        return Unused("it has no values"), None
-    n_filled = counts.sum()
-    if n_filled >= FEWEST_ROWS_OF_IDENTIFIER and (counts == 1).sum() > 0.8 * n_filled:
-        return _for_unrepeated(column, lesson, cells)
-
+    if column.is_identifier:
+        return Unused("an identifier"), None
+    if column.is_unrepeated:
+        return _for_free_text(column, lesson)
     keys, codes = column.categories
     levels = np.array([GAP, *keys], object)
     counts = np.bincount(codes[lesson.weight > 0] + 1, minlength=len(levels))
     seen = np.flatnonzero(counts)
     n_categories = np.count_nonzero(counts[1:])
-    if len(seen) == 1:
-        return Unused("it has one value"), None
+    if len(seen) <= 1:
+        return Unused("it has one value" if n_categories else "it has no values"), None
     if n_categories == 2:
         return Switch(levels[seen[-2:]].tolist()), None
     if n_categories <= MOST_MARKS:
@@ -85,12 +66,7 @@ def _for_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None
     return Marks(levels[marked].tolist(), int(n_categories)), None
 
 
-def _for_unrepeated(
-    column: Column, lesson: Lesson, cells: list[object]
-) -> tuple[Recipe, np.ndarray | None]:
-    glimpse = cells[:: len(cells) // 1000 + 1]
-    if np.mean([" " in str(cell).strip() for cell in glimpse]) < 0.5:
-        return Unused("an identifier"), None
+def _for_free_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:
     keys, _ = column.categories
     sample = keys[:: len(keys) // SAMPLED_TEXTS + 1]
     counts = Counter(word for key in sample for word in dict.fromkeys(recipes.words_of(key)))

@@ -13,6 +13,12 @@ from elmwood.columns.cells import MEASURES, MISFITS, category_key, is_gap
 
 KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("iuf", "number")
 LEADING_ZERO = re.compile(r"\s*0\d+\s*")
+# With fewer rows, any column may happen to have no repeats.
+FEWEST_ROWS_OF_IDENTIFIER = 12
+IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
+    r"|.*[a-z](Id|ID)"
+)
 
 
 @dataclass(frozen=True)
@@ -56,10 +62,30 @@ class Column:
         places = {key: place for place, key in enumerate(sorted(set(keys)))}
         return list(places), np.array([*map(places.get, keys), -1])[codes]
 
+    @cached_property
+    def is_unrepeated(self) -> bool:
+        """Whether most rows have a cell of their own, as with identifiers and free text."""
+        _, codes = self.distinct
+        counts = np.bincount(codes[codes >= 0])
+        return bool((counts == 1).sum() > 0.8 * counts.sum() >= 0.8 * FEWEST_ROWS_OF_IDENTIFIER)
+
+    @property
+    def is_identifier(self) -> bool:
+        """Free text differs in having spaces."""
+        glimpse = self.distinct[0][:: len(self.distinct[0]) // 1000 + 1]
+        return self.is_unrepeated and 2 * sum(" " in str(c).strip() for c in glimpse) < len(glimpse)
+
+    @cached_property
     def kind(self) -> str:
         """The first of `MEASURES` that fits every cell, or else "text"."""
-        if self.is_categorical:
-            return "text"
+        kind = "text" if self.is_categorical else self._kind_of_cells()
+        if kind == "number" and IDENTIFIER_NAME.fullmatch(self.name.strip()):
+            values = self.measured(kind)
+            if np.array_equal(values, values.round(), equal_nan=True):
+                return "text"
+        return kind
+
+    def _kind_of_cells(self) -> str:
         if self.cells.dtype.kind in KIND_OF_DTYPE:
             return KIND_OF_DTYPE[self.cells.dtype.kind]
         cells, _ = self.distinct

@@ -1,6 +1,5 @@
 """Target encoding: what a category or a word says of the target, without the row's own target."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -19,7 +18,7 @@ LEAST_EVIDENCE = 2.5
 class Lesson:
     """What the training rows can teach a column."""
 
-    columns: Callable[[], list[Column]]
+    columns: list[Column]
     y: np.ndarray | None
     weight: np.ndarray
     seed: int
@@ -38,12 +37,16 @@ class Lesson:
 
     @cached_property
     def copies(self) -> np.ndarray:
-        """A number for each row, shared by the rows with the same cells."""
+        """A number for each row, shared by the rows that differ at most in identifiers."""
         rng = np.random.default_rng(0)
         sums = np.zeros(len(self.weight), np.uint64)
-        for column in self.columns():
-            is_numeric = column.cells.dtype.kind in "biuf"
-            codes = np.unique_inverse(column.cells)[1] if is_numeric else column.categories[1]
+        for column in self.columns:
+            if column.kind != "text":
+                codes = np.unique_inverse(column.measured(column.kind))[1]
+            elif column.is_identifier:
+                continue
+            else:
+                codes = column.categories[1]
             sums += rng.integers(2**64, size=codes.max() + 2, dtype=np.uint64)[codes]
         return np.unique_inverse(sums)[1]
 

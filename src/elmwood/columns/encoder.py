@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cache
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -47,9 +46,9 @@ class ColumnEncoder:
                 f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}. "
                 "Pass one target for each row."
             )
-        columns = cache(lambda: [_column(table, place) for place in range(n_columns)])
+        columns = [_column(table, place) for place in range(n_columns)]
         lesson = Lesson(columns, y, weight, seed)
-        chosen = [choose(column, lesson) for column in columns()]
+        chosen = [choose(column, lesson) for column in columns]
         encoder = cls(n_columns, names, [recipe for recipe, _ in chosen])
         if not encoder.output_names:
             reasons = "; ".join(f"{name!r} is {text}" for name, text in encoder.describe().items())
@@ -58,7 +57,7 @@ class ColumnEncoder:
             return encoder, table.to_numpy()
         parts = [
             recipe(column) if values is None else values
-            for column, (recipe, values) in zip(columns(), chosen, strict=True)
+            for column, (recipe, values) in zip(columns, chosen, strict=True)
             if not isinstance(recipe, Unused)
         ]
         return encoder, np.concatenate(parts, axis=1, dtype=np.float64)
