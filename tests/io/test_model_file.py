@@ -40,6 +40,7 @@ from elmwood import (
 )
 from elmwood.io import model_file
 from elmwood.io.codec import Encoder, decode
+from elmwood.io.tables.model import TableModel
 from elmwood.stored import STORED_TYPES
 
 X, y = make_classification(13000, 8, n_informative=4, n_classes=3, random_state=0)
@@ -159,7 +160,7 @@ def test_any_plain_value_survives_the_codec(value):
 
 def test_every_estimator_is_stored_and_tested_here():
     estimators = {cls for cls in STORED_TYPES.values() if hasattr(cls, "get_params")}
-    assert estimators == set(map(type, MODELS))
+    assert estimators == {TableModel, *map(type, MODELS)}  # The commands test the first.
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.999])

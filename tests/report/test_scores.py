@@ -20,7 +20,9 @@ def test_class_scores_are_those_of_scikit_learn(first_row):
         "recall": metrics.balanced_accuracy_score(y, predicted),
         "g_mean": np.exp(np.log(recalls).mean()),
         "f1": metrics.f1_score(y, predicted, average="macro"),
-        "auc": metrics.roc_auc_score(y, shares if first_row < 50 else shares[:, 1], multi_class="ovr"),
+        "auc": metrics.roc_auc_score(
+            y, shares if first_row < 50 else shares[:, 1], multi_class="ovr"
+        ),
     }
     assert scores(model, X, y) == pytest.approx(expected)
 

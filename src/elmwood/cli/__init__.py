@@ -1,20 +1,256 @@
 """The `elmwood` command. Each command imports what it needs, so that `--help` is quick."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Option
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None)
+from elmwood import __version__
+from elmwood.cli import options as o
+from elmwood.cli.console import emit, reporting, require_outputs
+from elmwood.cli.model_names import MODELS
+
+if TYPE_CHECKING:
+    from elmwood.io.tables.files import FileOptions
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 
 
-@app.callback()
-def elmwood() -> None:
+def _examples(*commands: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  elmwood {command}" for command in commands)
+
+
+def _file_options(
+    encoding: str | None,
+    separator: str | None,
+    sheet: str | None,
+    header_row: int | None,
+    decimal: str | None,
+    dates: str | None,
+) -> "FileOptions":
+    from elmwood.io.tables.files import FileOptions
+
+    separator = "\t" if separator in {"tab", "\\t"} else separator
+    return FileOptions(encoding, separator, sheet, header_row, decimal, dates)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"elmwood {__version__}")
+        raise typer.Exit
+
+
+@app.callback(
+    epilog=_examples(
+        "fit homes.csv --target price --out homes.elm",
+        "predict homes.elm new.csv --out prices.csv",
+    )
+)
+def elmwood(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
     """Extreme learning machines that tune themselves and train in seconds."""
 
 
-@app.command()
+@app.command(
+    epilog=_examples(
+        "fit homes.csv --target price --out homes.elm --report homes.html",
+        "fit visits.xlsx --target outcome --group patient --drop notes --out visits.elm",
+        "fit headerless.data --target -1 --model ml-felm --set hidden_layer_sizes=200,1000",
+    )
+)
+def fit(
+    data: o.Data,
+    target: Annotated[
+        str, o.column("--target", "What to predict: a name, or a position from 1; -1 is the last.")
+    ],
+    out: Annotated[Path | None, o.file("--out", "Where to save the model.")] = None,
+    task: Annotated[o.Task | None, Option(help="If the guess is wrong.")] = None,
+    model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "auto",
+    effort: Annotated[o.Effort | None, Option(help="How hard the auto model tries.")] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="NAME=VALUE", help="A parameter of the model. Repeatable."),
+    ] = None,
+    drop: Annotated[list[str] | None, o.column("--drop", "Leave it out. Repeatable.")] = None,
+    text: Annotated[
+        list[str] | None, o.column("--text", "Read it as categories. Repeatable.")
+    ] = None,
+    group: Annotated[
+        str | None, o.column("--group", "Score on groups that the model has not seen.")
+    ] = None,
+    time: Annotated[str | None, o.column("--time", "Score on the latest rows.")] = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Of the split and the model.")] = 0,
+    report: o.Report = None,
+    as_json: o.Json = False,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+) -> None:
+    """Train a model on a table, score it on rows that it did not see, and save it."""
+    from elmwood.cli import estimators
+    from elmwood.cli.examples import Roles, read_examples
+    from elmwood.cli.fitting import fit_and_score
+    from elmwood.cli.summary import summarize, summary_lines, write_page
+    from elmwood.io import save
+
+    with reporting() as notes:
+        require_outputs([out, report], [data])
+        named, implied_task = estimators.look_up(model)
+        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
+        roles = Roles(target, drop or [], text or [], group, time)
+        takes_unlabelled = named.family == "SemiSupervisedELM"
+        no_label = ("-1",) * takes_unlabelled
+        examples = read_examples(data, options, roles, task or implied_task, no_label)
+        settings = [f"effort={effort}"] * bool(effort) + (settings or [])
+        estimator = estimators.build(named, examples.schema.target.task, settings, seed)
+        fitted, unseen = fit_and_score(examples, estimator, data, seed, takes_unlabelled)
+        summary = summarize(fitted)
+        if out:
+            save(fitted, out)
+        if report:
+            write_page(report, *unseen, fitted, data, summary["validation"], notes)
+        saved = f"Saved the model to {out}" if out else "Nothing was saved; --out FILE does that."
+        emit(summary | {"notes": notes}, [*summary_lines(summary), "", saved], as_json)
+
+
+@app.command(
+    epilog=_examples(
+        "predict homes.elm new.csv --out prices.csv --keep id --interval 0.9",
+        "predict visits.elm today.xlsx --probabilities",
+    )
+)
+def predict(
+    model: o.ModelFile,
+    data: o.Data,
+    out: Annotated[
+        Path | None, o.file("--out", "A .csv, .tsv or .parquet file; else CSV is printed.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, o.column("--keep", "Copy it to the output. Repeatable.")
+    ] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add one for each class.")
+    ] = False,
+    interval: Annotated[
+        float | None, Option(metavar="SHARE", help="Add bounds that hold this share of targets.")
+    ] = None,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+) -> None:
+    """Predict the target for each row of a table."""
+    from elmwood.cli import using
+    from elmwood.io.tables.notes import counted
+    from elmwood.io.tables.writing import require_writable_format, write_table
+
+    with reporting():
+        require_outputs([out], [model, data])
+        if out:
+            require_writable_format(out)
+        fitted = using.load_table_model(model)
+        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
+        table = using.read_for(fitted, data, options)
+        write_table(using.predictions(fitted, table, keep or [], probabilities, interval), out)
+        if out:
+            typer.echo(f"Wrote {counted(table.frame.height, 'prediction')} to {out}", err=True)
+
+
+@app.command(epilog=_examples("evaluate homes.elm sold.csv --report sold.html"))
+def evaluate(
+    model: o.ModelFile,
+    data: o.Data,
+    report: o.Report = None,
+    as_json: o.Json = False,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+) -> None:
+    """Score a model on a table that holds the target."""
+    from elmwood.cli import using
+    from elmwood.cli.scoring import score_lines
+    from elmwood.cli.summary import write_page
+
+    with reporting() as notes:
+        require_outputs([report], [model, data])
+        fitted = using.load_table_model(model)
+        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
+        inputs, y = using.labelled(fitted, using.read_for(fitted, data, options))
+        result = using.evaluate(fitted, inputs, y)
+        if report:
+            write_page(report, fitted, inputs, y, fitted, data, "of this file", notes)
+        lines = [f"Scores on {len(y)} rows of {data.name}", *score_lines(result)]
+        emit(result | {"notes": notes}, lines, as_json)
+
+
+@app.command(
+    epilog=_examples("update homes.elm march.csv", "update homes.elm march.csv --out v2.elm")
+)
+def update(
+    model: o.ModelFile,
+    data: o.Data,
+    out: Annotated[Path | None, o.file("--out", "Save here, and leave MODEL as it is.")] = None,
+    as_json: o.Json = False,
+    encoding: o.Encoding = None,
+    separator: o.Separator = None,
+    sheet: o.Sheet = None,
+    header_row: o.HeaderRow = None,
+    decimal: o.Decimal = None,
+    dates: o.Dates = None,
+) -> None:
+    """Teach a model further rows, without the old ones."""
+    from elmwood.cli import using
+    from elmwood.cli.scoring import score_lines
+    from elmwood.io import save
+
+    with reporting() as notes:
+        out = out or model
+        require_outputs([out], [data])
+        fitted = using.load_table_model(model)
+        using.require_updatable(fitted)
+        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
+        inputs, y = using.labelled(fitted, using.read_for(fitted, data, options))
+        before = using.update(fitted, inputs, y)
+        save(fitted, out)
+        n_rows = fitted.facts_["rows"]
+        lines = [f"Scores on the {len(y)} new rows, before learning them", *score_lines(before)]
+        lines += ["", f"Saved the model to {out}. It has now learnt {n_rows} rows."]
+        facts = {"rows": n_rows, "added_rows": len(y), "before": before, "notes": notes}
+        emit(facts, lines, as_json)
+
+
+@app.command(epilog=_examples("info homes.elm", "info homes.elm --json"))
+def info(model: o.ModelFile, as_json: o.Json = False) -> None:
+    """Show a model's columns, parameters and scores."""
+    from elmwood.cli.summary import leaderboard_lines, summarize, summary_lines
+    from elmwood.io import load
+
+    with reporting():
+        summary = summarize(load(model))
+        emit(summary, summary_lines(summary) + leaderboard_lines(summary), as_json)
+
+
+@app.command(epilog=_examples("demo", "demo --seed 1"))
 def demo(
-    seed: Annotated[int, typer.Option(min=0, help="Seed of the split and the models.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Seed of the split and the models.")] = 0,
 ) -> None:
     """Train ELM, ML-ELM and ML-FELM on handwritten digits; nothing is downloaded."""
     from elmwood.cli.digits_demo import report

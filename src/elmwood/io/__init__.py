@@ -1,4 +1,4 @@
-"""Model files."""
+"""Model files and tables."""
 
 from elmwood.io.model_file import ModelFileError, load, save
 

@@ -8,14 +8,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a new file to write, which takes the place of `path` if the block succeeds."""
-    path = path.resolve()  # A link keeps pointing at its target.
+def require_writable(path: Path) -> None:
+    path = path.resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot write {path}: it is a folder or a device, not a file.")
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"Cannot write {path}: its folder is read-only.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a new file to write, which takes the place of `path` if the block succeeds."""
+    require_writable(path)
+    path = path.resolve()  # A link keeps pointing at its target.
     draft = path.with_name(f".{secrets.token_hex(8)}.part")
     try:
         draft.touch(exist_ok=False)

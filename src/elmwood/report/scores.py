@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from elmwood.plots.samples import class_codes
 from sklearn import metrics
 from sklearn.base import is_classifier
 
@@ -33,8 +34,7 @@ def class_scores(y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray) 
     """y may hold labels that are not among the `classes`. Those rows count as wrong."""
     if y.ndim != 1:
         raise ValueError(f"Scores need one label for each row; y has shape {y.shape}.")
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    truth = np.array([places.setdefault(label, len(places)) for label in y.tolist()])
+    truth, _ = class_codes(y, classes)
     predicted, present = probabilities.argmax(axis=1), np.unique(truth)
     _, recall, f1, _ = metrics.precision_recall_fscore_support(
         truth, predicted, labels=present, zero_division=0

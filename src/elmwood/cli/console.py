@@ -1,0 +1,66 @@
+"""Results go to standard output; notes, progress and errors to standard error."""
+
+import json
+import sys
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import typer
+
+
+def printable(text: str) -> str:
+    """Text from a file may hold escape sequences, which a terminal would obey."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
+@contextmanager
+def reporting() -> Iterator[list[str]]:
+    """Print each warning once, as a note, and end with a short message on bad input."""
+    from tqdm import tqdm
+
+    notes: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (text := str(message)) not in notes:
+            notes.append(text)
+            tqdm.write(f"Note: {printable(text)}", sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", UserWarning)
+        warnings.showwarning = show
+        try:
+            yield notes
+        except BrokenPipeError:
+            raise  # The reader, such as `head`, has all that it wants.
+        except (ValueError, OSError, MemoryError, ImportError) as error:
+            text = str(error) or "There is not enough memory."
+            if isinstance(error, OSError) and error.filename:
+                text = f"{error.filename}: {error.strerror}."
+            typer.echo(f"Error: {printable(text)}", err=True)
+            raise typer.Exit(1) from None
+
+
+def require_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
+    """Refuse, before any work, to write where we cannot or where something would be lost."""
+    from elmwood.io.atomic import require_writable
+
+    taken = list(inputs)
+    for path in filter(None, outputs):
+        require_writable(path)
+        for other in taken:
+            are_linked = path.exists() and other.exists() and path.samefile(other)
+            if are_linked or path.resolve() == other.resolve():
+                raise ValueError(f"Writing {path} would replace {other}. Choose another name.")
+        taken.append(path)
+
+
+def emit(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+    typer.echo(json.dumps(facts, default=repr) if as_json else printable("\n".join(lines)))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,61 @@
+"""Which rows to hold out, so that a score tells what new rows will get."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from elmwood.data.rows import Rows
+from elmwood.readout.repeats import is_table_of_cells
+
+N_FOLDS = 5
+# Folds are fitted until this many rows have been held out.
+ENOUGH_ROWS = 800
+
+
+class Split(NamedTuple):
+    folds: list[tuple[np.ndarray, np.ndarray]]  # the rows to train on, and those to score
+    units: np.ndarray  # a number for each row, shared by rows that are not independent
+    method: str
+
+
+def codes_of(column: pl.Series) -> np.ndarray:
+    """The rank of each row's value among the distinct ones, from 1, or 0 for a gap."""
+    column = column.fill_nan(None) if column.dtype.is_float() else column
+    return column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+
+
+def copies_in(inputs: pl.DataFrame) -> np.ndarray:
+    """A number for each row, shared by copies: a model would know one by heart from the other."""
+    _, first, copies = np.unique(inputs.hash_rows(), return_index=True, return_inverse=True)
+    if len(first) < inputs.height:
+        cells = np.column_stack([codes_of(column) for column in inputs[first]])
+        if is_table_of_cells(Rows(cells, cells[:, :0], np.ones(len(cells)))):
+            return np.arange(inputs.height)  # New rows will be copies too.
+    return first[copies]
+
+
+def shuffled_split(units: np.ndarray, strata: np.ndarray, seed: int, method: str) -> Split:
+    """Deal whole units out to the folds, each stratum in turn, so that rare ones are spread."""
+    _, first, units = np.unique(units, return_index=True, return_inverse=True)
+    order = np.lexsort([np.random.default_rng(seed).random(len(first)), strata[first]])
+    fold = (np.argsort(order) % N_FOLDS)[units]
+    n_folds = min(np.searchsorted(np.bincount(fold).cumsum(), ENOUGH_ROWS), fold.max()) + 1
+    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
+    return Split(folds, units, method)
+
+
+def ordered_split(times: np.ndarray, groups: np.ndarray | None, method: str) -> Split:
+    """Hold out the latest fifth. `times` are sorted, and rows of one time stay together."""
+    later = times[times > times[0]]
+    if not later.size:
+        raise ValueError("Every row has the same --time, so none can be held out as the latest.")
+    is_held = times >= max(times[len(times) * (N_FOLDS - 1) // N_FOLDS], later[0])
+    is_taught = ~is_held if groups is None else ~np.isin(groups, groups[is_held])
+    if not is_taught.any():
+        raise ValueError(
+            "Every --group has rows among the latest. Pass only --time to score the future of "
+            "known groups, or only --group to score new groups."
+        )
+    units = np.arange(len(times)) if groups is None else groups
+    return Split([(np.flatnonzero(is_taught), np.flatnonzero(is_held))], units, method)

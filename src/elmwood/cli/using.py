@@ -1,0 +1,93 @@
+"""`elmwood predict`, `evaluate` and `update`: a saved model meets a new file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from sklearn.base import is_classifier
+
+from elmwood.cli import leaks
+from elmwood.cli.estimators import updatable
+from elmwood.cli.scoring import assess
+from elmwood.io import load
+from elmwood.io.tables.files import FileOptions, Table, read_table
+from elmwood.io.tables.model import TableModel
+from elmwood.io.tables.names import distinct_names, find_all
+from elmwood.io.tables.notes import note
+
+
+def load_table_model(path: Path) -> TableModel:
+    model = load(path)
+    if not isinstance(model, TableModel):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__} that was saved from Python, so it knows no "
+            "target or table. Use it through elmwood.load, or make a model with `elmwood fit`."
+        )
+    return model
+
+
+def read_for(model: TableModel, path: Path, options: FileOptions) -> Table:
+    return read_table(path, options, model.schema.layout)
+
+
+def predictions(
+    model: TableModel, table: Table, keep: list[str], probabilities: bool, coverage: float | None
+) -> pl.DataFrame:
+    if probabilities and not is_classifier(model):
+        raise ValueError("A regression has no --probabilities. Try --interval 0.9.")
+    if coverage is not None and is_classifier(model):
+        raise ValueError("A classification has no --interval. Try --probabilities.")
+    if coverage is not None and not 0 < coverage < 1:
+        raise ValueError(f"--interval takes a share between 0 and 1, such as 0.9; got {coverage}.")
+    kept = [table.frame[name] for name in find_all(keep, table.frame.columns, "--keep")]
+    estimator, matrix = model.estimator_, model.encode(table)
+    if probabilities:
+        shares = estimator.predict_proba(matrix)
+        names = [f"probability_{label}" for label in model.classes_]
+        added = {"prediction": model.classes_[shares.argmax(axis=1)]}
+        added |= dict(zip(names, shares.T, strict=True))
+    else:
+        added = {"prediction": estimator.predict(matrix)}
+    if coverage is not None:
+        added["lower"], added["upper"] = estimator.predict_interval(matrix, coverage).T
+    names = distinct_names([*added, *(column.name for column in kept)])[len(added) :]
+    return pl.DataFrame(dict(zip(names, kept, strict=True)) | added)
+
+
+def labelled(model: TableModel, table: Table) -> tuple[pl.DataFrame, np.ndarray]:
+    """The rows that have a target. The model's schema takes in any new labels."""
+    model.schema, inputs, y = model.schema.examples(table, model.encoder_.used)
+    inputs, y = inputs.filter(y.is_not_null()), y.drop_nulls()
+    if is_classifier(model) and (new := sorted(set(y.unique()) - set(model.classes_.tolist()))):
+        listed = ", ".join(map(repr, new[:5])) + ", …" * (len(new) > 5)
+        note(f"These classes are new to the model, and score as errors: {listed}.")
+    return inputs, y.to_numpy()
+
+
+def evaluate(model: TableModel, inputs: pl.DataFrame, y: np.ndarray) -> dict[str, Any]:
+    matrix = model.encode(inputs)
+    leaks.note_training_rows(model, matrix, "the scores are too good")
+    return assess(model.estimator_, matrix, y, model.facts_["usual"])
+
+
+def require_updatable(model: TableModel) -> None:
+    if not hasattr(model, "partial_fit"):
+        raise ValueError(
+            f"This {type(model.estimator_).__name__} cannot take more rows. These kinds of "
+            f"--model can: {', '.join(updatable())}. Or run `elmwood fit` on all the rows."
+        )
+
+
+def update(model: TableModel, inputs: pl.DataFrame, y: np.ndarray) -> dict[str, Any]:
+    """Learn the rows, and give the scores that the model had on them before."""
+    estimator, matrix = model.estimator_, model.encode(inputs)
+    leaks.note_training_rows(model, matrix, "they now count twice")
+    result = assess(estimator, matrix, y, model.facts_["usual"])
+    if getattr(estimator, "class_weight", None) == "balanced":  # The fit's own weights hold.
+        counts = model.facts_["counts"]
+        even = sum(counts.values()) / len(counts)
+        estimator.set_params(class_weight={label: even / n for label, n in counts.items()})
+    estimator.partial_fit(matrix, y)
+    model.facts_["rows"] += len(y)
+    return result

@@ -1,0 +1,164 @@
+"""Where the table lies among the cells: its header, and the titles and totals around it."""
+
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from elmwood.columns.cells import is_gap
+from elmwood.io.tables.grids import HEAD_ROWS, Grid
+from elmwood.io.tables.names import POSITION, name_key
+from elmwood.io.tables.notes import counted, note
+
+Row = tuple[str | None, ...]
+QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
+TOTAL = re.compile(r"((grand|sub) ?)?totals?\b.{0,12}|(sum|summe|gesamt|average|mean):?", re.I)
+
+
+def split_header(
+    grid: Grid, expected: Sequence[str], header_row: int | None
+) -> tuple[Row | None, Grid]:
+    """The header, if there is one, and the rows of data. `expected` names help to find it."""
+    if header_row == 0:
+        return None, _checked(grid, _usual_length(grid))
+    if header_row is None:
+        start, is_header = _find_start(grid.cells.head(HEAD_ROWS).rows(), expected)
+    elif header_row in grid.rows:
+        start, is_header = grid.rows.index_of(header_row) or 0, True
+    else:
+        raise ValueError(f"--header-row {header_row} is an empty row, or beyond the last.")
+    if start and header_row is None:
+        title = next(filter(None, grid.cells.row(0)))
+        note(f"Skipped {counted(start, 'row')} above the table, starting with {title[:40]!r}.")
+    if not is_header:
+        body = _without_footer(grid[start:])
+        return None, _checked(body, _usual_length(body))
+    header, body = grid.cells.row(start), grid[start + 1 :]
+    body = _without_footer(_without_units(_without_repeats(body, header)))
+    return header, _checked(body, grid.n_fields[start], _reach(header))
+
+
+def _filled(row: Row) -> list[str]:
+    return [cell for cell in row if cell]
+
+
+def _reach(row: Row) -> int:
+    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+
+
+def _usual_length(grid: Grid) -> int:
+    return int(max(grid.n_fields.mode(), default=0))
+
+
+def _quantities(rows: list[Row]) -> list[int]:
+    """The columns that mostly hold numbers or dates."""
+    columns = ([c for c in column if not is_gap(c)] for column in zip(*rows, strict=True))
+    return [
+        place
+        for place, cells in enumerate(columns)
+        if 2 * sum(bool(QUANTITY.fullmatch(cell)) for cell in cells) > len(cells)
+    ]
+
+
+def _count_words(row: Row, places: list[int]) -> tuple[int, int]:
+    """How many of these cells hold words, and how many hold quantities."""
+    cells = [str(row[place]) for place in places if not is_gap(row[place])]
+    n_quantities = sum(bool(QUANTITY.fullmatch(cell)) for cell in cells)
+    return len(cells) - n_quantities, n_quantities
+
+
+def _find_start(head: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
+    """The table's first row, and whether that is a header."""
+    width = len(head[0])
+    # A position could be any cell of the data.
+    keys = {name_key(n) for n in expected if not POSITION.fullmatch(n) or abs(int(n)) > width}
+    top = head[:50] if keys else []
+    ranks = [(len(keys & set(map(name_key, _filled(row)))), len(_filled(row))) for row in top]
+    if ranks and max(ranks)[0]:
+        return ranks.index(max(ranks)), True
+
+    widest = max(len(_filled(row)) for row in head)
+    start = next(k for k, row in enumerate(head) if 2 * len(_filled(row)) > widest)
+    first, below = head[start], head[start + 1 :]
+    quantities = _quantities(below)
+    n_words, n_quantities = _count_words(first, quantities)
+    if not below:  # A lone row is data if it has a number.
+        return start, not _count_words(first, list(range(width)))[1]
+    if n_words > n_quantities or first == tuple(map(str, range(width))):
+        return start, True
+    repeats = [
+        first[place] in column
+        for place, column in enumerate(zip(*below, strict=True))
+        if place not in quantities and first[place] and 4 * len(set(column)) <= len(column)
+    ]
+    if (n_words or repeats or not n_quantities) and not any(repeats):
+        if len(repeats) >= 2 or (repeats and n_words) or keys:
+            return start, True
+        raise ValueError(
+            f"It is unclear whether the row {', '.join(_filled(first))[:60]!r} is a header. "
+            "Pass --header-row with its number, or --header-row 0 if there is none."
+        )
+    # Without a header, only a lone cell is taken for a title: other rows may just have gaps.
+    titles = (len(_filled(row)) == 1 and not QUANTITY.fullmatch(_filled(row)[0]) for row in head)
+    return min(start, [*titles, False].index(False)), False
+
+
+def _without_repeats(body: Grid, header: Row) -> Grid:
+    """Files that were joined end to end repeat their header."""
+    same = [pl.nth(place).eq_missing(cell) for place, cell in enumerate(header[:8])]
+    is_repeat = body.cells.select(pl.all_horizontal(same)).to_series()
+    if not is_repeat.any() or all(map(QUANTITY.fullmatch, _filled(header[:8]))):
+        return body
+    note(f"Skipped {counted(int(is_repeat.sum()), 'row')} with the header again.")
+    return body.where(~is_repeat)
+
+
+def _without_units(body: Grid) -> Grid:
+    head = body.cells.head(HEAD_ROWS).rows()
+    if len(head) < 3:
+        return body
+    n_words, n_quantities = _count_words(head[0], _quantities(head[1:]))
+    recurs = any(cell and cell in column for cell, *column in zip(*head, strict=True))
+    if n_quantities or recurs or n_words < min(2, len(_filled(head[0]))):
+        return body
+    note(f"Skipped row {body.rows[0]}, which holds units: {', '.join(_filled(head[0]))[:40]}.")
+    return body[1:]
+
+
+def _without_footer(body: Grid) -> Grid:
+    """Drop a row of totals, and remarks below the table."""
+    tail = body.cells.tail(HEAD_ROWS).rows()
+    numbers, quantities = body.rows.tail(HEAD_ROWS).to_list(), _quantities(tail)
+    end = len(tail)
+    for k in range(len(tail) - 1, max(0, len(tail) - 10), -1):
+        row, label = tail[k], _filled(tail[k])[0]
+        place = row.index(label)
+        is_lone = len(_filled(row)) == 1 and len(row) > 2 and not QUANTITY.fullmatch(label)
+        is_apart = numbers[k] > numbers[k - 1] + 1 or place in quantities or label == "```"
+        is_total = TOTAL.fullmatch(label) and (body.cells[:, place] == label).sum() == 1
+        if is_total or (is_lone and is_apart):
+            end = k
+        elif not is_lone:
+            break
+    if end == len(tail):
+        return body
+    note(f"Skipped row {numbers[end]} and any below it: {_filled(tail[end])[0][:40]!r} is no data.")
+    return body[: end - len(tail)]
+
+
+def _checked(body: Grid, length: int, least: int | None = None) -> Grid:
+    """Refuse cells beyond `length` fields, and point out rows of fewer than `least`."""
+    if body.cells.width > length:
+        beyond = body.cells[:, length:].select(pl.any_horizontal(pl.all().is_not_null()))
+        if len(long := beyond.to_series().arg_true()):
+            raise ValueError(
+                f"Row {body.rows[long[0]]} has {body.n_fields[long[0]]} fields, but the table has "
+                f"{length} columns. Put quotes around any cell that holds the separator, or set "
+                "--separator or --header-row."
+            )
+    if len(short := body.rows.filter(body.n_fields < (least or length))):
+        note(
+            f"Too few fields in {counted(len(short), 'row')}, first in row {short[0]}. "
+            "The last cells are taken to be the missing ones."
+        )
+    return body

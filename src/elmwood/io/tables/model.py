@@ -1,0 +1,122 @@
+"""The model that the command line saves: from a table's cells to predictions."""
+
+from copy import copy
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from elmwood.columns import ColumnEncoder
+from elmwood.columns.column import KIND_OF_DTYPE, Column
+from elmwood.data.parameters import draw_seed
+from elmwood.io.tables.files import Table
+from elmwood.io.tables.names import numbered
+from elmwood.io.tables.schema import Schema
+from elmwood.stored import stored
+
+
+@stored
+class TableModel(BaseEstimator):
+    """An estimator behind the reading and encoding of a table's columns.
+
+    X is a pandas or Polars frame, whose columns are matched by name and whose text is read as it
+    was in the file of the fit; or an array with the columns of that file, less the target.
+
+    Attributes
+    ----------
+    estimator_ : the fitted estimator, which takes numbers
+    encoder_ : ColumnEncoder
+    facts_ : dict, what `elmwood fit` found, such as the scores
+    """
+
+    def __init__(self, estimator: Any = None, schema: Schema | None = None) -> None:
+        self.estimator = estimator
+        self.schema: Schema = schema  # type: ignore[assignment]
+
+    def fit(self, X: Any, y: Any, unlabelled: Any = None, **options: Any) -> Self:
+        """`unlabelled` rows are for a semi-supervised estimator. `options` go to its `fit`."""
+        frame, y = self.schema.inputs(_as_table(X), list(self.schema.readings)), np.asarray(y)
+        targets = y[:, None] == np.unique(y) if is_classifier(self) else y[:, None]
+        seed = draw_seed(self.estimator.random_state)
+        encoder, matrix = ColumnEncoder.fit_transform(frame, targets, None, seed)
+        if unlabelled is not None:
+            others = encoder(self.schema.inputs(_as_table(unlabelled), encoder.used))
+            matrix, y = np.vstack([matrix, others]), np.append(y, np.full(len(others), -1))
+        self.estimator_ = clone(self.estimator).fit(matrix, y, **options)
+        self.encoder_ = encoder
+        self.facts_: dict[str, Any] = {}
+        return self
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The numbers that `estimator_` takes."""
+        check_is_fitted(self)
+        return self.encoder_(self.schema.inputs(_as_table(X), self.encoder_.used))
+
+    @available_if(lambda self: hasattr(self.estimator, "partial_fit"))
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn further rows. Columns are read and encoded as they were at the fit."""
+        self.estimator_.partial_fit(self.encode(X), y)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict(self.encode(X))
+
+    @available_if(is_classifier)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return self.estimator_.predict_proba(self.encode(X))
+
+    @available_if(is_regressor)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        return self.estimator_.predict_interval(self.encode(X), coverage)
+
+    def score(self, X: Any, y: Any) -> float:
+        return self.estimator_.score(self.encode(X), y)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.estimator_.classes_
+
+    def _saved_state(self, trainable: bool) -> dict[str, Any]:
+        estimator = copy(self.estimator_)
+        if hasattr(estimator, "_saved_state"):
+            estimator.__dict__ = estimator._saved_state(trainable)
+        return vars(self) | {"estimator_": estimator}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = get_tags(self.estimator)
+        tags.input_tags.sparse, tags.input_tags.string = False, True
+        tags.target_tags.multi_output = False
+        return tags
+
+
+def _as_table(X: Any) -> Table:
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, pl.DataFrame):
+        return Table.of(X)
+    if nw.dependencies.is_into_dataframe(X):
+        columns = [*map(Column.of_series, nw.from_native(X, eager_only=True).iter_columns())]
+        has_header = any(isinstance(name, str) for name in X.columns)
+    else:
+        if (X := np.asarray(X)).ndim != 2:
+            raise ValueError(f"X must be a frame, or an array of rows; got the shape {X.shape}.")
+        columns, has_header = [*map(Column, numbered(X.shape[1]), X.T)], False
+    return Table.of(pl.DataFrame([_as_series(column) for column in columns]), has_header)
+
+
+def _as_series(column: Column) -> pl.Series:
+    """Polars' own conversion from pandas would need PyArrow."""
+    cells = column.cells
+    if cells.dtype.kind in KIND_OF_DTYPE:
+        is_temporal = cells.dtype.kind in "Mm"
+        return pl.Series(
+            column.name, cells.astype(f"{cells.dtype.kind}8[us]") if is_temporal else cells
+        )
+    return pl.Series(column.name, list(map(str, cells.tolist())), pl.String).set(
+        pl.Series(column.distinct[1] < 0), None
+    )

@@ -1,0 +1,248 @@
+"""How each column's text is read: decided at the fit, and held to for later files."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from elmwood.columns.cells import GAP_WORDS
+from elmwood.io.tables import spellings
+from elmwood.io.tables.files import Table
+from elmwood.io.tables.notes import counted, note
+from elmwood.stored import stored
+
+PARSERS = {"number": spellings.numbers, "date": spellings.dates, "clock": spellings.clocks}
+# Among numbers and dates, these too mean that there is no value.
+NO_VALUE = GAP_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "missing", "\\n"}
+MOST_STRAYS = 0.1
+FEW_VALUES = 12
+GLIMPSE = 500
+THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+QUESTIONS = {
+    "number": "could have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,",
+    "date": "could start with the day or not. Pass --dates dmy, --dates mdy or --dates ymd.",
+}
+CONVENTIONS = {",": "decimal comma", "dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+@stored
+@dataclass(frozen=True)
+class Reading:
+    kind: str  # "number", "date", "clock" (time of day), "duration", "text" or "category"
+    convention: str | None = None  # the decimal mark or the order of a date, if the file showed it
+    unit: str | None = None
+    strays: tuple[str, ...] = ()  # words that stood among the values
+
+    def describe(self) -> list[str]:
+        details = [CONVENTIONS.get(self.convention or ""), self.unit and f"in {self.unit}"]
+        return [detail for detail in details if detail]
+
+
+@dataclass(frozen=True)
+class _Parsed:
+    """The distinct cells of a column, under each convention."""
+
+    kind: str
+    text: pl.Series
+    values: pl.DataFrame
+    unit: str | None
+
+    @staticmethod
+    def of(kind: str, text: pl.Series, known: Reading | None = None) -> "_Parsed":
+        values, unit = PARSERS["clock" if kind == "duration" else kind](text), None
+        if kind == "number":
+            units = values["unit"]
+            if known:
+                unit = known.unit
+            elif 2 * units.count() > len(units) or units.str.contains(r"\p{Sc}").any():
+                unit = units.drop_nulls().mode().min()  # type: ignore[assignment]
+            is_bare = pl.col("unit").is_null()
+            if unit == "%":  # Beside 12%, 0.5 is a share, but 50 could be either.
+                is_bare &= pl.coalesce(".", ",").abs() <= 1
+            fits = is_bare | pl.col("unit").eq_missing(unit)
+            values = values.select(pl.when(fits).then(pl.col(".", ",")))
+        return _Parsed(kind, text, values, unit)
+
+    @cached_property
+    def is_read(self) -> pl.Series:
+        return self.values.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+
+    @cached_property
+    def possible(self) -> list[str]:
+        """The conventions that read every cell that any reads."""
+        return [column.name for column in self.values if column.count() == self.is_read.sum()]
+
+    @property
+    def shown(self) -> str | None:
+        return self.possible[0] if len(self.possible) == 1 and self.values.width > 1 else None
+
+    def ambiguous(self) -> pl.Series:
+        rivals = self.possible or self.values.columns
+        differ = self.values.select(pl.min_horizontal(rivals) != pl.max_horizontal(rivals))
+        return self.text.filter(differ.to_series())
+
+
+def read_columns(
+    table: Table, names: list[str], known: dict[str, Reading]
+) -> tuple[pl.DataFrame, dict[str, Reading]]:
+    """These columns in their types, and how they were read. Those `known` keep their kind."""
+    columns = {name: table.frame[name] for name in names}
+    readings, parsed = {}, {}
+    for name, column in columns.items():
+        found = _examine(column, known.get(name))
+        if isinstance(found, _Parsed):
+            parsed[name] = found
+        else:
+            columns[name], readings[name] = found
+    shown = {name: reading.convention for name, reading in readings.items()}
+    shown |= {name: found.shown for name, found in parsed.items()}
+    # What a column shows of this file goes before what the file of the fit did, if they differ.
+    usual = {name: reading.convention for name, reading in known.items()}
+    news = {shown[name] for name in names if shown[name] != usual.get(name)} - {None}
+    for name, found in parsed.items():
+        convention = _convention(found, table, news, usual.get(name), set(shown.values()))
+        columns[name], readings[name] = _converted(
+            columns[name], found, convention, known.get(name), table.rows
+        )
+    for name, column in columns.items():
+        if column.dtype.is_float() and (is_infinite := column.is_infinite()).any():
+            _note_gaps(table.frame[name], is_infinite, table.rows, "finite number")
+            columns[name] = column.set(is_infinite.fill_null(False), None)
+    return pl.DataFrame(columns), {name: readings[name] for name in names}
+
+
+def _kind_of(dtype: pl.DataType) -> str:
+    if dtype.is_numeric():
+        return "number"
+    kinds = {pl.Date: "date", pl.Datetime: "date", pl.Time: "clock", pl.Duration: "duration"}
+    kinds |= {pl.Categorical: "category", pl.Enum: "category"}
+    return kinds.get(dtype.base_type(), "text")
+
+
+def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Series, Reading]:
+    """The column and its reading, or its parsed cells if the other columns may have a say."""
+    own = _kind_of(column.dtype)
+    kind = known.kind if known else own
+    if kind == "category":
+        return column.cast(pl.String).cast(pl.Categorical), Reading(kind)
+    if kind == own != "text":
+        return column.cast(pl.Float64) if column.dtype.is_decimal() else column, Reading(kind)
+    text = column.cast(pl.String).str.strip_chars()
+    if known and kind == "text":
+        return text, known
+    # Every cell is looked at only where a glimpse suggests that it is worth it.
+    filled = text.drop_nulls()
+    glimpse = _values_among(filled.gather_every(len(filled) // GLIMPSE + 1))
+    if not known and _is_code(text):
+        return text, Reading("text")
+    for tried in [kind] if known else PARSERS:
+        if known or 2 * _Parsed.of(tried, glimpse).is_read.sum() >= len(glimpse):
+            if tried == "number" and (plain := _plain_numbers(text, glimpse)):
+                return plain if known or plain[0].count() else (text, Reading("text"))
+            found = _Parsed.of(tried, _values_among(text), known)
+            if known or _is_of_kind(text, found):
+                return found
+    return text, Reading("text")
+
+
+def _values_among(text: pl.Series) -> pl.Series:
+    """The distinct cells that are no gaps."""
+    text = text.unique(maintain_order=True)
+    return text.filter(~text.str.to_lowercase().is_in(NO_VALUE))
+
+
+def _is_code(text: pl.Series) -> bool:
+    """Whether digits stand for names, as in postcodes with a leading zero and long serials."""
+    odd = text.filter(text.str.starts_with("0") | (text.str.len_bytes() > 16))
+    codes = odd.str.contains(r"^(0\d+|\d{17,})$")
+    return bool(codes.any() and not text.str.contains(r"\d[.,]\d").any())
+
+
+def _plain_numbers(text: pl.Series, glimpse: pl.Series) -> tuple[pl.Series, Reading] | None:
+    """The quick way, for what programs write: one decimal mark, and no other."""
+    mark = "," if glimpse.str.contains(",", literal=True).any() else "."
+    if mark == ",":
+        if text.str.contains(".", literal=True).any():
+            return None
+        text = text.str.replace(",", ".", literal=True)
+    values = text.cast(pl.Float64, strict=False)
+    if len(_values_among(text.filter(values.is_null()))):
+        return None
+    marked = text.filter(text.str.contains(".", literal=True))
+    if len(marked) and all(part.str.contains(THOUSANDS).all() for part in (marked[:99], marked)):
+        return None
+    return values.fill_nan(None), Reading("number", mark if len(marked) else None)
+
+
+def _is_of_kind(text: pl.Series, found: _Parsed) -> bool:
+    """Whether the cells that cannot be read are slips, and not categories of their own."""
+    values, strays = found.text.filter(found.is_read), found.text.filter(~found.is_read)
+    n_values, n_strays = (int(text.is_in(cells.implode()).sum()) for cells in (values, strays))
+    if n_strays <= 1:
+        return n_values > 3 * n_strays
+    if len(values) <= FEW_VALUES:  # such as 1, 2, 3 and "4+"
+        return n_strays == len(strays) <= MOST_STRAYS * n_values
+    is_one_word = len(strays) <= 2 and not strays.str.contains(r"\d").any()
+    return is_one_word or n_strays <= MOST_STRAYS * (n_values + n_strays)
+
+
+def _convention(
+    found: _Parsed, table: Table, news: set[str | None], usual: str | None, shown: set[str | None]
+) -> str | None:
+    if found.shown or not len(ambiguous := found.ambiguous()):
+        return found.shown
+    options = table.options
+    hints: list[set[str | None]] = [{options.decimal, options.dates}]
+    if found.possible:  # Else the column itself mixes them.
+        hints += [news, {usual}, shown]
+        if options.separator in {",", " ", None} and "." in ambiguous[0]:
+            hints.append({"."})
+    for hint in hints:
+        if len(fitting := hint & set(found.possible or found.values.columns)) == 1:
+            return fitting.pop()
+    row = table.rows[table.frame[found.text.name].str.strip_chars().index_of(ambiguous[0]) or 0]
+    raise ValueError(
+        f"In column {found.text.name!r}, {ambiguous[0]!r} (row {row}) {QUESTIONS[found.kind]}"
+    )
+
+
+def _converted(
+    column: pl.Series,
+    found: _Parsed,
+    convention: str | None,
+    known: Reading | None,
+    rows: pl.Series,
+) -> tuple[pl.Series, Reading]:
+    order = sorted(found.values.columns, key=lambda name: name != convention)
+    distinct = found.values.select(pl.coalesce(order)).to_series()
+    text = column.cast(pl.String).str.strip_chars()
+    values = text.replace_strict(found.text, distinct, default=None, return_dtype=distinct.dtype)
+    values = values.cast(distinct.dtype)
+    reading = Reading(found.kind, convention, found.unit)
+    if len(strays := found.text.filter(~found.is_read)):
+        what = reading.kind.replace("clock", "time") + f" in {found.unit}" * bool(found.unit)
+        is_stray = text.is_in(strays.implode())
+        if known:
+            is_new = is_stray & ~text.is_in(known.strays) & ~text.str.starts_with("#")
+            if is_new.sum() > MOST_STRAYS * len(text) + len(known.strays):
+                first = is_new.arg_true()[0]
+                raise ValueError(
+                    f"Column {column.name!r} held a {what} in each row of the fit, but row "
+                    f"{rows[first]} has {text[first]!r}. Write it that way, or leave it empty."
+                )
+        _note_gaps(text, is_stray, rows, what)
+        reading = replace(reading, strays=tuple(strays.head(20)))
+    if found.kind == "clock":
+        microseconds = values.dt.total_microseconds()
+        if known or not (microseconds >= 86400e6).any():
+            return (microseconds % 86400_000_000 * 1000).cast(pl.Time), reading
+        reading = replace(reading, kind="duration")
+    return values, reading
+
+
+def _note_gaps(cells: pl.Series, is_unread: pl.Series, rows: pl.Series, what: str) -> None:
+    first = is_unread.arg_true()[0]
+    note(
+        f"Column {cells.name!r} has no {what} in {counted(int(is_unread.sum()), 'cell')}, such as "
+        f"{str(cells[first])[:40]!r} in row {rows[first]}. Such cells count as gaps."
+    )

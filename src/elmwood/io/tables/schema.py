@@ -1,0 +1,70 @@
+"""What a model remembers of the file of its fit, so that it reads later files the same way."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from elmwood.columns.encoder import missing_columns
+from elmwood.io.tables.files import Table
+from elmwood.io.tables.names import match
+from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.readings import Reading, read_columns
+from elmwood.io.tables.target import Target
+from elmwood.stored import stored
+
+
+@stored
+@dataclass(frozen=True)
+class Schema:
+    layout: list[str]  # every column of the file, in order
+    readings: dict[str, Reading]  # of the inputs
+    target: Target
+
+    def aligned(self, table: Table, needed: list[str]) -> Table:
+        """The table with the names of the fit. Without a header, columns go by position."""
+        frame, inputs = table.frame, [name for name in self.layout if name != self.target.name]
+        if table.has_header:
+            # Unused columns are matched too, so that none passes for a needed one.
+            renames = {found: name for name, found in match(self.layout, frame.columns).items()}
+        else:
+            width = max(table.filled_width, min(frame.width, len(self.layout)))
+            if width not in (len(inputs), len(self.layout)):
+                raise ValueError(
+                    f"The table has no header that names the model's columns, such as "
+                    f"{needed[0]!r}, and it has {width} columns. To go by position it needs the "
+                    f"{len(self.layout)} columns of the fit, or all but the target."
+                )
+            frame = frame[:, :width]
+            names = inputs if width == len(inputs) else self.layout
+            renames = dict(zip(frame.columns, names, strict=True))
+        if missing := [name for name in needed if name not in set(renames.values())]:
+            raise ValueError(missing_columns(missing, sorted(set(frame.columns) - set(renames))))
+        return replace(table, frame=frame.rename(renames))
+
+    def inputs(self, table: Table, names: list[str]) -> pl.DataFrame:
+        return read_columns(self.aligned(table, names), names, self.readings)[0]
+
+    def examples(self, table: Table, names: list[str]) -> tuple["Schema", pl.DataFrame, pl.Series]:
+        """The schema with any new labels, the inputs, and the target with its gaps."""
+        target = self.target
+        table = self.aligned(table, [*names, target.name])
+        known = self.readings | ({target.name: target.reading} if target.reading else {})
+        frame, _ = read_columns(table, names + [target.name] * bool(target.reading), known)
+        return self.with_target(table, frame)
+
+    def with_target(
+        self, table: Table, frame: pl.DataFrame
+    ) -> tuple["Schema", pl.DataFrame, pl.Series]:
+        """As `examples`, from a table whose columns have been read into `frame`."""
+        target, cells = self.target, table.frame[self.target.name]
+        if target.reading:
+            y = frame[target.name].cast(pl.Float64).fill_nan(None)
+        else:
+            target, y = target.read(cells)
+        if not y.count():
+            raise ValueError(f"No row has a value in the target {target.name!r}.")
+        if y.has_nulls():
+            words = cells.filter(y.is_null()).drop_nulls().cast(pl.String).unique().sort()[:3]
+            spelt = f" (such as {', '.join(map(repr, words))})" * bool(len(words))
+            note(f"{counted(y.null_count(), 'row')} of {len(y)} had no target{spelt}.")
+        return replace(self, target=target), frame.drop(target.name, strict=False), y

@@ -1,0 +1,88 @@
+"""The column to predict: which task it sets, and its labels as they were written."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from elmwood.columns.cells import GAP_WORDS, category_key
+from elmwood.io.tables.notes import note
+from elmwood.io.tables.readings import NO_VALUE, Reading
+from elmwood.stored import stored
+
+# Whole numbers with no more values than this are taken for classes.
+FEW_CLASSES = 10
+MOST_CLASSES = 1000
+
+
+@stored
+@dataclass(frozen=True)
+class Target:
+    name: str
+    reading: Reading | None  # None for classes
+    labels: dict[str, str] = field(default_factory=dict)  # the usual spelling, by `category_key`
+    gap_words: tuple[str, ...] = ()
+    is_integer: bool = False  # whether labels are handed out as integers
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.reading else "classification"
+
+    @staticmethod
+    def of(values: pl.Series, reading: Reading, task: str | None) -> "Target":
+        """The target for a column as it was read. Labels come with the first `read`."""
+        name = values.name
+        if reading.kind == "number" and (task or _guess_task(values)) == "regression":
+            return Target(name, reading)
+        if task == "regression" or (task is None and values.dtype.is_temporal()):
+            example = str(next(iter(values.drop_nulls()), ""))
+            raise ValueError(
+                f"The target {name!r} holds cells such as {example!r}, which are not numbers. "
+                "Make them numbers, or pass --task classification."
+            )
+        strays = NO_VALUE | set(map(str.lower, reading.strays))
+        gap_words = {"number": strays, "category": {""}}.get(reading.kind, GAP_WORDS)
+        return Target(name, None, gap_words=tuple(sorted(gap_words)))
+
+    def read(self, cells: pl.Series) -> tuple["Target", pl.Series]:
+        """The target with any new labels added, and each row's label, null for a gap."""
+        text = cells.cast(pl.String).str.strip_chars()
+        if cells.dtype.is_float():
+            text = text.str.strip_suffix(".0")
+        labels, spellings = dict(self.labels), {}
+        for written in self._by_frequency(text):
+            spellings[written] = labels.setdefault(category_key(written), written)
+        if merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]:
+            note(f"In the target, read {', '.join(merged[:5])}{', …' * (len(merged) > 5)}.")
+        values = text.replace_strict(spellings, default=None, return_dtype=pl.String)
+        integers = values.cast(pl.Int64, strict=False)
+        others = values.filter(values.ne_missing(integers.cast(pl.String)))
+        if self.is_integer and len(others):
+            raise ValueError(f"The classes of {self.name!r} are whole numbers; got {others[0]!r}.")
+        is_integer = self.is_integer if self.labels else others.is_empty()
+        target = replace(self, labels=labels, is_integer=is_integer)
+        return target, integers if is_integer else values
+
+    def _by_frequency(self, text: pl.Series) -> pl.Series:
+        written = text.filter(~text.str.to_lowercase().is_in(self.gap_words))
+        counts = written.rename("label").value_counts()
+        are_unrepeated = not self.labels and len(counts) > max(20, len(written) / 2)
+        if are_unrepeated or len(counts) > MOST_CLASSES:
+            raise ValueError(
+                f"The target {self.name!r} has {len(counts)} different labels, such as "
+                f"{written[0]!r}: too many for classes. Choose another --target, or write it as "
+                "plain numbers for a regression."
+            )
+        return counts.sort("count", "label", descending=[True, False])["label"]
+
+
+def _guess_task(values: pl.Series) -> str:
+    levels, counts = np.unique(values.cast(pl.Float64).drop_nulls().drop_nans(), return_counts=True)
+    if len(levels) <= 2:
+        return "classification"
+    is_whole = (levels == levels.round()).all()
+    are_few = len(levels) <= min(FEW_CLASSES, counts.sum() / 3)
+    # Many classes are numbered from 0 or 1, and are of like size.
+    are_codes = levels[0] in (0, 1) and np.ptp(levels) == len(levels) - 1 < 100
+    are_even = counts.min() >= max(20, counts.max() / 1.5)
+    return "classification" if is_whole and (are_few or (are_codes and are_even)) else "regression"

@@ -1,0 +1,229 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import is_classifier, is_regressor
+
+import elmwood
+from elmwood.cli.estimators import build, look_up
+from elmwood.cli.model_names import MODELS
+
+
+def test_the_saved_model_is_the_estimator_trained_on_all_rows(shell, blobs):
+    summary = shell.fit(blobs.drop("colour"))
+    assert 0.75 < summary["accuracy"] < summary["auc"]
+    X = blobs["a", "b"].to_numpy()
+    direct = elmwood.ELMClassifier(40, random_state=0).fit(X, blobs["y"])
+    output = shell.table("predict m.elm data.csv --probabilities")
+    assert output.columns == ["prediction", "probability_no", "probability_yes"]
+    assert_array_equal(output["prediction"], direct.predict(X))
+    assert_allclose(output[:, 1:].cast(pl.Float64), direct.predict_proba(X))
+
+
+def test_predict_matches_names_keeps_order_and_copies_columns(shell, homes):
+    shell.fit(homes)
+    expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)
+    homes.reverse().select(
+        *reversed(homes.columns[1:-1]), prediction=pl.lit("007"), id=pl.lit("=1+1")
+    ).rename({"area_m2": " Area M2"}).write_csv("new.csv", separator=";", decimal_comma=True)
+    shell("predict m.elm new.csv --out out.tsv --keep ID,prediction --interval 0.8")
+    output = pl.read_csv("out.tsv", separator="\t", schema_overrides={"prediction (2)": pl.String})
+    assert output.columns == ["id", "prediction (2)", "prediction", "lower", "upper"]
+    assert output.row(0)[:2] == ("'=1+1", "007")
+    assert_allclose(output["prediction"].reverse(), expected)
+    assert 0.75 < homes["y"].reverse().is_between(output["lower"], output["upper"]).mean() < 0.95
+
+
+def test_a_loaded_model_predicts_from_any_frame(shell, homes):
+    shell.fit(homes)
+    expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)
+    model, frame = elmwood.load("m.elm"), pd.read_csv("data.csv")
+    dated = frame.assign(sold_on=pd.to_datetime(frame["sold_on"])).convert_dtypes()
+    for X in (homes, frame, dated, frame.to_numpy()[:, :-1]):
+        assert_allclose(model.predict(X), expected)
+    assert_allclose(model.predict(frame[:1].assign(district="Atlantis")), expected[0], rtol=1)
+    elmwood.save(model, "small.elm", trainable=False)
+    assert_allclose(elmwood.load("small.elm").predict(homes), expected)
+    assert Path("small.elm").stat().st_size < Path("m.elm").stat().st_size / 2
+
+
+@pytest.mark.parametrize("position", [1, -4])
+def test_without_a_header_columns_go_by_position(shell, blobs, position):
+    blobs.select("y", pl.exclude("y")).write_csv("all.data", include_header=False)
+    blobs.drop("y").write_csv("inputs.data", include_header=False)
+    summary = shell.json(f"fit all.data --target {position} --out m.elm {shell.quick}")
+    assert (summary["target"], summary["rows"]) == ("column 1", 120)
+    output = shell.table("predict m.elm all.data")
+    assert output.equals(shell.table("predict m.elm inputs.data"))
+    assert (output["prediction"] == blobs["y"]).mean() > 0.8
+    blobs[:1, :3].write_csv("one.data", include_header=False)
+    assert shell.table("predict m.elm one.data").equals(output[:1])
+
+
+@pytest.mark.parametrize(
+    "labels", [("-1", "1"), ("007", "7.50"), ("None", "Très bien"), ("TRUE", "FALSE")]
+)
+def test_labels_come_back_as_written_and_rows_without_one_are_counted(shell, blobs, labels):
+    y = blobs["y"].replace_strict(["no", "yes"], labels).scatter([0, 1], [None, "NA"])
+    summary = shell.fit(blobs.with_columns(y))
+    assert (summary["rows"], summary["rows_without_target"]) == (118, 2)
+    output = shell.table("predict m.elm data.csv")["prediction"]
+    assert (len(output), set(output)) == (120, set(labels))
+    assert shell.json("evaluate m.elm data.csv")["scored_rows"] == 118
+
+
+def test_spellings_of_a_label_are_one_class(shell, blobs):
+    summary = shell.fit(blobs.with_columns(blobs["y"].scatter([0, 1], ["YES", "No"])))
+    assert summary["classes"] == ["no", "yes"]
+    assert "'YES' as 'yes'" in summary["notes"][0]
+
+
+def test_guesses_can_be_overridden(shell, homes):
+    homes = homes.drop("y").rename({"rooms": "y"})
+    assert shell.fit(homes)["task"] == "classification"
+    summary = shell.fit(homes, "--task regression --drop garden --text built")
+    assert "r2" in summary
+    assert summary["columns"]["garden"] == "not used: dropped"
+    assert "categories" in summary["columns"]["built"]
+
+
+@pytest.mark.parametrize("weights", ["", "--set class_weight=balanced"])
+def test_update_learns_new_classes_and_can_leave_the_model_alone(shell, blobs, weights):
+    shell.fit(blobs, weights)
+    before = Path("m.elm").read_bytes()
+    blobs.with_columns(pl.col("a") + 20, y=pl.lit("far")).write_csv("new.csv")
+    assert shell.json("update m.elm new.csv --out next.elm")["before"]["accuracy"] == 0
+    assert shell.json("evaluate next.elm new.csv")["accuracy"] == 1
+    assert shell.json("evaluate next.elm data.csv")["accuracy"] > 0.8
+    assert Path("m.elm").read_bytes() == before
+
+
+def test_every_public_model_has_a_name_and_every_name_a_model():
+    public = [
+        getattr(elmwood, name)
+        for name in elmwood.__all__
+        if name.endswith(("Classifier", "Regressor"))
+    ]
+    reached = {type(build(named, "classification", [], 0)) for named in MODELS.values()}
+    assert reached == {cls for cls in public if is_classifier(cls())}
+    for cls in public:
+        named, task = look_up(cls.__name__)
+        assert type(build(named, task, [], 0)) is cls
+        assert is_regressor(cls()) == (task == "regression")
+
+
+def test_set_reads_values_and_reaches_into_the_autoencoder():
+    settings = [
+        "autoencoder__fisher=0.5",
+        "autoencoder=FisherAutoencoder",
+        "hidden-layer-sizes=9,20",
+    ]
+    model = build(look_up("ML-FELM")[0], "classification", [*settings, "fit_intercept=false"], 3)
+    assert (model.autoencoder.fisher, model.hidden_layer_sizes) == (0.5, (9, 20))
+    assert (model.fit_intercept, model.random_state) == (False, 3)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "ml-felm --set hidden_layer_sizes=8,30",
+        "hi-dkielm --set max_hidden=2",
+        "kelm",
+        "em-elm --set max_hidden=8",
+    ],
+)
+def test_other_models_fit_save_and_predict(shell, blobs, model):
+    blobs.write_csv("data.csv")
+    assert shell.json(f"fit data.csv --target y --out m.elm --model {model}")["accuracy"] > 0.7
+    assert shell.json("evaluate m.elm data.csv")["accuracy"] > 0.7
+
+
+def test_the_semi_supervised_model_takes_the_rows_without_a_label(shell, blobs):
+    blobs = blobs.with_columns(blobs["y"].scatter(range(40, 120), [None, "-1"] * 40))
+    shares = []
+    for rows in (blobs, blobs[:40]):
+        rows.write_csv("data.csv")
+        command = "fit data.csv --target y --out m.elm --model ss-elm --set hidden_layer_sizes=30"
+        assert shell.json(command)["classes"] == ["no", "yes"]
+        shares.append(elmwood.load("m.elm").predict_proba(blobs))
+    assert not np.allclose(*shares)
+
+
+def test_reports_show_the_scores_and_keep_text_as_text(shell, blobs):
+    summary = shell.fit(blobs.rename({"a": "<script>"}), "--report fit.html")
+    page = Path("fit.html").read_text("utf-8")
+    assert f"{summary['auc']:.3f}" in page
+    assert "&lt;script&gt;" in page
+    assert "<script>" not in page
+    scores = shell.json("evaluate m.elm data.csv --report again.html")
+    assert f"{scores['auc']:.3f}" in Path("again.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit data.csv --target color", "Did you mean 'colour'?"),
+        ("fit data.csv --target 0", "positions run from 1 to 4"),
+        ("fit data.csv --target y --drop c,a", "--drop 'c' is no column"),
+        ("fit data.csv --target y --drop a,b,colour", "no column to learn from"),
+        ("fit data.csv --target y --group y", "cannot be --drop, --group"),
+        ("fit data.csv --target y --time colour", "--time needs dates or numbers"),
+        ("fit data.csv --target y --task regression", "not numbers"),
+        ("fit data.csv --target a --task classification", "too many for classes"),
+        ("fit data.csv --target y --model mlfelms", "Did you mean ml-felm?"),
+        ("fit data.csv --target a --model conv", "only classifies"),
+        ("fit data.csv --target y --model elm --set hidden=5", "Did you mean n_hidden?"),
+        ("fit data.csv --target y --model elm --set n_hidden=x", "must be a positive integer"),
+        ("fit data.csv --target y --out ./data.csv", "would replace data.csv"),
+        ("fit data.csv --target y --out a --report a", "would replace a"),
+        ("fit data.csv --target y --out nowhere/m.elm", "folder does not exist"),
+        ("fit absent.csv --target y", "absent.csv: No such file"),
+        ("fit empty.csv --target y", "empty.csv is empty"),
+        ("fit few.csv --target y", "at least 4 rows"),
+        ("predict m.elm few.csv", "lacks the column 'b'"),
+        ("predict m.elm data.csv --out m.elm", "would replace m.elm"),
+        ("predict m.elm data.csv --out link.csv", "would replace data.csv"),
+        ("predict m.elm data.csv --out out.xlsx", "name a .csv"),
+        ("predict m.elm data.csv --interval 0.9", "Try --probabilities"),
+        ("predict data.csv m.elm", "not an elmwood model"),
+        ("update m.elm data.csv --out data.csv", "would replace data.csv"),
+        ("evaluate cut.elm data.csv", "cut off"),
+    ],
+)
+def test_a_mistake_gets_a_short_message_and_changes_no_file(shell, files, command, message):
+    for name, content in files.items():
+        Path(name).write_bytes(content)
+    Path("link.csv").hardlink_to("data.csv")
+    result = shell(command, code=1)
+    assert message in result.stderr
+    assert (result.stdout, result.stderr.count("\n")) == ("", 1)
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == files | {
+        "link.csv": files["data.csv"]
+    }
+
+
+@pytest.fixture
+def files(shell, blobs, made={}):  # noqa: B006 (one fit serves every case)
+    if not made:
+        shell.fit(blobs)
+        made |= {name: Path(name).read_bytes() for name in ("data.csv", "m.elm")}
+        made |= {
+            "empty.csv": b"",
+            "cut.elm": made["m.elm"][:999],
+            "few.csv": b"a,colour,y\n1,red,no\n",
+        }
+    return made
+
+
+def test_a_model_that_cannot_be_updated_names_those_that_can(shell, blobs):
+    blobs.write_csv("data.csv")
+    shell("fit data.csv --target y --out m.elm --model i-elm --set max_hidden=3")
+    assert "can: auto, " in shell("update m.elm data.csv", code=1).stderr
+
+
+def test_a_model_saved_from_python(shell, blobs):
+    elmwood.save(elmwood.ELMClassifier(9).fit(blobs["a", "b"], blobs["y"]), "m.elm")
+    assert list(shell.json("info m.elm")["columns"]) == ["a", "b"]

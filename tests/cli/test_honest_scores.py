@@ -1,0 +1,77 @@
+"""In most of these tables the target is noise, which only a leak would let a model predict."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+MEMORISE = "--set n_hidden=300 --set alpha=1e-6 --set weight_scale=5"
+
+
+@pytest.fixture
+def noise(rng):
+    frame = pl.DataFrame(rng.normal(size=(80, 5)))
+    return frame.with_columns(y=rng.integers(2, size=80), person=np.arange(80) + 100)
+
+
+def test_copies_stay_on_one_side_even_with_identifiers_of_their_own(shell, noise):
+    frame = pl.concat([noise.drop("person")] * 3).with_columns(id=np.arange(240) * 7)
+    summary = shell.fit(frame, MEMORISE)
+    assert "160 repeated rows" in summary["validation"]
+    assert summary["accuracy"] < 0.7
+    assert summary["margin"] > 0.09  # that of 80 rows
+    assert shell.json("evaluate m.elm data.csv")["accuracy"] == 1
+
+
+def test_in_a_table_of_few_cells_copies_are_split(shell, rng):
+    a, b = rng.integers(2, size=(2, 100))
+    assert shell.fit(pl.DataFrame({"a": a, "b": b, "y": a ^ b}))["accuracy"] == 1
+
+
+def test_groups_stay_on_one_side(shell, noise, rng):
+    visits = pl.concat([noise] * 3).with_columns(pl.nth(0) + rng.normal(0, 0.01, 240))
+    assert shell.fit(visits, MEMORISE)["accuracy"] > 0.9
+    summary = shell.fit(visits, f"{MEMORISE} --group person")
+    assert summary["accuracy"] < 0.7
+    assert summary["columns"]["person"].startswith("not used")
+
+
+def test_time_scores_the_latest_rows_wherever_they_are_in_the_file(shell, rng):
+    day, x = rng.permutation(200), rng.normal(size=200)
+    frame = pl.DataFrame({"day": np.datetime64("2024-01-01") + day, "x": x})
+    summary = shell.fit(frame.with_columns(y=np.where(day < 160, x, -x)), "--time day --drop day")
+    assert summary["scored_rows"] == 40
+    assert summary["r2"] < -2
+    assert "no better than the baseline" in summary["notes"][0]
+
+
+def test_a_category_of_many_levels_is_not_learnt_from_held_out_rows(shell, rng):
+    frame = pl.DataFrame({"shop": [f"s{k // 2}" for k in range(300)], "x": rng.normal(size=300)})
+    assert shell.fit(frame.with_columns(y=rng.normal(size=300)))["r2"] < 0.05
+
+
+def test_row_numbers_do_not_give_away_a_sorted_target(shell, noise):
+    summary = shell.fit(noise.drop("person").sort("y").with_row_index("nr"))
+    assert "numbers the rows" in summary["columns"]["nr"]
+    assert summary["accuracy"] < 0.7
+
+
+def test_a_column_that_gives_the_target_away_is_named(shell, blobs):
+    assert shell.fit(blobs)["notes"] == []
+    leaky = blobs.with_columns(refund=pl.when(y="yes").then(pl.col("a")))
+    assert "Column 'refund' nearly gives the target away" in shell.fit(leaky)["notes"][0]
+
+
+def test_scores_on_training_rows_come_with_a_warning(shell, blobs):
+    shell.fit(blobs[:60])
+    blobs[60:].write_csv("new.csv")
+    assert "too good" in shell.json("evaluate m.elm data.csv")["notes"][0]
+    assert shell.json("evaluate m.elm new.csv")["notes"] == []
+
+
+@pytest.mark.parametrize("y", ["aabb", "aaab", "aabbc"])
+def test_every_row_of_a_tiny_table_is_scored_and_rare_classes_count(shell, y):
+    summary = shell.fit(pl.DataFrame({"x": [1.0, 1.1, 5.0, 5.1, 9.0][: len(y)], "y": list(y)}))
+    assert summary["scored_rows"] == len(y)
+    assert summary["margin"] > 0.5
+    assert "hard to learn" in summary["notes"][0]
+    assert y == "aabb" or summary["g_mean"] == 0
