@@ -24,6 +24,8 @@ from elmwood.data.targets import Values
 from elmwood.features.filling import STEPS, WIDEST_SPARSE
 from elmwood.readout.task import Task
 
+KINDS = ("Regressor", "Autoencoder", "SemiSupervisedELMClassifier")
+
 
 def with_gaps(X, share=0.2, seed=0):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
@@ -241,14 +243,16 @@ def test_a_stream_stays_open_while_a_column_with_gaps_drifts():
     assert ELMRegressor(10).partial_fit(with_gaps(X[order]), y)._stream.is_open
 
 
-@pytest.mark.parametrize("name", [name for name in elmwood.__all__ if name.endswith("Regressor")])
-def test_every_regressor_takes_gaps(name):
+@pytest.mark.parametrize("name", [name for name in elmwood.__all__ if name.endswith(KINDS)])
+def test_every_estimator_takes_gaps(name):
     X, y = correlated(240, width=5)
     model, X = getattr(elmwood, name)(random_state=0), with_gaps(X, 0.1)
     sizes = {"n_hidden": 60, "max_hidden": 10, "hidden_layer_sizes": (8, 60), "effort": "fast"}
     model.set_params(**{key: size for key, size in sizes.items() if key in model.get_params()})
     gap = np.isnan(X[:, 0])
-    y = 0.1 * y + 5 * gap
-    assert model.fit(X[:180], y[:180]).score(X[180:], y[180:]) > 0.5
+    y = 0.1 * y + 5 * gap if name.endswith("Regressor") else gap * 1
+    if name.endswith("Autoencoder"):
+        model = make_pipeline(model, ELMRegressor(60, random_state=0))
+    assert model.fit(X[:180], y[:180]).score(X[180:], y[180:]) > (0.95 if "Semi" in name else 0.5)
     with pytest.raises(ValueError, match="infinit"):
         model.predict(np.where(gap[:, None], np.inf, X))

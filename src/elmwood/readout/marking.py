@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from elmwood.features.marks import ranked_marks
-from elmwood.readout.pilot import PILOT_ROWS, Examples, held_out_losses, is_clearly_less
+from elmwood.readout.pilot import PILOT_ROWS, Examples, held_out, held_out_losses, is_clearly_less
 
 # In scaled units, in which a column's standard deviation is at most 1.
 MARK = 1.0
@@ -22,15 +22,16 @@ def choose_marks(filled: Examples, missing: np.ndarray, one_class: bool) -> np.n
     """
     columns, correlated = ranked_marks(missing, filled.T, false_alarms=0.05)
     proven, wider = columns[correlated], columns[: correlated.sum() + MOST_UNPROVEN]
-    if len(proven) == len(wider) or len(missing) < FEWEST_ROWS or not filled.T.size:
+    can_judge = len(missing) >= FEWEST_ROWS and np.ptp(filled.T, axis=0).any()
+    if len(proven) == len(wider) or not can_judge:
         return np.sort(wider)
     filled, missing = filled[:PILOT_ROWS], missing[:PILOT_ROWS]
-    cut = len(missing) * 2 // 3
+    out = held_out(len(missing))
 
     def losses(marked: np.ndarray) -> np.ndarray:
         examples = replace(filled, Z=np.hstack([filled.Z, MARK * missing[:, marked]]))
-        return held_out_losses(examples[:cut], examples[cut:], 0, one_class)
+        return held_out_losses(examples[~out], examples[out], 0, one_class)
 
     # Two pilots also differ by their nodes, so the gain must stand well above its standard error.
-    gains = is_clearly_less(1.1 * losses(wider), losses(proven), filled.weight[cut:])
+    gains = is_clearly_less(1.1 * losses(wider), losses(proven), filled.weight[out])
     return np.sort(wider if gains else proven)

@@ -7,13 +7,13 @@ import numpy as np
 from elmwood.backend import HOST, Backend, select
 from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows, gaps_in, has_gaps
-from elmwood.data.targets import Labels, Targets
+from elmwood.data.targets import Targets
 from elmwood.features.filling import LARGEST_VALUE, Filler
 from elmwood.features.inputs import Inputs
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import LARGEST_INPUT, Scaler, typical
 from elmwood.readout.marking import MARK, choose_marks
-from elmwood.readout.pilot import Examples
+from elmwood.readout.pilot import Examples, has_one_class
 
 # Below this many multiplications, float64 costs less than finding out whether it is needed.
 SMALL_WORK = 1e10
@@ -52,8 +52,8 @@ class Task:
         if not has_gaps(anchors.X):
             return task
         filled = task.examples(task.inputs(True, LARGEST_VALUE))
-        one_class = isinstance(targets, Labels) and len(targets.classes) == 1 < targets.n_columns
-        return replace(task, marked=choose_marks(filled, gaps_in(anchors.X), one_class))
+        marked = choose_marks(filled, gaps_in(anchors.X), has_one_class(targets))
+        return replace(task, marked=marked)
 
     def inputs(self, scaled: bool, limit: float = LARGEST_INPUT, marks: bool = True) -> FeatureMap:
         """The start of a feature map. Without `marks`, it is as wide as the raw rows."""
