@@ -9,6 +9,7 @@ from .autoencoders import (
     SparseAutoencoder,
 )
 from .io import ModelFileError, load, save
+from .io.onnx_export import to_onnx
 from .models import (
     ConvELMClassifier,
     DeepKernelELMClassifier,
@@ -57,4 +58,5 @@ __all__ = [
     "plots",
     "report",
     "save",
+    "to_onnx",
 ]

@@ -107,6 +107,7 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     flip: bool | str
 
     _format: ImageFormat
+    _stacked_as: tuple[int, ...] | None  # the shape of an image in X; None if X was flat
 
     def __init__(
         self,
@@ -141,6 +142,7 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
             if declared is not None:
                 require_shape(declared, shown, "image_shape")
             self._format = ImageFormat.of(shape_of_rows(X, declared), self.max_pixels)
+            self._stacked_as = shown
         return self._format.shrunk(X)
 
     @property

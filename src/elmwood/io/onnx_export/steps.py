@@ -1,0 +1,105 @@
+"""A converter for each type of step, and for the predictors that are made of steps."""
+
+from functools import singledispatch
+from typing import Any, cast
+
+import numpy as np
+
+from elmwood.data.images import ImageFormat
+from elmwood.features.cascade import Cascade
+from elmwood.features.inputs import Inputs
+from elmwood.features.kernels import KernelLayer
+from elmwood.features.layers import DirectLinks, FeatureMap, Layer
+from elmwood.features.receptive_fields import ReceptiveFields
+from elmwood.features.scaling import Scaler
+from elmwood.features.views import Views
+from elmwood.io.onnx_export.graph import Value, concatenate
+from elmwood.io.onnx_export.recorder import Recorder
+from elmwood.models.predictor import Predictor
+
+
+@singledispatch
+def convert(step: Any, X: Value, backend: Any) -> Value:
+    """Add the nodes that apply `step` to X. `backend` is a `Recorder`."""
+    raise ValueError(f"Cannot export this model: its {type(step).__name__} has no ONNX form.")
+
+
+@convert.register
+def _recorded(
+    step: Scaler | Layer | DirectLinks | ReceptiveFields | Views, X: Value, backend: Any
+) -> Value:
+    """These use nothing but operators and the backend."""
+    return step(X, backend)
+
+
+@convert.register
+def _kernel(step: KernelLayer, X: Value, backend: Any) -> Value:
+    if callable(function := step.kernel.form):
+        raise ValueError(
+            f"Cannot export a callable kernel ({getattr(function, '__name__', function)}), since "
+            "ONNX holds no Python. Fit with a kernel by name, such as kernel='rbf'."
+        )
+    return step(X, backend)
+
+
+@convert.register
+def _cascade(step: Cascade, X: Value, backend: Any) -> Value:
+    first, *later = step.stages(X, backend)
+    return concatenate([first, *(stage[:, step.n_inputs :] for stage in later)])
+
+
+@convert.register
+def _inputs(step: Inputs, X: Value, backend: Any) -> Value:
+    graph = X.graph
+    missing: Any = X.is_nan()
+
+    def filled() -> Value:
+        at_means: Any = X.astype(np.float64).replaced(missing, step.filler.mean)
+        Z = step.scaler(at_means, backend)
+        if step.filler.factors.size:
+            Z += step.filler.deviations(at_means, missing, backend) * step.deviation_gain
+        return Z.clip(-step.scaler.limit, step.scaler.limit)
+
+    Z = graph.node(
+        "If",
+        missing.astype(np.uint8).apply("ReduceMax", keepdims=0).astype(bool),
+        dtype=backend.dtype,
+        then_branch=graph.subgraph(filled),
+        else_branch=graph.subgraph(lambda: step.scaler(X, backend)),
+    )
+    if not len(step.marked):
+        return Z
+    return concatenate([Z, missing[:, step.marked].astype(backend.dtype) * step.mark])
+
+
+@convert.register
+def _shrunk(step: ImageFormat, X: Value, backend: Any) -> Value:
+    if step.factor == 1:
+        return X
+    down, across = (
+        np.arange(side) // step.factor == np.arange(small)[:, None]
+        for side, small in zip(step.planar_shape[1:], step.size, strict=True)
+    )
+
+    def sums(rows: Value) -> Value:
+        channels, height, width = step.planar_shape
+        before, after = (channels, 1) if step.channels_first else (1, channels)
+        lines = down @ rows.reshape(0, before, height, width * after)
+        return (across @ lines.reshape(0, -1, width, after)).reshape(0, -1)
+
+    missing = X.is_nan()
+    return sums(X.replaced(missing, 0)) / sums(1 - missing.astype(X.dtype))
+
+
+@convert.register
+def _feature_map(step: FeatureMap, X: Value, backend: Any) -> Value:
+    for each in step.steps:
+        X = convert(each, X, backend)
+    return X
+
+
+@convert.register
+def _predictor(step: Predictor, X: Value, backend: Any) -> Value:
+    """The scores, in float64. A predictor has a precision of its own."""
+    own: Any = Recorder(step.precision)
+    return cast(Value, step.readout(convert(step.features, X, own), own))
