@@ -29,7 +29,7 @@ def fit_hpelm(X, labels, n_hidden, *, activation, **settings):
     from hpelm import ELM
 
     np.random.seed(0)  # noqa: NPY002 (hpelm draws from the global state)
-    targets = _one_hot(labels)
+    targets = one_hot(labels)
     with contextlib.redirect_stdout(io.StringIO()):
         model = ELM(X.shape[1], targets.shape[1], **settings)
         model.add_neurons(n_hidden, activation)
@@ -41,7 +41,7 @@ def fit_scikit_elm(X, labels, n_hidden, **settings):
     from skelm import ELMRegressor
 
     model = ELMRegressor(alpha=ALPHA, n_neurons=n_hidden, random_state=0, **settings)
-    model.fit(X, _one_hot(labels))
+    model.fit(X, one_hot(labels))
     return lambda X: model.predict(X).argmax(axis=1)
 
 
@@ -55,7 +55,7 @@ def fit_random_features(X, labels, n_hidden, *, search):
     return make_pipeline(features, ridge).fit(X, labels).predict
 
 
-def _one_hot(labels):
+def one_hot(labels):
     return np.eye(labels.max() + 1, dtype=np.float32)[labels]
 
 

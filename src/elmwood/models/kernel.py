@@ -33,7 +33,7 @@ from elmwood.models.streaming_model import StreamingModel
 from elmwood.readout.kernel.factor import PANEL_ROWS
 from elmwood.readout.kernel.metric import learn_metric
 from elmwood.readout.kernel.pilot import KernelPilot, widen_for_centers
-from elmwood.readout.kernel.search import KernelSearch, Split
+from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash
@@ -153,7 +153,8 @@ class _KernelELM(StreamingModel):
                 if not skipped:
                     draft = replace(draft, unseen=pilot.unseen(trial.residuals))
         else:
-            trial = search.best([Split(points)], kernel, alpha)
+            # More rows than this would ask for a sharper kernel than the centres can carry.
+            trial = search.best([Split(points[: max(ROUGH_ROWS, 2 * width)])], kernel, alpha)
         kernel = trial.kernel
         if search.free_gamma and kernel.radial and not exact and width <= FEW_CENTERS:
             kernel = widen_for_centers(points, kernel, width)

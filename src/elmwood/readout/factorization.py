@@ -47,15 +47,9 @@ class Spectral:
 
 
 class Cholesky:
-    """S + a I = F Fᵀ: a fifteenth of the cost of `Spectral`, but for one a at a time.
+    """S + a I = F Fᵀ: a fifteenth of the cost of `Spectral`, but for one a at a time."""
 
-    A `penalty` matrix takes the place of I.
-    """
-
-    def __init__(
-        self, matrix: Array, rhs: Array, probes: Array, backend: Backend, penalty: Array = None
-    ) -> None:
-        self._penalty = penalty
+    def __init__(self, matrix: Array, rhs: Array, probes: Array, backend: Backend) -> None:
         self._matrix, self._rhs, self._probes, self._backend = matrix, rhs, probes, backend
         self._shift: float | None = None
         self._factor: Array | None = None
@@ -64,14 +58,11 @@ class Cholesky:
         """Whether S + a I is positive definite in this precision."""
         if shift != self._shift:
             self._factor = None  # Freed first: two factors may not fit.
-            if self._penalty is None:
-                self._factor = self._backend.cholesky(self._matrix, shift)
-            else:
-                penalized = self._penalty * shift
-                penalized += self._matrix
-                self._factor = self._backend.cholesky(penalized, 0)
-            self._shift = shift
+            self._factor, self._shift = self._factorized(shift), shift
         return self._factor is not None
+
+    def _factorized(self, shift: float) -> Array | None:
+        return self._backend.cholesky(self._matrix, shift)
 
     def _forward(self, shift: float, rhs: Array) -> Array:
         if not self.factorize(shift):
@@ -90,3 +81,26 @@ class Cholesky:
             values.append(backend.to_float64(product))
             diagonals.append(backend.to_float64(backend.squared_norms(probes)))
         return np.stack(values, axis=1), np.stack(diagonals, axis=1)
+
+
+class PenalizedCholesky(Cholesky):
+    """With a P in place of a I. S and P may share a null space, so a little of I stays."""
+
+    def __init__(
+        self,
+        matrix: Array,
+        rhs: Array,
+        probes: Array,
+        backend: Backend,
+        penalty: Array,
+        floor: float,
+    ) -> None:
+        super().__init__(matrix, rhs, probes, backend)
+        self._penalty, self._floor = penalty, floor
+
+    def _factorized(self, shift: float) -> Array:
+        penalized, ridge = self._penalty * shift, self._floor
+        penalized += self._matrix
+        while (factor := self._backend.cholesky(penalized, ridge)) is None:
+            ridge *= 4
+        return factor

@@ -8,7 +8,7 @@ import numpy as np
 
 from elmwood.data.rows import block_slices
 from elmwood.readout.descent import descend
-from elmwood.readout.factorization import Cholesky, Factorization, Spectral
+from elmwood.readout.factorization import Cholesky, Factorization, PenalizedCholesky, Spectral
 from elmwood.readout.systems import Readout, System
 
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
@@ -45,11 +45,12 @@ def solve_ridge(
     floor = system.floor(system.backend.dtype)
     scoring = left_out, system.shares if importance is None else importance
     parts = system.matrix, system.rhs, system.probes, system.backend
-    cholesky = Cholesky(*parts, system.penalty)
+    plain = system.penalty is None
+    cholesky = Cholesky(*parts) if plain else PenalizedCholesky(*parts, system.penalty, floor)
     if not isinstance(alpha, str):
         return _solve_fixed(_Path(system, cholesky, *scoring), cholesky, alpha)
     decades = np.log10(100 * max(system.trace / floor, 1))
-    if len(system.matrix) <= LARGEST_SPECTRAL and system.penalty is None:
+    if len(system.matrix) <= LARGEST_SPECTRAL and plain:
         path = _Path(system, Spectral(*parts), *scoring)
         path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
     else:

@@ -95,7 +95,7 @@ class Summary:
             system = Primal(moments, probes, backend, intercept, targets.share_unit)
             if isinstance(layer := features.steps[-1], KernelLayer):
                 # With this penalty, α means what it does in the exact kernel ELM.
-                system.penalize(layer.on(backend).gram(backend))
+                system.penalty = layer.on(backend).gram(backend)
         else:
             system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
         del probes

@@ -68,7 +68,7 @@ class System(ABC):
     target_mean: np.ndarray
     unit: np.ndarray
     trace: float
-    penalty: Array = None  # the matrix in place of I, if any
+    penalty: Array = None  # P, to penalise tr(Bᵀ P B) in place of ‖B‖²
 
     @abstractmethod
     def residuals(
@@ -112,15 +112,6 @@ class Primal(System):
         self.shares = probes.weight / self.weight
         self._targets = (probes.T - self.target_mean) / self.unit
         self._intercept = intercept
-
-    def penalize(self, penalty: Array) -> None:
-        """Penalise tr(Bᵀ P B) in place of ‖B‖².
-
-        P may be singular, so the least safe ridge stays beside it.
-        """
-        self.penalty, self.matrix = penalty, self.matrix * 1
-        diagonal = np.arange(len(penalty))
-        self.matrix[diagonal, diagonal] += self.floor(self.backend.dtype)
 
     def residuals(
         self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
