@@ -93,6 +93,10 @@ class ExactNetwork:
             scored=fresh.then(self.scored, PANEL_ROWS),
         )
 
+    def without_factor(self) -> "ExactNetwork":
+        """Far smaller. The next rows then cost a whole factorisation."""
+        return replace(self, system=replace(self.system, factor=GrowingFactor()))
+
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
     ) -> RidgeFit:
@@ -112,7 +116,7 @@ class ExactNetwork:
 def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> Unseen:
     """The source's points entered in reverse, so the last panel holds its first."""
     scores = fit.system.points.T[fit.scored] - fit.residuals()
-    return source.unseen(scores[::-1], wanted)
+    return source.unseen(scores[::-1][: source.n_points], wanted)
 
 
 def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> ExactSystem:

@@ -32,7 +32,7 @@ from elmwood.models.stream import Stream
 from elmwood.models.streaming_model import StreamingModel
 from elmwood.readout.kernel.factor import PANEL_ROWS
 from elmwood.readout.kernel.metric import learn_metric
-from elmwood.readout.kernel.pilot import KernelPilot, widen_for_centers
+from elmwood.readout.kernel.pilot import first_points, splits_of, widen_for_centers
 from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.ridge import RidgeFit
@@ -48,6 +48,8 @@ CENTER_WORK = 1e12
 FEW_CENTERS = 500
 # Below this many distinct rows, held-out errors cannot tell a metric from noise.
 FEWEST_ROWS_FOR_A_METRIC = 40
+# A metric is judged on this many held-out rows, if there are that many.
+METRIC_JUDGES = 1024
 
 
 class _KernelELM(StreamingModel):
@@ -128,36 +130,28 @@ class _KernelELM(StreamingModel):
             intercept=self.fit_intercept,
             precisions=(first, "float64") if self.precision == "auto" else (first,),
         )
-        with_metric = self.learn_metric and source.n_points >= FEWEST_ROWS_FOR_A_METRIC
-        if not (search.free_gamma or (search.free_alpha and exact) or with_metric):
-            return draft
-        # The pilot takes a small share of the time of the fit that it prepares.
-        count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
-        skipped = 0
-        if with_metric:
-            # The first points score the final fit, so the metric skips them if it can.
-            count, scored = most_anchors(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
-            skipped = scored * (source.n_points >= count + scored and not source.row_hash.favour)
-        pilot = KernelPilot.of(source, inputs, slice(skipped, skipped + count))
-        points = pilot.points
         if not search.free_alpha and not exact:
-            # Many rows share each centre, so a penalty weighs less than in a fit to these few.
-            alpha *= min(1, width / len(points) * points.weight.sum() / task.rows.weight.sum())
-        if with_metric:
-            splits = pilot.splits()
+            # Many rows share each centre, so a penalty weighs less than in a fit to a few.
+            alpha *= min(1, width / len(task.rows))
+        if self.learn_metric and source.n_points >= FEWEST_ROWS_FOR_A_METRIC:
+            count, n_scored = most_anchors(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
+            held_out = source.held_out(count, METRIC_JUDGES, n_scored)
+            splits = splits_of(held_out, inputs.transform(held_out.rows.X, HOST))
             start = search.best(splits, kernel, alpha)
             metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
             if metric is not None:
-                draft = replace(draft, inputs=inputs.then(metric.step))
-                points = replace(points, Z=metric(HOST.asarray(points.Z)))
-                if not skipped:
-                    draft = replace(draft, unseen=pilot.unseen(trial.residuals))
+                unseen = None if held_out.apart else held_out.unseen(trial.residuals)
+                draft = replace(draft, inputs=inputs.then(metric.step), unseen=unseen)
+        elif search.free_gamma or (search.free_alpha and exact):
+            # A small share of the final fit's time, and not many more rows than there are centres.
+            count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
+            points = first_points(source, inputs, min(count, max(ROUGH_ROWS, 2 * width)))
+            trial = search.best([Split(points)], kernel, alpha)
         else:
-            # More rows than this would ask for a sharper kernel than the centres can carry.
-            trial = search.best([Split(points[: max(ROUGH_ROWS, 2 * width)])], kernel, alpha)
+            return draft
         kernel = trial.kernel
         if search.free_gamma and kernel.radial and not exact and width <= FEW_CENTERS:
-            kernel = widen_for_centers(points, kernel, width)
+            kernel = widen_for_centers(first_points(source, draft.inputs, 2048), kernel, width)
         alpha = trial.alpha if search.free_alpha else draft.alpha
         return replace(draft, kernel=kernel, alpha=alpha, needs_float64=trial.needs_float64)
 
@@ -198,7 +192,10 @@ class _KernelELM(StreamingModel):
                 "A model file holds no code, so it cannot hold a kernel given as a function. "
                 f"Use one of {', '.join(KERNELS)}, or save the model with joblib."
             )
-        return super()._saved_state(trainable)
+        state = super()._saved_state(trainable)
+        if (stream := state["_stream"]) and isinstance(stream.network, ExactNetwork):
+            state["_stream"] = replace(stream, network=stream.network.without_factor())
+        return state
 
 
 @stored

@@ -1,61 +1,36 @@
 """The rows on which a kernel's settings are chosen."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.data.targets import Targets
 from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.descent import descend
+from elmwood.readout.held_out import HeldOut, comparable_unit
 from elmwood.readout.kernel.exact import Points
 from elmwood.readout.kernel.search import GAMMA_STEP, Split
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.pilot import Examples, fit_pilot
-from elmwood.readout.unseen import Unseen
-
-# A fitted metric is judged on a quarter of the points, and on further quarters up to this many.
-HELD_OUT_ROWS = 1024
-N_FOLDS = 4
 
 
-@dataclass(frozen=True)
-class KernelPilot:
-    points: Points  # with targets in units that make errors comparable
-    T: np.ndarray  # as the user gave them
-    unit: np.ndarray
-
-    @staticmethod
-    def of(source: Source, inputs: FeatureMap, part: slice) -> "KernelPilot":
-        points = source.points(inputs, part, HOST.dtype)
-        weight = points.weight * source.stands_for(part.stop)[source.folds.first[part]]
-        unit = comparable_unit(points.T, source.targets)
-        return KernelPilot(replace(points, T=points.T / unit, weight=weight), points.T, unit)
-
-    def held_out(self) -> list[np.ndarray]:
-        n_points = len(self.points)
-        n_folds = min(N_FOLDS, -(-HELD_OUT_ROWS * N_FOLDS // n_points))
-        return [np.arange(fold, n_points, N_FOLDS) for fold in range(n_folds)]
-
-    def splits(self) -> list[Split]:
-        points = replace(self.points, Z=HOST.asarray(self.points.Z))
-        everything = np.arange(len(points))
-        return [
-            Split(points[np.delete(everything, held)], points[held]) for held in self.held_out()
-        ]
-
-    def unseen(self, residuals: Sequence[np.ndarray]) -> Unseen:
-        """From the residuals of each of the `splits`."""
-        held = np.concatenate(self.held_out())
-        return Unseen(self.T[held], np.concatenate(residuals) * self.unit, self.points.weight[held])
+def first_points(source: Source, inputs: FeatureMap, count: int) -> Points:
+    """The points of a leave-one-out search, with targets in comparable units."""
+    points = source.points(inputs, slice(count), HOST.dtype)
+    weight = points.weight * source.stands_for(count)[source.folds.first[:count]]
+    return replace(points, T=points.T / comparable_unit(points.T, source.targets), weight=weight)
 
 
-def comparable_unit(T: np.ndarray, targets: Targets) -> np.ndarray:
-    spread = T.std(axis=0) * (not targets.share_unit)
-    return np.where(spread > 0, spread, 1)
+def splits_of(held_out: HeldOut, Z: Any) -> list[Split]:
+    """The splits of a held-out search, from the rows as the kernel sees them."""
+    points = Points(Z, held_out.T, held_out.rows.weight, np.ones(len(held_out.rows)))
+    return [
+        Split(points[part.seen], replace(points[part.held], weight=part.held_weight))
+        for part in held_out.parts
+    ]
 
 
 def widen_for_centers(points: Points, kernel: Kernel, n_centers: int) -> Kernel:

@@ -9,6 +9,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import as_centers
 from elmwood.features.layers import FeatureMap
+from elmwood.readout.held_out import HeldOut
 from elmwood.readout.kernel.exact import Points
 from elmwood.readout.repeats import Folds
 from elmwood.readout.sample import RowHash, RowSample
@@ -44,6 +45,9 @@ class Source:
         T, weight = folds.pooled(self.targets.expand(rows.y), rows.weight)
         Z = as_centers(inputs, rows.X, folds.first[part], dtype)
         return Points(Z, T[part], weight[part], folds.left_out[part])
+
+    def held_out(self, count: int, n_held: int, n_scored: int) -> HeldOut:
+        return HeldOut.of_sample(self.sample, self.folds, self.targets, count, n_held, n_scored)
 
     def stands_for(self, n_points: int) -> np.ndarray:
         """The factors that give each class its true share among the rows of the first points."""

@@ -1,0 +1,105 @@
+"""Features of each column's ranks, for the skewed and step-like columns that trees do well on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from elmwood.backend import Array, Backend
+from elmwood.data.rows import block_slices
+from elmwood.stored import stored
+
+# A column's ranks are followed by this many straight pieces.
+PIECES = 32
+# The piecewise encoding spreads them over this many features.
+BANDS = 4
+
+
+@stored
+@dataclass(frozen=True)
+class Ramps:
+    """Each feature is a rising, piecewise-linear function of one column z:
+
+    Σₖ riseₖ · clip((z − startₖ) · slopeₖ, 0, 1) − offset
+    """
+
+    columns: np.ndarray  # (width,)
+    start: Array  # (n_pieces, width), as are the next two
+    slope: Array
+    rise: Array
+    offset: Array  # (width,)
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def on(self, backend: Backend) -> Self:
+        names = "start", "slope", "rise", "offset"
+        return replace(self, **{name: backend.asarray(getattr(self, name)) for name in names})
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        Z = backend.asarray(X)[:, self.columns]
+        features = backend.zeros(len(Z), self.width)
+        for part in block_slices(len(Z), max(1, 2**18 // (len(self.start) * self.width))):
+            pieces = Z[part, None] - self.start
+            pieces *= self.slope
+            backend.clip(pieces, 0, 1)
+            pieces *= self.rise
+            features[part] = pieces.sum(1) - self.offset
+        return features
+
+    @staticmethod
+    def of(curves: list[tuple[int, np.ndarray, np.ndarray]]) -> "Ramps":
+        """From (column, knots, heights) for each feature. Heights are measured from their mean."""
+        start, slope, rise = np.zeros((3, max(2, *(len(c[1]) for c in curves)) - 1, len(curves)))
+        for feature, (_, knots, heights) in enumerate(curves):
+            used = slice(len(knots) - 1), feature
+            start[used], rise[used] = knots[:-1], np.diff(heights)
+            slope[used] = 1 / np.maximum(np.diff(knots), 1e-20)
+        columns = np.array([column for column, _, _ in curves])
+        return Ramps(columns, start, slope, rise, rise.sum(axis=0) / 2)
+
+
+def normal_scores(Z: np.ndarray) -> Ramps:
+    """Each column mapped through its ranks to about a standard normal shape."""
+    curves = []
+    for column, values in enumerate(Z.T):
+        knots, ranks = _knots(values, special.ndtri)
+        heights = special.ndtri(ranks)
+        # A rare value would otherwise be magnified without limit.
+        spread = max(np.interp(values, knots, heights).std(), np.ptp(heights) / 6)
+        curves.append((column, knots, heights / (spread or 1)))
+    return Ramps.of(curves)
+
+
+def rank_bands(Z: np.ndarray) -> Ramps:
+    """A few features for each column, each of which rises over one band of its ranks.
+
+    Distances then grow more slowly than the gap in a column, and a metric can single out a band.
+    A column of few values gets a feature for each step between them.
+    """
+    curves = []
+    for column, values in enumerate(Z.T):
+        knots, ranks = _knots(values, lambda ranks: ranks)
+        n_bands = max(1, min(BANDS, len(knots) - 1))
+        for band in np.array_split(np.arange(1, len(knots)), n_bands):
+            span = slice(band[0] - 1, band[-1] + 1) if len(band) else slice(None)
+            heights = ranks[span] / (np.ptp(ranks[span]) or 1) / n_bands**0.5
+            curves.append((column, knots[span], heights))
+    return Ramps.of(curves)
+
+
+def _knots(
+    values: np.ndarray, scale: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values of a column and their ranks in (0, 1), evenly spaced on this scale of the ranks."""
+    distinct, counts = np.unique(values, return_counts=True)
+    ranks = (counts.cumsum() - counts / 2) / len(values)
+    if len(distinct) <= PIECES + 1:
+        return distinct, ranks
+    heights = scale(ranks)
+    wanted = np.linspace(heights[0], heights[-1], PIECES + 1)
+    kept = np.unique(np.searchsorted(heights, wanted).clip(max=len(distinct) - 1))
+    return distinct[kept], ranks[kept]
