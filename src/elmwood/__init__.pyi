@@ -11,6 +11,8 @@ from .autoencoders import (
 from .io import ModelFileError, load, save
 from .io.onnx_export import to_onnx
 from .models import (
+    AutoELMClassifier,
+    AutoELMRegressor,
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
@@ -30,6 +32,8 @@ from .tuning import SwarmSearchCV
 
 __version__: str
 __all__ = [
+    "AutoELMClassifier",
+    "AutoELMRegressor",
     "ConvELMClassifier",
     "DeepKernelELMClassifier",
     "DeepKernelELMRegressor",

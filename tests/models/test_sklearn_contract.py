@@ -9,6 +9,8 @@ from sklearn.utils import estimator_checks
 
 import elmwood
 from elmwood import (
+    AutoELMClassifier,
+    AutoELMRegressor,
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
@@ -33,6 +35,8 @@ from elmwood import (
 )
 
 ESTIMATORS = [
+    AutoELMClassifier("fast"),
+    AutoELMRegressor("fast"),
     ELMClassifier(30),
     ELMRegressor(30),
     KernelELMClassifier(),
@@ -71,7 +75,8 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+# AutoELM matches columns by name, so another order is no error.
+@pytest.mark.parametrize("estimator", [e for e in ESTIMATORS if not hasattr(e, "effort")], ids=repr)
 def test_column_names(estimator):
     name = type(estimator).__name__
     estimator_checks.check_dataframe_column_names_consistency(name, estimator)

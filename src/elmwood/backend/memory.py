@@ -20,7 +20,8 @@ def require_memory(
     fitting = bisect_right(
         range(1, min(width, 2**40)), 0.9 * free, key=lambda w: bytes_needed(w, 8)
     )
-    remedy = f"A width of {fitting} fits" if fitting else "Use fewer columns or targets"
+    setting = f"n_centers={fitting}" if parameter == "n_centers" else f"A width of {fitting}"
+    remedy = f"{setting} fits" if fitting else "Use fewer columns or targets"
     if fitting and parameter.startswith("n_"):
         remedy += f": set {parameter}={fitting}"
     raise MemoryError(

@@ -1,5 +1,6 @@
 """The estimators: they check their input, compose the parts below them and keep the results."""
 
+from elmwood.models.auto import AutoELMClassifier, AutoELMRegressor
 from elmwood.models.convolutional import ConvELMClassifier
 from elmwood.models.deep_kernel import DeepKernelELMClassifier, DeepKernelELMRegressor
 from elmwood.models.deep_rvfl import DeepRVFLClassifier, DeepRVFLRegressor
@@ -10,6 +11,8 @@ from elmwood.models.multilayer import MultilayerELMClassifier, MultilayerELMRegr
 from elmwood.models.semi_supervised import SemiSupervisedELMClassifier
 
 __all__ = [
+    "AutoELMClassifier",
+    "AutoELMRegressor",
     "ConvELMClassifier",
     "DeepKernelELMClassifier",
     "DeepKernelELMRegressor",

@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -15,6 +15,8 @@ from elmwood.data.parameters import Rule, check_parameters, draw_seed
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.models.predictor import Predictor
+
+State = TypeVar("State")
 
 
 class Model(BaseEstimator, metaclass=ABCMeta):
@@ -57,6 +59,15 @@ class Model(BaseEstimator, metaclass=ABCMeta):
             self._seed = draw_seed(self.random_state)
             self._predictor = self._learn(rows)
         return self
+
+    @staticmethod
+    def _trainable(state: State | None) -> State:
+        if state is None:
+            raise ValueError(
+                "This model was saved with trainable=False, so it cannot take more rows. "
+                "Load a file saved with trainable=True, or call fit to start anew."
+            )
+        return state
 
     def _solved(self) -> Predictor:
         check_is_fitted(self)

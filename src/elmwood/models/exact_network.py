@@ -73,6 +73,14 @@ class ExactNetwork:
             fit.rounding_limited(error),
         )
 
+    @property
+    def features(self) -> FeatureMap:
+        return self.inputs.then(self.system.layer)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.system.points)
+
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
     ) -> "ExactNetwork":
@@ -108,9 +116,10 @@ class ExactNetwork:
         return RidgeFit(self.readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        features = self.inputs.then(self.system.layer)
         unseen = self.unseen or self.scored
-        return Predictor.of(features, fit.readout, self.precision, fit.choices, unseen, targets)
+        return Predictor.of(
+            self.features, fit.readout, self.precision, fit.choices, unseen, targets
+        )
 
 
 def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> Unseen:

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from elmwood.backend import HOST, Backend
-from elmwood.backend.memory import require_memory
 from elmwood.data.anchors import most_anchors
 from elmwood.data.parameters import (
     AMOUNT,
@@ -25,13 +22,13 @@ from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
 from elmwood.features.scaling import LARGEST_INPUT
 from elmwood.models.exact_network import ExactNetwork
-from elmwood.models.kernel_draft import KernelDraft, default_centers, kernel_bytes
+from elmwood.models.kernel_draft import KernelDraft, default_centers, require_kernel_memory
 from elmwood.models.network import Learner
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.stream import Stream
 from elmwood.models.streaming_model import StreamingModel
 from elmwood.readout.kernel.factor import PANEL_ROWS
-from elmwood.readout.kernel.metric import learn_metric
+from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, learn_metric
 from elmwood.readout.kernel.pilot import first_points, splits_of, widen_for_centers
 from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
@@ -46,8 +43,6 @@ MOST_EXACT_ROWS = 20_000
 CENTER_WORK = 1e12
 # With up to this many centres, γ is tried on the centres themselves.
 FEW_CENTERS = 500
-# Below this many distinct rows, held-out errors cannot tell a metric from noise.
-FEWEST_ROWS_FOR_A_METRIC = 40
 # A metric is judged on this many held-out rows, if there are that many.
 METRIC_JUDGES = 1024
 
@@ -81,11 +76,7 @@ class _KernelELM(StreamingModel):
                 "learn_metric needs the kernel's gradient, which a function does not give. "
                 f"Use one of {', '.join(KERNELS)}, or learn_metric=False."
             )
-        n_inputs = rows.X.nnz / len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
-        bytes_needed = partial(
-            kernel_bytes, n_rows=n_rows, n_inputs=n_inputs, n_targets=self._targets.n_columns
-        )
-        require_memory(bytes_needed, "n_centers", self._width_for(n_rows), backend)
+        require_kernel_memory(rows, n_rows, self._width_for(n_rows), self._targets, backend)
 
     def _require_room(self, stream: Stream, rows: Rows) -> None:
         network, n_rows = stream.network, stream.n_kept + len(rows)
@@ -158,7 +149,7 @@ class _KernelELM(StreamingModel):
     @staticmethod
     def _n_exact(stream: Stream) -> int:
         network = stream.network
-        return len(network.system.points) if isinstance(network, ExactNetwork) else 0
+        return network.n_rows if isinstance(network, ExactNetwork) else 0
 
     def _caught_up(self, stream: Stream) -> tuple[Stream, Learner, RidgeFit | None]:
         """Start anew from all rows where an exact model no longer fits the parameters."""

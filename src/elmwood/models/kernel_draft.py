@@ -3,8 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from elmwood.backend import Backend, NumpyBackend
+from elmwood.backend.memory import require_memory
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
 from elmwood.features.kernels import Kernel, as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.models.exact_network import ExactNetwork
@@ -40,16 +44,20 @@ class KernelDraft:
         return Network(features, backend.dtype.name, {}, source.row_hash, summary, self.unseen)
 
 
-def kernel_bytes(
-    width: int, itemsize: int, n_rows: float, n_inputs: float, n_targets: int
-) -> float:
-    """An estimate of the peak memory of a fit with this many centres."""
-    if width < n_rows:
-        return working_bytes(width, n_rows, int(n_inputs), n_targets, itemsize) + (
-            2 * itemsize * width**2
-        )
-    factor = n_rows * (n_rows / 2 + 3 * min(n_rows, PANEL_ROWS))
-    return itemsize * factor + 8 * n_rows * (4 * n_inputs + 6 * n_targets)
+def require_kernel_memory(
+    rows: Rows, n_rows: float, n_centers: int, targets: Targets, backend: Backend
+) -> None:
+    """Refuse a fit to `n_rows` rows like these that would not fit in memory."""
+    n_inputs = rows.X.nnz // len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
+
+    def bytes_needed(width: int, itemsize: int) -> float:
+        if width < n_rows:
+            penalties = 2 * itemsize * width**2
+            return penalties + working_bytes(width, n_rows, n_inputs, targets.n_columns, itemsize)
+        factor = n_rows * (n_rows / 2 + 3 * min(n_rows, PANEL_ROWS))
+        return itemsize * factor + 8 * n_rows * (4 * n_inputs + 6 * targets.n_columns)
+
+    require_memory(bytes_needed, "n_centers", n_centers, backend)
 
 
 def default_centers(n_rows: float, most_exact: float, work: float) -> int:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood.backend import select
+from elmwood.backend import Backend, select
 from elmwood.data.targets import Labels, Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.calibration import Calibration
@@ -45,7 +45,11 @@ class Predictor:
         return Predictor(features, readout, precision, choices, calibrations, None)
 
     def scores(self, X: Any, device: str) -> np.ndarray:
-        backend = select(device, self.precision)
+        return self.scores_on(X, select(device, self.precision))
+
+    def scores_on(self, X: Any, backend: Backend) -> np.ndarray:
+        """On this backend's device, and in the model's own precision."""
+        backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
         for part, H in self.features.blocks(X, backend):
             scores[part] = self.readout(H, backend)

@@ -11,6 +11,7 @@ from elmwood.backend import Backend, select
 from elmwood.data import validation
 from elmwood.data.parameters import check_parameters, draw_seed
 from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
 from elmwood.models.base import Model
 from elmwood.models.network import Learner, fit_precisely
 from elmwood.models.predictor import Predictor
@@ -33,6 +34,11 @@ class StreamingModel(Model):
     def _require_room(self, stream: Stream, rows: Rows) -> None:
         """Refuse a batch at once if the model could not learn it later."""
 
+    def _train_on(self, rows: Rows, targets: Targets, seed: int) -> tuple[Learner, RidgeFit]:
+        """For a model that is part of another, which has checked the rows."""
+        self._targets, self._seed = targets, seed
+        return self._train(rows)
+
     def _learn(self, rows: Rows) -> Predictor:
         network, fit = self._train(rows)
         # A few rows are kept, so that `partial_fit` is not tied to what they suggested.
@@ -45,12 +51,8 @@ class StreamingModel(Model):
         with validation.all_or_nothing(self):
             check_parameters(self, self._rules)
             first = not self.__sklearn_is_fitted__()
-            stream, known = (Stream(), None) if first else (self._stream, self._targets)
-            if stream is None:
-                raise ValueError(
-                    "This model was saved with trainable=False, so it cannot take more rows. "
-                    "Load a file saved with trainable=True, or call fit to start anew."
-                )
+            stream = Stream() if first else self._trainable(self._stream)
+            known = None if first else self._targets
             X = self._check_inputs(X, reset=first)
             rows, self._targets = self._check_rows(X, y, sample_weight, known, **options)
             if first:

@@ -10,6 +10,8 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
+from elmwood.features.views import training_views
+from elmwood.readout.augmented import dual_size, with_views
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.repeats import Folds
 from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
@@ -33,7 +35,9 @@ def measure(
     total, placed = MomentSum(backend), features.on(backend)
     size = min(features.block_rows(backend), backend.block_rows(targets.n_columns))
     for block in rows.blocks(size, progress):
-        total.add(placed(block.X, backend), targets.expand(block.y), block.weight)
+        for H, share in training_views(placed, block.X, backend):
+            total.add(H, targets.expand(block.y), share * block.weight)
+            del H  # Or two blocks would be held at once.
     return total.result()
 
 
@@ -56,7 +60,8 @@ class Summary:
         """The summary of `rows`, of which `sample` was taken, and of any earlier ones."""
         merged = sample if earlier is None else earlier.sample.merge(sample)
         on_centers = isinstance(features.steps[-1], KernelLayer)
-        if merged.complete and prefers_dual(len(merged.rows), features.width) and not on_centers:
+        n_rows = dual_size(len(merged.rows), features)
+        if merged.complete and prefers_dual(n_rows, features.width) and not on_centers:
             return Summary(merged, None)
         moments = measure(
             sample.rows if sample.complete else rows, features, targets, backend, progress
@@ -84,11 +89,8 @@ class Summary:
         # Probes are dearer where each penalty is factorised, and a fixed one only calibrates.
         n_probes = PROBE_ROWS // (4 if alpha != "auto" else 2 if size > LARGEST_SPECTRAL else 1)
         used = slice(n_probes if self.moments else None)
-        probes = Probes(
-            features.placed_transform(rows.X[folds.first[used]], backend),
-            pooled_T[used],
-            weight[used],
-        )
+        X = rows.X[folds.first[used]]
+        probes = Probes(features.placed_transform(X, backend), pooled_T[used], weight[used])
         system: System
         if self.moments:
             moments = self.moments.widened(targets.n_columns)
@@ -97,8 +99,10 @@ class Summary:
                 # With this penalty, α means what it does in the exact kernel ELM.
                 system.penalty = layer.on(backend).gram(backend)
         else:
+            n_probes = min(n_probes, len(weight))
+            probes = with_views(probes, X, features, backend, intercept)
             system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
-        del probes
+        del probes, X
         scored = slice(folds.first[n_probes] if len(weight) > n_probes else None)
         importance = rows.weight[scored] * self.sample.stands_for(scored.stop)
         fit = solve_ridge(

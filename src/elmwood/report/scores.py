@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from elmwood.plots.samples import class_codes
 from sklearn import metrics
 from sklearn.base import is_classifier
+
+from elmwood.plots.samples import class_codes
 
 SCORE_NAMES = {
     "accuracy": "accuracy",

@@ -22,6 +22,8 @@ POWERS = (0.25, 0.5)
 MOST_ROUNDS = 5
 # A round must lower the held-out error by this share to be followed by another.
 WORTH_A_ROUND = 0.01
+# Below this many distinct rows, held-out errors cannot tell a metric from noise.
+FEWEST_ROWS_FOR_A_METRIC = 40
 GRADIENT_ROWS = 1024
 # More targets than this are mixed into this many, which leaves M the same on average.
 MOST_TARGETS = 32

@@ -33,6 +33,11 @@ class Source:
     def folds(self) -> Folds:
         return Folds.of(self.sample)
 
+    @cached_property
+    def keys(self) -> np.ndarray:
+        """Of all rows. The sample holds those with the least."""
+        return self.row_hash(self.rows)
+
     @property
     def n_points(self) -> int:
         return len(self.folds.first)

@@ -1,0 +1,125 @@
+"""The models that AutoELM tries. Each is scored on the same held-out rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+
+from elmwood.backend import HOST
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Labels
+from elmwood.features.kernels import KERNEL_INPUT_LIMIT, Kernel
+from elmwood.features.layers import FeatureMap
+from elmwood.features.ramps import normal_scores, rank_bands
+from elmwood.models.auto.committee import Member
+from elmwood.models.auto.effort import Effort, KernelFamily
+from elmwood.models.deep_kernel import DeepKernelELMRegressor
+from elmwood.models.elm import ELMRegressor
+from elmwood.models.kernel_draft import KernelDraft
+from elmwood.models.multilayer import MultilayerELMRegressor
+from elmwood.models.ridge_network import RidgeNetwork
+from elmwood.readout.held_out import HeldOut
+from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, learn_metric
+from elmwood.readout.kernel.pilot import splits_of
+from elmwood.readout.kernel.search import KernelSearch
+from elmwood.readout.sample import RowHash
+from elmwood.readout.task import Task
+
+# Ranks mean little for pixels or word counts, and beyond these widths they are dear.
+VIEWS = {"ranks": (normal_scores, 512), "bands": (rank_bands, 128)}
+# A network is fitted anew for each fold, which very wide rows make slow.
+MOST_NETWORK_COLUMNS = 4096
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    residuals: tuple[np.ndarray, ...]  # in each part of the held-out rows
+    fit: Callable[[Rows], Member]  # to any rows
+
+
+@dataclass(frozen=True)
+class Contest:
+    """What all candidates share."""
+
+    task: Task
+    row_hash: RowHash
+    held_out: HeldOut
+    effort: Effort
+    seed: int
+    device: str
+    independent: bool  # Whether leave-one-out can be trusted on these rows.
+
+    def candidates(self) -> Iterator[Candidate]:
+        view = cache(self._view)
+        for family in self.effort.kernels:
+            if (viewed := view(family.view)) is not None:
+                yield from self._kernels(family, *viewed)
+        rows = self.held_out.rows
+        if len(rows) >= FEWEST_ROWS_FOR_A_METRIC and rows.X.shape[1] <= MOST_NETWORK_COLUMNS:
+            yield from map(self._network, self.effort.networks)
+
+    def _view(self, name: str) -> tuple[FeatureMap, np.ndarray] | None:
+        """A map from raw rows, and the search rows after it; None if it does not suit them."""
+        X = self.held_out.rows.X
+        if name == "scaled":
+            inputs = self.task.inputs(True, KERNEL_INPUT_LIMIT)
+            return inputs, inputs.transform(X, HOST)
+        inputs, (ramps_of, most_columns) = self.task.inputs(True), VIEWS[name]
+        if inputs.width > most_columns:
+            return None
+        Z = inputs.transform(X, HOST)
+        ramps = ramps_of(Z)
+        return inputs.then(ramps), ramps(Z, HOST)
+
+    def _kernels(
+        self, family: KernelFamily, inputs: FeatureMap, Z: np.ndarray
+    ) -> Iterator[Candidate]:
+        search = KernelSearch(True, True, True, (self.task.backend.dtype.name, "float64"))
+        splits = splits_of(self.held_out, Z)
+        start = search.best(splits, Kernel(family.kernel), 1.0)
+        trials = {"none": (inputs, start)} if "none" in family.metrics else {}
+        for kind in family.metrics:
+            metric, trial = None, start
+            if kind != "none" and len(Z) >= FEWEST_ROWS_FOR_A_METRIC:
+                diagonal, rounds = kind == "diagonal", self.effort.metric_rounds
+                metric, trial = learn_metric(search, splits, start, diagonal, rounds)
+            if metric is None:
+                trials["none"] = inputs, start
+            else:
+                trials[kind] = inputs.then(metric.step), trial
+        for kind, (features, trial) in trials.items():
+            name = f"{family.kernel} kernel on {family.view.replace('scaled', 'values')}"
+            draft = KernelDraft(features, trial.kernel, trial.alpha, True, trial.needs_float64)
+            name += "" if kind == "none" else f", {kind} metric"
+            yield Candidate(name, trial.residuals, partial(self._fit_kernel, draft))
+
+    def _fit_kernel(self, draft: KernelDraft, rows: Rows) -> Member:
+        alpha = "auto" if self.independent else draft.alpha
+        settings = self.task.targets, self.row_hash, self.effort, self.device
+        return Member.of_kernel(draft, alpha, rows, *settings)
+
+    def _network(self, name: str) -> Candidate:
+        held_out, residuals = self.held_out, []
+        for part in held_out.parts:
+            member = self._fit_network(name, held_out.rows[part.seen])
+            scores = member.predictor.scores(held_out.rows.X[part.held], self.device)
+            residuals.append(held_out.T[part.held] - scores / held_out.unit)
+        return Candidate(NETWORKS[name], tuple(residuals), partial(self._fit_network, name))
+
+    def _fit_network(self, name: str, rows: Rows) -> Member:
+        targets, width = self.task.targets, max(self.effort.search_rows // 6, 100)
+        model: RidgeNetwork  # A regressor serves any targets here, since only scores are wanted.
+        if name == "wide":
+            model = ELMRegressor(4 * width)
+        elif name == "deep":
+            one_class = isinstance(targets, Labels) and len(targets.classes) == 1
+            kind = "fisher" if one_class else "plain"
+            model = MultilayerELMRegressor((width // 3, width), autoencoder=kind)
+        else:
+            model = DeepKernelELMRegressor((), max_hidden=30)
+        return Member.of(*model.set_params(device=self.device)._train_on(rows, targets, self.seed))
+
+
+NETWORKS = {"wide": "wide ELM", "deep": "multilayer ELM", "grown": "HI-DKIELM"}

@@ -1,0 +1,70 @@
+"""What each level of effort tries, and how much it may spend."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class KernelFamily(NamedTuple):
+    """Kernels that share a view of the columns and one search for γ and α."""
+
+    view: str
+    kernel: str
+    metrics: tuple[str, ...]  # of "none", "full" and "diagonal"
+
+
+@dataclass(frozen=True)
+class Effort:
+    kernels: tuple[KernelFamily, ...]
+    networks: tuple[str, ...]
+    search_rows: int
+    held_rows: int  # Folds are added until this many rows have been held out.
+    metric_rounds: int
+    most_members: int
+    most_exact_rows: int
+    center_work: float  # multiplications for each member's pass over the rows
+
+
+EFFORTS = {
+    "fast": Effort(
+        kernels=(
+            KernelFamily("scaled", "laplace", ("full",)),
+            KernelFamily("bands", "laplace", ("diagonal",)),
+        ),
+        networks=(),
+        search_rows=1024,
+        held_rows=256,
+        metric_rounds=3,
+        most_members=2,
+        most_exact_rows=3000,
+        center_work=1e10,
+    ),
+    "normal": Effort(
+        kernels=(
+            KernelFamily("scaled", "rbf", ("none", "full")),
+            KernelFamily("scaled", "laplace", ("full", "diagonal")),
+            KernelFamily("ranks", "laplace", ("none", "full")),
+            KernelFamily("bands", "laplace", ("none", "diagonal")),
+        ),
+        networks=("deep", "grown"),
+        search_rows=3072,
+        held_rows=768,
+        metric_rounds=5,
+        most_members=3,
+        most_exact_rows=16_000,
+        center_work=5e11,
+    ),
+    "best": Effort(
+        kernels=tuple(
+            KernelFamily(view, kernel, ("none", "full", "diagonal"))
+            for view in ("scaled", "ranks", "bands")
+            for kernel in ("laplace", "rbf")
+        ),
+        networks=("wide", "deep", "grown"),
+        search_rows=6144,
+        held_rows=3072,
+        metric_rounds=5,
+        most_members=6,
+        most_exact_rows=30_000,
+        center_work=4e12,
+    ),
+}

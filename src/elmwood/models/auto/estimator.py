@@ -1,0 +1,202 @@
+"""The estimators that take a table as it is."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import GroupKFold, KFold, check_cv
+from sklearn.utils import Tags
+
+from elmwood.columns import ColumnEncoder
+from elmwood.data import validation
+from elmwood.data.parameters import check_parameters, draw_seed, keep_parameters, one_of
+from elmwood.data.rows import Rows
+from elmwood.models.auto.committee import Committee
+from elmwood.models.auto.effort import EFFORTS
+from elmwood.models.auto.search import form_committee
+from elmwood.models.base import Model
+from elmwood.models.batches import gathered
+from elmwood.models.outputs import Classifier, Regressor
+from elmwood.models.predictor import Predictor
+from elmwood.readout.held_out import N_FOLDS
+from elmwood.stored import stored
+
+
+class _AutoELM(Model):
+    _rules: ClassVar = {"effort": one_of(EFFORTS)}
+
+    effort: str
+    cv: Any
+
+    _encoder: ColumnEncoder | None  # None for an array of numbers
+    _committee: Committee | None  # None in a model that was saved for prediction only
+    # A stream's first rows, and how many of them the search has seen.
+    _early: tuple[Rows, ...]
+    _n_searched: int
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to an array or a frame X, and y of shape (n_rows,) or (n_rows, n_outputs).
+
+        Rows with the same value in `groups` are held out together when models are compared.
+        """
+        with validation.all_or_nothing(self):
+            self._predictor = self._learn(self._start(X, y, sample_weight), groups)
+            self._early = ()
+        return self
+
+    def _start(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Rows:
+        check_parameters(self, self._rules)
+        self._seed, self._encoder = draw_seed(self.random_state), None
+        if not _is_table(X):
+            X = validation.check_inputs(self, X, reset=True)
+        rows, self._targets = self._check_rows(X, y, sample_weight, None, **options)
+        validation.require_weight(rows)
+        if not _is_table(X):
+            return rows
+        T = self._targets.expand(rows.y)
+        self._encoder, matrix = ColumnEncoder.fit_transform(X, T, rows.weight, self._seed)
+        self.n_features_in_ = self._encoder.n_columns
+        self.__dict__.pop("feature_names_in_", None)
+        if self._encoder.names is not None:
+            self.feature_names_in_ = np.array(self._encoder.names, object)
+        return replace(rows, X=_checked(matrix))
+
+    def _check_inputs(self, X: Any, *, reset: bool) -> Any:
+        if self._encoder is None:
+            return validation.check_inputs(self, X, reset=reset)
+        return _checked(self._encoder(X))
+
+    def _learn(self, rows: Rows, groups: Any = None) -> Predictor:
+        settings = EFFORTS[self.effort], self._seed, self.device, bool(self.verbose)
+        self._committee = form_committee(rows, self._targets, self._splits(rows, groups), *settings)
+        self._n_searched = len(rows)
+        return self._committee.predictor(self._targets)
+
+    def _splits(self, rows: Rows, groups: Any) -> Any:
+        cv = self.cv
+        if groups is not None:
+            groups = np.asarray(groups)
+            if groups.shape != (len(rows),):
+                raise ValueError(f"groups has shape {groups.shape}; expected ({len(rows)},).")
+            names, groups = np.unique(groups.astype(str), return_inverse=True)
+            if len(names) < 2:
+                raise ValueError("groups has one value, so no group can be held out. Omit it.")
+            if cv is None or isinstance(cv, Integral):
+                cv = GroupKFold(min(cv or N_FOLDS, len(names)))
+        if cv is None:
+            return None
+        if isinstance(cv, Integral):  # scikit-learn's default would cut a sorted table in runs.
+            cv = KFold(cv, shuffle=True, random_state=self._seed % 2**32)
+        y = rows.y[:, 0] if rows.y.shape[1] == 1 else rows.y
+        return check_cv(cv).split(rows.X, y, groups)
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
+        with validation.all_or_nothing(self):
+            if not self.__sklearn_is_fitted__():
+                rows = self._start(X, y, sample_weight, **options)
+                self._predictor, self._early = self._learn(rows), (rows.copy(),)
+                return self
+            check_parameters(self, self._rules)
+            committee = self._trainable(self._committee)
+            X = self._check_inputs(X, reset=False)
+            rows, self._targets = self._check_rows(X, y, sample_weight, self._targets, **options)
+            effort = EFFORTS[self.effort]
+            if self._early:
+                self._early = gathered(self._early, rows.copy())
+                if sum(map(len, self._early)) >= 2 * self._n_searched:
+                    self._predictor = self._learn(Rows.concatenate(self._early))
+                    if self._n_searched >= 2 * effort.search_rows:
+                        self._early = ()
+                    return self
+            if rows.weight.any():
+                extend = rows[rows.weight > 0], self._targets, effort, self._seed, self.device
+                members = tuple(member.extended(*extend) for member in committee.members)
+                self._committee = replace(committee, members=members)
+                self._predictor = self._committee.predictor(self._targets)
+        return self
+
+    def _saved_state(self, trainable: bool) -> dict[str, Any]:
+        # A splitter is code, and has done its work.
+        state = vars(self) | {"cv": self.cv if isinstance(self.cv, Integral) else None}
+        if not trainable or self._committee is None:
+            return state | {"_committee": None, "_early": ()}
+        members = tuple(member.lean() for member in self._committee.members)
+        return state | {"_committee": replace(self._committee, members=members)}
+
+    @property
+    def leaderboard_(self) -> list[dict[str, Any]]:
+        """Each model tried, best first, with its held-out scores and its weight in the blend."""
+        return [dict(entry) for entry in self._solved().choices["leaderboard"]]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+
+def _checked(matrix: Any) -> Any:
+    """The encoder's matrix. Its columns are not the user's, so no estimator records them."""
+    return validation.check_inputs(BaseEstimator(), matrix, reset=True)
+
+
+def _is_table(X: Any) -> bool:
+    """Whether X is a frame, or an array that may hold text or dates."""
+    return hasattr(X, "columns") or (isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm")
+
+
+@stored
+class AutoELMRegressor(Regressor, _AutoELM):
+    """A blend of the ELMs that suit a table best, for real targets.
+
+    X is an array, or a pandas or Polars frame with numbers, text categories, booleans, dates and
+    gaps. Kernel ELMs with learnt metrics, on values and on ranks, compete with wide, multilayer
+    and grown ELMs on held-out rows. The best few are fitted to all rows and averaged.
+
+    Parameters
+    ----------
+    effort : {"fast", "normal", "best"}, default="normal"
+        How many models are tried, on how many rows, and how large the final ones may be.
+    cv : int, splitter, iterable of (train, test) or None, default=None
+        How rows are held out, such as `TimeSeriesSplit()` for rows sorted by time. None takes
+        the rows, or the `groups` given to `fit`, to be independent.
+    device : str, default="cpu"
+    random_state : int, Generator, RandomState or None, default=None
+    verbose : bool, default=False
+
+    Attributes
+    ----------
+    leaderboard_ : list of dict
+    """
+
+    def __init__(
+        self,
+        effort: str = "normal",
+        *,
+        cv: Any = None,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+
+@stored
+class AutoELMClassifier(Classifier, _AutoELM):
+    """A blend of the ELMs that suit a table best: `AutoELMRegressor` on one-hot targets.
+
+    `class_weight` and `classes_` are as in `ELMClassifier`.
+    """
+
+    def __init__(
+        self,
+        effort: str = "normal",
+        *,
+        cv: Any = None,
+        class_weight: Any = None,
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
