@@ -1,6 +1,7 @@
 """HI-DKIELM: autoencoder layers, then a few Gaussian nodes that an optimiser places."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -18,8 +19,8 @@ from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.optimize import Optimizer, get_method
 from elmwood.readout.growth.loop import Method, best_scale, grow, pilot_error
-from elmwood.readout.growth.penalty import judge_penalty
-from elmwood.readout.growth.search import KernelNodes, noise_shift, usual_sharpness
+from elmwood.readout.growth.penalty import judge_penalty, noise_shift
+from elmwood.readout.growth.search import KernelNodes, usual_sharpness
 from elmwood.readout.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import LeastSquares
 from elmwood.readout.ridge import RidgeFit
@@ -27,6 +28,8 @@ from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
 from elmwood.stored import stored
 
+# Under a penalty, nodes that do no clear harm average out the chance in earlier ones.
+LENIENCY = 0.01
 _SIZES = COMMON_RULES["hidden_layer_sizes"]
 
 
@@ -56,7 +59,7 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         optimizer: str | type[Optimizer] | None = "hcobso",
         max_evals: int = 900,
         target_error: float = 0.0,
-        patience: int | None = 15,
+        patience: int | None = 20,
         gamma: float | str = "auto",
         alpha: float | str = "auto",
         scale_inputs: bool = True,
@@ -92,7 +95,8 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         splits = sample.splits(features)
         gamma = self._gamma(splits, shift, seed)
         method, progress = self._method(gamma, shift), task.progress("nodes")
-        grown = grow(method, splits, self._stop, self.fit_intercept, seed, progress=progress)
+        stop = replace(self._stop, leniency=LENIENCY)
+        grown = grow(method, splits, stop, self.fit_intercept, seed, progress=progress)
         shift, residuals = judge_penalty(grown, shift)
         choices = {
             "alpha": shift * total,
@@ -108,8 +112,8 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     def _method(self, gamma: float, shift: float | None) -> Method:
         nodes = KernelNodes(gamma, self._optimizer, int(self.max_evals))
         if shift is None:
-            return Method(nodes, LeastSquares, noise_shift)
-        return Method(nodes, LeastSquares, lambda growth: shift / growth.split.weight)
+            return Method(nodes, LeastSquares, lambda one: noise_shift(one.error, one.n_effective))
+        return Method(nodes, LeastSquares, lambda one: shift / one.split.weight)
 
     def _gamma(self, splits: list[Split], shift: float | None, seed: int) -> float:
         if not isinstance(self.gamma, str):
@@ -175,7 +179,7 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
         The most candidates that the optimiser scores for each node.
     target_error : float, default=0.0
         Growth stops at this training error, as a share of the targets' variance: 1 − R².
-    patience : int or None, default=15
+    patience : int or None, default=20
         Growth stops once this many nodes have not lowered the error on held-out rows, and the
         nodes after the least error are dropped. None keeps every node.
     gamma : float or "auto", default="auto"
@@ -220,7 +224,7 @@ class DeepKernelELMClassifier(Classifier, _DeepKernelELM):
         optimizer: str | type[Optimizer] | None = "hcobso",
         max_evals: int = 900,
         target_error: float = 0.0,
-        patience: int | None = 15,
+        patience: int | None = 20,
         gamma: float | str = "auto",
         alpha: float | str = "auto",
         class_weight: Any = None,

@@ -47,6 +47,8 @@ class Stop:
     max_hidden: int
     target_error: float = 0.0
     patience: int | None = None
+    # If positive, the largest network whose held-out error is this near the least is kept.
+    leniency: float = 0.0
 
 
 class Growth:
@@ -190,7 +192,10 @@ def grow(
         if stop.patience and count - _best_count(_curve(growths), fewest) >= stop.patience:
             break
     curve = _curve(growths)
-    return Grown(growths, _best_count(curve, fewest) if stop.patience else len(curve), curve)
+    count = _best_count(curve, fewest) if stop.patience else len(curve)
+    if stop.leniency:
+        count = int(curve[curve[:, 2] <= curve[count - 1, 2] * (1 + stop.leniency), 0].max())
+    return Grown(growths, count, curve)
 
 
 def _curve(growths: list[Growth]) -> np.ndarray:

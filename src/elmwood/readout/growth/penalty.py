@@ -8,6 +8,13 @@ from elmwood.readout.growth.loop import EXACT, Grown
 
 # For each unit of weight. Nodes peak at one, so these need no scale.
 SHIFTS = 10 ** np.arange(-13, 1, 0.5)
+# While a network grows, α is this many times the residual variance, as a share of the targets'.
+PENALTY = 10.0
+
+
+def noise_shift(error: float, n_rows: float) -> float:
+    """A penalty that follows the residual: firm on noisy targets, and fading on exact ones."""
+    return PENALTY * error / n_rows
 
 
 def judge_penalty(grown: Grown, shift: float | None) -> tuple[float, list[np.ndarray]]:
@@ -24,7 +31,11 @@ def judge_penalty(grown: Grown, shift: float | None) -> tuple[float, list[np.nda
     def residuals(shift: float) -> list[np.ndarray]:
         return [T - fit.probe([shift / weight])[0][:, 0].T for fit, T, weight in fits]
 
-    errors = np.array([np.square(np.hstack(residuals(shift))).sum() for shift in shifts])
-    # Among equals the largest penalty is the safest.
-    best = float(shifts[errors <= errors.min() * (1 + 1e-4) + EXACT][-1])
+    losses = np.array([HOST.squared_norms(np.hstack(residuals(shift)).T) for shift in shifts])
+    excess = losses - losses[losses.sum(axis=1).argmin()]
+    standard_error = excess.std(axis=1) * excess.shape[1] ** 0.5
+    # Few rows choose badly, so they must clearly prefer a shift to the one that growth used.
+    plausible = shifts[excess.sum(axis=1) <= standard_error + EXACT]
+    usual = noise_shift(grown.curve[grown.count - 1, 1], grown.growths[0].n_effective)
+    best = float(plausible[np.abs(np.log(plausible / max(usual, SHIFTS[0]))).argmin()])
     return best, residuals(best)

@@ -32,17 +32,11 @@ FREE_INPUTS = 6
 REACH = 1.5
 LOG_REACH = 2.5
 SHARPEST = 1e4
-# These three are in units of the residual variance of one row, which a useless node would gain.
-# The default ridge penalty; the cost of a sharp node; the least gain that earns another round.
-PENALTY = 10.0
-SHARPNESS_COST = 3.0
-WORTH_A_ROUND = 10.0
+# These two are in units of the residual variance of one row, which a useless node would gain:
+# the cost of a sharp node, and the least gain that earns another round.
+SHARPNESS_COST = 1.5
+WORTH_A_ROUND = 3.0
 LOCAL = 3.0
-
-
-def noise_shift(growth: Growth) -> float:
-    """A penalty that follows the residual: firm on noisy targets, and fading on exact ones."""
-    return PENALTY * growth.error / growth.n_effective
 
 
 def usual_sharpness(Z: np.ndarray) -> float:
