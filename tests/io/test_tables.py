@@ -105,6 +105,20 @@ def test_a_header_among_words_is_told_by_not_recurring(read):
     assert read("a,b\nc,d\ne,f\n", header_row=2).columns == ["c", "d"]
 
 
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("price\n1,5\n2,25\n", [(1.5,), (2.25,)]),
+        ("tags,price\na;b,1\nc;d,2\n", [("a;b", 1), ("c;d", 2)]),
+        ("# size price\n1 2\n3 4\n", [(1, 2), (3, 4)]),
+        ("^a$,*,price\nTotal Gas,1,2\n", [("Total Gas", 1, 2)]),
+        ("n,kind\n1,price\n2,price\n3,price\n", [(1, "price"), (2, "price"), (3, "price")]),
+    ],
+)
+def test_cells_that_look_like_structure_stay_cells(read, content, rows):
+    assert read(content).rows() == rows
+
+
 def test_blank_and_repeated_names_are_told_apart(read):
     assert read(",a,a,price\n1,2,3,4\n").columns == ["column 1", "a", "a (2)", "price"]
 
@@ -128,6 +142,7 @@ def test_a_short_row_is_pointed_out(read):
         (" \n,,\n", "a.csv", "is empty"),
         (HEADER, "a.csv", "no rows of data"),
         (CLEAN.replace("1.5", "1,5"), "a.csv", "Row 2 has 5 fields"),
+        ("price\n1\t5\n2\t5,0;|\n".replace("\t", "\t;|,"), "a.csv", "Row 2 has 2 fields"),
         (CLEAN + BODY * 99 + "a,b,c,d,e\n", "a.csv", "Row 302 has 5 fields"),
         (CLEAN.replace("Rome", '"Rome'), "a.csv", "quotation mark on line 3"),
         (CLEAN.replace("Rome", "Bâle").encode("cp1252"), "a.csv", r"line 3.*--encoding"),

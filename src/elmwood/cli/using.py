@@ -14,7 +14,7 @@ from elmwood.io import load
 from elmwood.io.tables.files import FileOptions, Table, read_table
 from elmwood.io.tables.model import TableModel
 from elmwood.io.tables.names import distinct_names, find_all
-from elmwood.io.tables.notes import note
+from elmwood.io.tables.notes import counted, note
 
 
 def load_table_model(path: Path) -> TableModel:
@@ -28,7 +28,11 @@ def load_table_model(path: Path) -> TableModel:
 
 
 def read_for(model: TableModel, path: Path, options: FileOptions) -> Table:
-    return read_table(path, options, model.schema.layout)
+    schema = model.schema
+    table = read_table(path, options, schema.layout if schema.has_names else ())
+    if schema.has_names and not table.has_header and options.header_row is None:
+        note(f"No header names {schema.layout[0]!r} or another column, so they go by position.")
+    return table
 
 
 def predictions(
@@ -40,6 +44,8 @@ def predictions(
         raise ValueError("A classification has no --interval. Try --probabilities.")
     if coverage is not None and not 0 < coverage < 1:
         raise ValueError(f"--interval takes a share between 0 and 1, such as 0.9; got {coverage}.")
+    if n_skipped := table.rows[-1] - table.rows[0] + 1 - len(table.rows):
+        note(f"Skipped {counted(n_skipped, 'row')} with no data. --keep lines up the others.")
     kept = [table.frame[name] for name in find_all(keep, table.frame.columns, "--keep")]
     estimator, matrix = model.estimator_, model.encode(table)
     if probabilities:

@@ -72,7 +72,7 @@ def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Ta
     if path.suffix.lower() in WORKBOOKS:
         grid = read_sheet(path, options.sheet)
     else:
-        grid, separator = read_text(path, options.encoding, options.separator)
+        grid, separator = read_text(path, options.encoding, options.separator, expected)
         options = replace(options, separator=separator)
     if grid.cells.is_empty():
         raise ValueError(f"{path} is empty.")
@@ -91,6 +91,7 @@ def _read_parquet(path: Path) -> pl.DataFrame:
             frame = pl.read_parquet(file)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
+    frame.columns = distinct_names(frame.columns)
     if nested := [
         n for n, dtype in frame.schema.items() if dtype.is_nested() or dtype == pl.Binary
     ]:

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -16,6 +16,7 @@ from typing import Any, Self
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from elmwood.io.tables.names import header_ranks
 from elmwood.io.tables.notes import note
 
 # A tie goes to the first, since a comma may be a decimal one.
@@ -49,17 +50,21 @@ class Grid:
         return type(self)(self.cells[part], self.rows[part], self.n_fields[part])
 
 
-def read_text(path: Path, encoding: str | None, separator: str | None) -> tuple[Grid, str]:
+def read_text(
+    path: Path, encoding: str | None, separator: str | None, expected: Sequence[str]
+) -> tuple[Grid, str]:
     """The cells of delimited text, and the separator between them."""
     text = _decoded(path, encoding)
     if declared := re.match(r'"?sep=(.)"?.*', text):  # Excel's hint
         text, separator = text[declared.end() :], separator or declared[1]
     if not text.strip(PADDING):
         raise ValueError(f"{path} is empty.")
-    head = text[: 2**20].split("\n")[:HEAD_ROWS]
+    text = text.removeprefix("# ")  # NumPy writes this before a header.
+    lines = text[: 2**22].split("\n")[:HEAD_ROWS]
     if separator is None:
-        separator = max(SEPARATORS, key=lambda candidate: _regularity(head, candidate))
-    cells = _regular_cells(text, separator, max(_lengths(head, separator)))
+        separator = max(SEPARATORS, key=lambda tried: _fitness(lines, tried, expected))
+    lengths = set(map(len, _glimpse(lines, separator)))
+    cells = _regular_cells(text, separator, *lengths) if len(lengths) == 1 else None
     return (_grid(_records(text, separator, path)) if cells is None else Grid.of(cells)), separator
 
 
@@ -80,22 +85,23 @@ def _decoded(path: Path, encoding: str | None) -> str:
         raise ValueError(f"--encoding {encoding} is unknown. Try utf-8 or cp1252.") from None
 
 
-def _lengths(lines: list[str], separator: str) -> list[int]:
-    lengths = [1]
+def _glimpse(lines: list[str], separator: str) -> list[list[str]]:
+    records: list[list[str]] = []
     with suppress(csv.Error):
-        lengths.extend(map(len, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
-    return lengths
+        records.extend(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
+    return records
 
 
-def _regularity(lines: list[str], separator: str) -> float:
-    """The share of rows that have the usual number of fields, if that is more than one."""
-    lengths = [length for length in _lengths(lines, separator)[1:] if length]
-    counts = Counter(length for length in lengths if length > 1)
-    share = max(counts.values(), default=0) / max(len(lengths), 1)
-    if separator == " ":  # Spaces are everywhere, so they count only if nothing else does.
-        return 0.2 * (share > 0.9) - 0.1
-    # Rounding down lets a title with a comma in it not outvote the true separator.
-    return min(share, 0.7) if separator != "," or share else 0.05
+def _fitness(lines: list[str], separator: str, expected: Sequence[str]) -> tuple[float, ...]:
+    """A separator should bring out the expected names, and then rows of one length."""
+    records = _glimpse(lines, separator) or [[]]
+    counts = Counter(map(len, records))
+    # Spaces are everywhere, so they count only if nothing else does.
+    n_names, length = max(header_ranks(records, () if separator == " " else expected))
+    if n_names:
+        return n_names, length > 1, counts[length]
+    share = max((n for length, n in counts.items() if length > 1), default=0) / len(records)
+    return 0, 0, 0.1 * (share > 0.9) if separator == " " else share
 
 
 def _regular_cells(text: str, separator: str, width: int) -> pl.DataFrame | None:

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from elmwood.columns.cells import is_gap
 from elmwood.io.tables.grids import HEAD_ROWS, Grid
-from elmwood.io.tables.names import POSITION, name_key
+from elmwood.io.tables.names import POSITION, header_ranks
 from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.spellings import NO_VALUE
 
 Row = tuple[str | None, ...]
 QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
-TOTAL = re.compile(r"((grand|sub) ?)?totals?\b.{0,12}|(sum|summe|gesamt|average|mean):?", re.I)
+TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt):?", re.IGNORECASE)
+MEANS = {"average", "mean"}
 
 
 def split_header(
@@ -42,6 +43,10 @@ def _filled(row: Row) -> list[str]:
     return [cell for cell in row if cell]
 
 
+def _values(row: Row) -> list[str]:
+    return [cell for cell in _filled(row) if cell.lower() not in NO_VALUE]
+
+
 def _reach(row: Row) -> int:
     return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
 
@@ -52,7 +57,7 @@ def _usual_length(grid: Grid) -> int:
 
 def _quantities(rows: list[Row]) -> list[int]:
     """The columns that mostly hold numbers or dates."""
-    columns = ([c for c in column if not is_gap(c)] for column in zip(*rows, strict=True))
+    columns = (_values(column) for column in zip(*rows, strict=True))
     return [
         place
         for place, cells in enumerate(columns)
@@ -62,20 +67,26 @@ def _quantities(rows: list[Row]) -> list[int]:
 
 def _count_words(row: Row, places: list[int]) -> tuple[int, int]:
     """How many of these cells hold words, and how many hold quantities."""
-    cells = [str(row[place]) for place in places if not is_gap(row[place])]
+    cells = _values(tuple(row[place] for place in places))
     n_quantities = sum(bool(QUANTITY.fullmatch(cell)) for cell in cells)
     return len(cells) - n_quantities, n_quantities
+
+
+def _is_data(head: list[Row], number: int) -> bool:
+    """Whether a row in which a name was found is like the others, as if the name were a label."""
+    columns = zip(head[number], zip(*head, strict=True), strict=True)
+    cells = [(cell, column.count(cell) > 2) for cell, column in columns if cell]
+    n_usual = sum(recurs or bool(QUANTITY.fullmatch(cell)) for cell, recurs in cells)
+    return any(recurs for _, recurs in cells) and 2 * n_usual > len(cells)
 
 
 def _find_start(head: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
     """The table's first row, and whether that is a header."""
     width = len(head[0])
-    # A position could be any cell of the data.
-    keys = {name_key(n) for n in expected if not POSITION.fullmatch(n) or abs(int(n)) > width}
-    top = head[:50] if keys else []
-    ranks = [(len(keys & set(map(name_key, _filled(row)))), len(_filled(row))) for row in top]
-    if ranks and max(ranks)[0]:
-        return ranks.index(max(ranks)), True
+    ranks = header_ranks(head, expected)
+    start = ranks.index(max(ranks))
+    if ranks[start][0] > 1 or (ranks[start][0] and not _is_data(head, start)):
+        return start, True
 
     widest = max(len(_filled(row)) for row in head)
     start = next(k for k, row in enumerate(head) if 2 * len(_filled(row)) > widest)
@@ -83,8 +94,8 @@ def _find_start(head: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
     quantities = _quantities(below)
     n_words, n_quantities = _count_words(first, quantities)
     if not below:  # A lone row is data if it has a number.
-        return start, not _count_words(first, list(range(width)))[1]
-    if n_words > n_quantities or first == tuple(map(str, range(width))):
+        return start, bool(expected) and not _count_words(first, list(range(width)))[1]
+    if n_words > n_quantities or (width > 2 and first == tuple(map(str, range(width)))):
         return start, True
     repeats = [
         first[place] in column
@@ -92,8 +103,10 @@ def _find_start(head: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
         if place not in quantities and first[place] and 4 * len(set(column)) <= len(column)
     ]
     if (n_words or repeats or not n_quantities) and not any(repeats):
-        if len(repeats) >= 2 or (repeats and n_words) or keys:
+        if len(repeats) >= 2 or (repeats and n_words) or not all(map(POSITION.fullmatch, expected)):
             return start, True
+        if not expected:
+            return 0, False
         raise ValueError(
             f"It is unclear whether the row {', '.join(_filled(first))[:60]!r} is a header. "
             "Pass --header-row with its number, or --header-row 0 if there is none."
@@ -118,8 +131,8 @@ def _without_units(body: Grid) -> Grid:
     if len(head) < 3:
         return body
     n_words, n_quantities = _count_words(head[0], _quantities(head[1:]))
-    recurs = any(cell and cell in column for cell, *column in zip(*head, strict=True))
-    if n_quantities or recurs or n_words < min(2, len(_filled(head[0]))):
+    recurs = any(_values((cell,)) and cell in column for cell, *column in zip(*head, strict=True))
+    if n_quantities or recurs or not 0 < n_words >= min(2, len(_values(head[0]))):
         return body
     note(f"Skipped row {body.rows[0]}, which holds units: {', '.join(_filled(head[0]))[:40]}.")
     return body[1:]
@@ -135,7 +148,9 @@ def _without_footer(body: Grid) -> Grid:
         place = row.index(label)
         is_lone = len(_filled(row)) == 1 and len(row) > 2 and not QUANTITY.fullmatch(label)
         is_apart = numbers[k] > numbers[k - 1] + 1 or place in quantities or label == "```"
-        is_total = TOTAL.fullmatch(label) and (body.cells[:, place] == label).sum() == 1
+        is_total = (
+            TOTAL.fullmatch(label) or (place in quantities and label.lower() in MEANS)
+        ) and (body.cells[:, place] == label).sum() == 1
         if is_total or (is_lone and is_apart):
             end = k
         elif not is_lone:

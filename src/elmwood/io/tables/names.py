@@ -3,15 +3,28 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+LOWEST_HEADER = 50
 POSITION = re.compile(r"-?\d{1,9}")
 
 
 def name_key(name: str) -> str:
     """The same for "Bill Length", "bill_length" and "billLength"."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def header_ranks(
+    rows: Sequence[Sequence[str | None]], expected: Sequence[str]
+) -> list[tuple[int, int]]:
+    """For each row that could be a header: how many `expected` names it has, and how many cells."""
+    keys = set(map(name_key, expected))
+    is_number = len(expected) == 1 and POSITION.fullmatch(expected[0])
+    if is_number and abs(int(expected[0])) <= max(map(len, rows)):
+        keys.clear()  # A position could be any cell of the data.
+    filled = [list(filter(None, row)) for row in rows[:LOWEST_HEADER]]
+    return [(len(keys and keys & set(map(name_key, cells))), len(cells)) for cells in filled]
 
 
 def numbered(count: int) -> list[str]:
@@ -23,6 +36,8 @@ def distinct_names(header: Iterable[str | None]) -> list[str]:
     names, seen = [], Counter[str]()
     for place, cell in enumerate(header):
         name = stem = " ".join(cell.split()) if cell else f"column {place + 1}"
+        if name == "*" or (name[:1], name[-1:]) == ("^", "$"):
+            name = stem = name + " "  # Polars would take these for patterns.
         while seen[name]:
             seen[stem] += 1
             name = f"{stem} ({seen[stem]})"

@@ -5,15 +5,13 @@ from functools import cached_property
 
 import polars as pl
 
-from elmwood.columns.cells import GAP_WORDS
 from elmwood.io.tables import spellings
 from elmwood.io.tables.files import Table
 from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.spellings import NO_VALUE
 from elmwood.stored import stored
 
 PARSERS = {"number": spellings.numbers, "date": spellings.dates, "clock": spellings.clocks}
-# Among numbers and dates, these too mean that there is no value.
-NO_VALUE = GAP_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "missing", "\\n"}
 MOST_STRAYS = 0.1
 FEW_VALUES = 12
 GLIMPSE = 500
@@ -126,7 +124,8 @@ def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Ser
     if kind == "category":
         return column.cast(pl.String).cast(pl.Categorical), Reading(kind)
     if kind == own != "text":
-        return column.cast(pl.Float64) if column.dtype.is_decimal() else column, Reading(kind)
+        is_foreign = column.dtype in (pl.Decimal, pl.Int128, pl.UInt128)  # to NumPy
+        return column.cast(pl.Float64) if is_foreign else column, Reading(kind)
     text = column.cast(pl.String).str.strip_chars()
     if known and kind == "text":
         return text, known

@@ -6,7 +6,7 @@ import polars as pl
 
 from elmwood.columns.encoder import missing_columns
 from elmwood.io.tables.files import Table
-from elmwood.io.tables.names import match
+from elmwood.io.tables.names import match, numbered
 from elmwood.io.tables.notes import counted, note
 from elmwood.io.tables.readings import Reading, read_columns
 from elmwood.io.tables.target import Target
@@ -20,19 +20,22 @@ class Schema:
     readings: dict[str, Reading]  # of the inputs
     target: Target
 
+    @property
+    def has_names(self) -> bool:
+        return self.layout != numbered(len(self.layout))
+
     def aligned(self, table: Table, needed: list[str]) -> Table:
         """The table with the names of the fit. Without a header, columns go by position."""
         frame, inputs = table.frame, [name for name in self.layout if name != self.target.name]
-        if table.has_header:
-            # Unused columns are matched too, so that none passes for a needed one.
-            renames = {found: name for name, found in match(self.layout, frame.columns).items()}
-        else:
+        # Unused columns are matched too, so that none passes for a needed one.
+        matches = match(self.layout, frame.columns) if table.has_header else {}
+        renames = {found: name for name, found in matches.items()}
+        if not renames and not (table.has_header and self.has_names):
             width = max(table.filled_width, min(frame.width, len(self.layout)))
             if width not in (len(inputs), len(self.layout)):
                 raise ValueError(
-                    f"The table has no header that names the model's columns, such as "
-                    f"{needed[0]!r}, and it has {width} columns. To go by position it needs the "
-                    f"{len(self.layout)} columns of the fit, or all but the target."
+                    f"The table has {width} columns, which can only be matched by position. That "
+                    f"takes the {len(self.layout)} columns of the fit, or all but the target."
                 )
             frame = frame[:, :width]
             names = inputs if width == len(inputs) else self.layout

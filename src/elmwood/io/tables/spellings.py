@@ -6,6 +6,10 @@ point and the decimal comma. A cell is null where the text makes no sense under 
 
 import polars as pl
 
+from elmwood.columns.cells import GAP_WORDS
+
+# Among numbers and dates, these too mean that there is no value.
+NO_VALUE = GAP_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "missing", "\\n"}
 AMOUNT = (
     r"^(?<open>\()?(?<sign>[-+])? ?(?<currency>[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF)? ?(?<late>-)?"
     r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?<power>[eE][-+]?\d+)? ?"

@@ -7,7 +7,8 @@ import polars as pl
 
 from elmwood.columns.cells import GAP_WORDS, category_key
 from elmwood.io.tables.notes import note
-from elmwood.io.tables.readings import NO_VALUE, Reading
+from elmwood.io.tables.readings import Reading
+from elmwood.io.tables.spellings import NO_VALUE
 from elmwood.stored import stored
 
 # Whole numbers with no more values than this are taken for classes.
