@@ -13,8 +13,9 @@ from elmwood.stored import stored
 
 # A column's ranks are followed by this many straight pieces.
 PIECES = 32
-# The piecewise encoding spreads them over this many features.
-BANDS = 4
+# Bands spread those over up to this many features a column, and about this many in all.
+MOST_BANDS = 8
+BAND_FEATURES = 256
 
 
 @stored
@@ -40,7 +41,7 @@ class Ramps:
         return replace(self, **{name: backend.asarray(getattr(self, name)) for name in names})
 
     def __call__(self, X: Any, backend: Backend) -> Array:
-        Z = backend.asarray(X)[:, self.columns]
+        Z = backend.take(backend.asarray(X), self.columns)
         features = backend.zeros(len(Z), self.width)
         for part in block_slices(len(Z), max(1, 2**18 // (len(self.start) * self.width))):
             pieces = Z[part, None] - self.start
@@ -52,7 +53,7 @@ class Ramps:
 
     @staticmethod
     def of(curves: list[tuple[int, np.ndarray, np.ndarray]]) -> "Ramps":
-        """From (column, knots, heights) for each feature. Heights are measured from their mean."""
+        """From (column, knots, heights) for each feature."""
         start, slope, rise = np.zeros((3, max(2, *(len(c[1]) for c in curves)) - 1, len(curves)))
         for feature, (_, knots, heights) in enumerate(curves):
             used = slice(len(knots) - 1), feature
@@ -80,10 +81,10 @@ def rank_bands(Z: np.ndarray) -> Ramps:
     Distances then grow more slowly than the gap in a column, and a metric can single out a band.
     A column of few values gets a feature for each step between them.
     """
-    curves = []
+    curves, most = [], min(MOST_BANDS, max(3, BAND_FEATURES // Z.shape[1]))
     for column, values in enumerate(Z.T):
         knots, ranks = _knots(values, lambda ranks: ranks)
-        n_bands = max(1, min(BANDS, len(knots) - 1))
+        n_bands = max(1, min(most, len(knots) - 1))
         for band in np.array_split(np.arange(1, len(knots)), n_bands):
             span = slice(band[0] - 1, band[-1] + 1) if len(band) else slice(None)
             heights = ranks[span] / (np.ptp(ranks[span]) or 1) / n_bands**0.5

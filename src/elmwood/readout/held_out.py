@@ -1,9 +1,10 @@
 """A few training rows, split so that choices are judged on rows that they did not see."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +20,14 @@ MOST_FITS = 10
 MOST_SPLITS = 1000
 
 
-@dataclass(frozen=True)
-class Part:
-    """One split, as positions among the rows."""
+class Side(NamedTuple):
+    positions: np.ndarray
+    weight: np.ndarray
 
-    seen: np.ndarray
-    held: np.ndarray
-    held_weight: np.ndarray
+
+class Part(NamedTuple):
+    seen: Side
+    held: Side
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class HeldOut:
             leaves = fold % N_FOLDS == quarter
             seen, held = np.flatnonzero(~leaves | shared), np.flatnonzero(leaves | shared)
             if len(held):
-                parts.append(Part(seen if len(seen) else held, held, weight[held]))
+                seen = seen if len(seen) else held
+                parts.append(Part(Side(seen, rows.weight[seen]), Side(held, weight[held])))
         return HeldOut(rows, targets, tuple(parts), apart)
 
     @staticmethod
@@ -68,25 +71,34 @@ class HeldOut:
         rng: np.random.Generator,
     ) -> "HeldOut":
         """A user's splits, from the last, each cut to about `count` rows."""
-        rank = rng.permutation(len(rows))
-        chosen: list[tuple[np.ndarray, np.ndarray]] = []
+        rank, chosen, n_chosen = rng.permutation(len(rows)), [], 0
 
-        def some(positions: np.ndarray, most: int) -> np.ndarray:
+        def some(positions: np.ndarray, most: int) -> Side:
+            """In random order, and with equal rows joined."""
             positions = positions[rows.weight[positions] > 0]
-            return positions[np.argsort(rank[positions])[:most]]
+            positions = np.sort(positions[np.argsort(rank[positions])[:most]])
+            if not len(positions):
+                return Side(positions, rows.weight[positions])
+            picked = rows[positions]
+            _, first, copy_of = np.unique(picked.fingerprints(), True, True)
+            return Side(positions[first], np.bincount(copy_of, picked.weight))
 
         for train, test in reversed(_merged(splits, len(rows))):
-            seen, held = some(train, count - count // N_FOLDS), some(test, count // N_FOLDS)
-            if len(seen) and len(held) and sum(len(held) for _, held in chosen) < n_held:
-                chosen.append((seen, held))
+            part = Part(some(train, count - count // N_FOLDS), some(test, count // N_FOLDS))
+            if n_chosen < n_held and all(len(side.positions) for side in part):
+                chosen.append(part)
+                n_chosen += len(part.held.positions)
         if not chosen:
             raise ValueError("cv gave no split with weighted rows on both sides.")
-        used = np.unique(np.concatenate([side for pair in chosen for side in pair]))
+        used = np.unique(np.concatenate([side.positions for part in chosen for side in part]))
         parts = (
-            Part(np.searchsorted(used, seen), np.searchsorted(used, held), rows.weight[held])
-            for seen, held in chosen[:MOST_FITS]
+            Part(*(Side(np.searchsorted(used, side.positions), side.weight) for side in part))
+            for part in chosen
         )
         return HeldOut(rows[used], targets, tuple(parts))
+
+    def rows_of(self, side: Side) -> Rows:
+        return replace(self.rows[side.positions], weight=side.weight)
 
     @cached_property
     def unit(self) -> np.ndarray:
@@ -99,8 +111,8 @@ class HeldOut:
 
     def unseen(self, residuals: Sequence[np.ndarray]) -> Unseen:
         """From the residuals of `T` in each part."""
-        held = np.concatenate([part.held for part in self.parts])
-        weight = np.concatenate([part.held_weight for part in self.parts])
+        held = np.concatenate([part.held.positions for part in self.parts])
+        weight = np.concatenate([part.held.weight for part in self.parts])
         T = self.targets.expand(self.rows.y[held])
         return Unseen(T, np.concatenate(residuals) * self.unit, weight)
 

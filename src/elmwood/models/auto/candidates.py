@@ -103,9 +103,9 @@ class Contest:
     def _network(self, name: str) -> Candidate:
         held_out, residuals = self.held_out, []
         for part in held_out.parts:
-            member = self._fit_network(name, held_out.rows[part.seen])
-            scores = member.predictor.scores(held_out.rows.X[part.held], self.device)
-            residuals.append(held_out.T[part.held] - scores / held_out.unit)
+            member = self._fit_network(name, held_out.rows_of(part.seen))
+            scores = member.predictor.scores(held_out.rows.X[part.held.positions], self.device)
+            residuals.append(held_out.T[part.held.positions] - scores / held_out.unit)
         return Candidate(NETWORKS[name], tuple(residuals), partial(self._fit_network, name))
 
     def _fit_network(self, name: str, rows: Rows) -> Member:

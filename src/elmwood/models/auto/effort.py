@@ -41,11 +41,11 @@ EFFORTS = {
     "normal": Effort(
         kernels=(
             KernelFamily("scaled", "rbf", ("none", "full")),
-            KernelFamily("scaled", "laplace", ("full", "diagonal")),
+            KernelFamily("scaled", "laplace", ("none", "full")),
             KernelFamily("ranks", "laplace", ("none", "full")),
             KernelFamily("bands", "laplace", ("none", "diagonal")),
         ),
-        networks=("deep", "grown"),
+        networks=("deep",),
         search_rows=3072,
         held_rows=768,
         metric_rounds=5,

@@ -28,7 +28,7 @@ def splits_of(held_out: HeldOut, Z: Any) -> list[Split]:
     """The splits of a held-out search, from the rows as the kernel sees them."""
     points = Points(Z, held_out.T, held_out.rows.weight, np.ones(len(held_out.rows)))
     return [
-        Split(points[part.seen], replace(points[part.held], weight=part.held_weight))
+        Split(*(replace(points[side.positions], weight=side.weight) for side in part))
         for part in held_out.parts
     ]
 

@@ -125,12 +125,12 @@ class KernelSearch:
         return min((self.trial(splits, *setting) for setting in settings), key=lambda t: t.error)
 
     def trial(self, splits: Sequence[Split], kernel: Kernel, alpha: float) -> Trial:
-        trial = Trial(kernel, alpha)
         for precision in self.precisions:
             trial = self._trial_in(NumpyBackend(precision), splits, kernel, alpha)
             if trial.fits and not trial.fits[0].rounding_limited(trial.error):
-                break
-        return trial
+                return trial
+        # Where the penalty is ours to choose, rounding must not pass for a good fit.
+        return Trial(kernel, alpha) if self.free_alpha else trial
 
     def _trial_in(
         self, backend: NumpyBackend, splits: Sequence[Split], kernel: Kernel, alpha: float
