@@ -20,9 +20,13 @@ def stages(model, X):
 
 
 def mean_of_ridges(model, X, y, weight, X_test):
-    parts = zip(model.alpha_, stages(model, X), stages(model, X_test), strict=True)
-    ridges = ((Ridge(alpha, solver="svd").fit(D, y, weight), test) for alpha, D, test in parts)
-    return np.mean([ridge.predict(test) for ridge, test in ridges], axis=0)
+    scores = []
+    for layer, (D, test) in enumerate(zip(stages(model, X), stages(model, X_test), strict=True)):
+        alphas = np.full(D.shape[1], model.alpha_[layer])
+        alphas[: X.shape[1]] = model.link_alpha_[layer]
+        ridge = Ridge(1, solver="svd").fit(D / alphas**0.5, y, weight)
+        scores.append(ridge.predict(test / alphas**0.5))
+    return np.mean(scores, axis=0)
 
 
 @pytest.mark.parametrize("n_rows", [12, 50, 300], ids=["dual", "mixed", "primal"])
@@ -66,8 +70,21 @@ def test_a_stream_goes_on_from_dual_layers_and_through_a_file(monkeypatch, fried
 
 def test_one_layer_is_an_rvfl_network():
     X, y = make_friedman1(200, random_state=0)
-    expected = ELMRegressor(40, direct_links=True, random_state=0).fit(X, y).predict(X)
-    assert_allclose(DeepRVFLRegressor((40,), random_state=0).fit(X, y).predict(X), expected)
+    expected = ELMRegressor(40, alpha=0.1, direct_links=True, random_state=0).fit(X, y).predict(X)
+    actual = DeepRVFLRegressor((40,), alpha=0.1, random_state=0).fit(X, y).predict(X)
+    assert_allclose(actual, expected)
+
+
+def test_inputs_that_say_nothing_by_themselves_get_a_larger_penalty(rng):
+    signal = rng.normal(size=(800, 2))
+    X = signal @ rng.normal(size=(2, 150)) + rng.normal(0, 0.7, (800, 150))
+    X, X_test, y, y_test = *np.split(X, 2), *np.split(np.sin(2 * signal[:, 0]), 2)
+    model = DeepRVFLRegressor((40, 40), random_state=0).fit(X, y)
+    assert model.link_alpha_[0] > 10 * model.alpha_[0]
+    assert_allclose(model.predict(X_test), mean_of_ridges(model, X, y, None, X_test), atol=1e-5)
+    assert model.score(X_test, y_test) > ELMRegressor(40, random_state=0).fit(X, y).score(
+        X_test, y_test
+    )
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])

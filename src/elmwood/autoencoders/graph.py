@@ -21,8 +21,8 @@ class GraphAutoencoder(BaseAutoencoder):
     Parameters
     ----------
     graph : float or "auto", default="auto"
-        The strength λ. By itself, "auto" makes λ HᵀΛH as large as HᵀH. In a multilayer model it
-        is what predicts held-out rows best.
+        The strength λ. By itself, "auto" makes λ HᵀΛH a tenth as large as HᵀH. In a multilayer
+        model it is what predicts held-out rows best.
     n_neighbors : int, default=10
         How many others each row is joined to.
 
@@ -37,7 +37,7 @@ class GraphAutoencoder(BaseAutoencoder):
 
     n_neighbors: int
 
-    _candidates: ClassVar = {"graph": (1, 0.01, 0.1, 5), "alpha": (1e-3, 1e-9, 1e-5, 0.03)}
+    _candidates: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-9, 1e-5, 0.03)}
     _rules: ClassVar = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
 
     def __init__(

@@ -17,6 +17,9 @@ from elmwood.readout.graph import distinct_inputs
 from elmwood.readout.task import Task
 from elmwood.stored import stored
 
+# In usual distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.
+LAPLACE_REACH = 5
+
 
 @stored
 class KernelAutoencoder(BaseAutoencoder):
@@ -34,9 +37,9 @@ class KernelAutoencoder(BaseAutoencoder):
         The most centres. The code has a column for each, so it is no wider than there are
         distinct training rows.
     alpha : float or "auto", default="auto"
-        The penalty α. By itself, "auto" halves the leading directions. In a multilayer model it
-        is what predicts held-out rows best.
-    kernel : {"rbf", "laplace", "polynomial", "linear"}, default="rbf"
+        The penalty α. By itself, "auto" makes α k(R, R) a tenth as large as HᵀH. In a multilayer
+        model it is what predicts held-out rows best.
+    kernel : {"rbf", "laplace", "polynomial", "linear"}, default="laplace"
         exp(−γ ‖x − z‖²), exp(−γ ‖x − z‖), (γ x·z + 1)³ or x·z.
     gamma : float or "auto", default="auto"
         γ on the scaled inputs. "auto" follows the usual distance between rows.
@@ -61,7 +64,7 @@ class KernelAutoencoder(BaseAutoencoder):
         n_hidden: int = 500,
         *,
         alpha: float | str = "auto",
-        kernel: str = "rbf",
+        kernel: str = "laplace",
         gamma: float | str = "auto",
         activation: str = "tanh",
         activate: bool = True,
@@ -80,7 +83,7 @@ class KernelAutoencoder(BaseAutoencoder):
         if rows is task.rows:  # The anchors may miss some rows, and an exact fit needs all.
             rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
         distance = typical_deviation(Z) * (2 * Z.shape[1]) ** 0.5
-        natural = 1 / distance if self.kernel == "laplace" else 1 / distance**2
+        natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
         gamma = natural if isinstance(self.gamma, str) else self.gamma
         return Kernel(self.kernel, gamma).at(inputs.transform(rows.X[: self.n_hidden], HOST))
 

@@ -25,7 +25,9 @@ from elmwood.stored import stored
 
 # In the distances from which a layer's nodes are drawn, the layer before counts this many times
 # as much as the inputs, whatever their widths.
-HIDDEN_SHARE = 1.0
+HIDDEN_SHARE = 0.5
+# Scaled inputs are cut off here, or a direct link would carry a wild value into the prediction.
+LINKED_LIMIT = 8.0
 
 
 class _DeepRVFL(HiddenLayerNetwork):
@@ -39,7 +41,7 @@ class _DeepRVFL(HiddenLayerNetwork):
         return int(max(self.hidden_layer_sizes))
 
     def _draw(self, task: Task) -> Draft:
-        inputs = task.inputs(self.scale_inputs)
+        inputs = task.inputs(self.scale_inputs, LINKED_LIMIT)
         examples, sizes = task.examples(inputs), list(map(int, self.hidden_layer_sizes))
         X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], task)]
         for width in sizes[1:]:
@@ -79,6 +81,11 @@ class _DeepRVFL(HiddenLayerNetwork):
 
         require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
 
+    @property
+    def link_alpha_(self) -> list[float]:
+        """For each layer, the penalty on the readout's weights of the inputs."""
+        return self._solved().choices["link_alpha"]
+
 
 @stored
 class DeepRVFLRegressor(Regressor, _DeepRVFL):
@@ -93,6 +100,9 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
         The width of each layer.
     activation : {"tanh", "sigmoid", "relu", "sine"}, default="tanh"
         The function g.
+    alpha : float or "auto", default="auto"
+        The ridge penalty. A number applies to all weights of every readout, as in the literature.
+        "auto" has the least leave-one-out error, and may penalise the inputs more than the nodes.
 
     The other parameters are those of `ELMRegressor`. "auto" is decided for each layer.
 
@@ -100,6 +110,8 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
     ----------
     alpha_, weight_scale_, penalty_path_ : list
         As in `ELMRegressor`, with an entry for each layer.
+    link_alpha_ : list
+        The penalty on the inputs, for each layer.
     loo_error_ : float
         That of the mean prediction.
     precision_ : str

@@ -34,8 +34,6 @@ from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
 
 NO_TARGETS = Values(0, flat=True)
-# With this many labelled rows, or one for each node, nodes are drawn between unlike classes.
-LABELS_TO_DRAW_FROM = 1500
 
 
 @stored
@@ -156,7 +154,8 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
 
         anchors = draw_anchors(labelled, N_ANCHORS, task.rng)
         drawn_from = task
-        if len(anchors) >= min(self._width, LABELS_TO_DRAW_FROM):
+        # Nodes between unlike classes are better, unless few labels would leave most rows out.
+        if len(anchors) >= min(self._width, len(task.anchors) / 2):
             drawn_from = replace(task, rows=labelled, targets=labels, anchors=anchors)
         layer, scale, delicate = self._draw_layer(
             drawn_from.examples(code), self._width, drawn_from

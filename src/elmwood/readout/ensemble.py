@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
+from elmwood.readout.descent import descend
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowSample
@@ -18,15 +20,22 @@ from elmwood.readout.summary import Summary
 from elmwood.readout.systems import Readout, prefers_dual
 from elmwood.stored import stored
 
+# Many inputs that say little by themselves would swamp the nodes under one α. So "auto" may shrink
+# the direct links by this factor, at most this many times.
+LINK_STEP = 4.0
+LINK_STEPS = 3
+
 
 @dataclass(frozen=True)
 class EnsembleFit(RidgeFit):
     layers: list[RidgeFit]
+    link_gain: float
 
     @property
     def choices(self) -> dict[str, Any]:
         return super().choices | {
             "alpha": [fit.alpha for fit in self.layers],
+            "link_alpha": [fit.alpha / self.link_gain**2 for fit in self.layers],
             "penalty_path": [fit.path for fit in self.layers],
         }
 
@@ -74,16 +83,21 @@ class EnsembleSummary(Summary):
     ) -> EnsembleFit:
         """Scores are averaged, so the mean of the leave-one-out residuals is the ensemble's."""
         first, cascade = _split(features)
-        fits = [
-            Summary(self.sample, moments).solve(
-                first.then(_Stage(replace(cascade, layers=cascade.layers[:depth]))),
-                targets,
-                backend,
-                alpha,
-                intercept,
-            )
-            for depth, moments in enumerate(self.layers)
-        ]
+
+        @cache
+        def solve(depth: int, step: int) -> RidgeFit:
+            gain = np.ones(cascade.n_inputs + cascade.widths[depth])
+            gain[: cascade.n_inputs] = LINK_STEP**-step
+            stage = _Stage(replace(cascade, layers=cascade.layers[:depth]), gain)
+            moments = self.layers[depth]
+            summary = Summary(self.sample, moments.scaled(gain) if moments and step else moments)
+            fit = summary.solve(first.then(stage), targets, backend, alpha, intercept)
+            weights = fit.readout.weights * gain[:, None].astype(backend.dtype)
+            return replace(fit, readout=replace(fit.readout, weights=weights))
+
+        steps = LINK_STEPS if alpha == "auto" else 0
+        step = descend(lambda step: solve(0, step).error, 0, 0, steps, tolerance=0.005)
+        fits = [solve(depth, step) for depth in range(len(self.layers))]
         readout = _average([fit.readout for fit in fits], cascade.n_inputs)
         n_scored = min(len(fit.residuals) for fit in fits)
         residuals = sum(fit.residuals[:n_scored] for fit in fits) / np.float64(len(fits))
@@ -96,24 +110,26 @@ class EnsembleSummary(Summary):
             fits[-1].path,
             any(fit.rounding_limited for fit in fits),
             fits,
+            LINK_STEP**-step,
         )
 
 
 @dataclass(frozen=True)
 class _Stage:
-    """From [x, h₁] to [x, hₗ] for a cascade's last layer."""
+    """From [x, h₁] to [x, hₗ] for a cascade's last layer, with a gain on each column."""
 
     cascade: Cascade
+    gain: np.ndarray
 
     @property
     def width(self) -> int:
-        return self.cascade.n_inputs + self.cascade.widths[-1]
+        return len(self.gain)
 
     def on(self, backend: Backend) -> Self:
         return replace(self, cascade=self.cascade.on(backend))
 
     def __call__(self, X: Array, backend: Backend) -> Array:
-        return deque(self.cascade.stages(X, backend), maxlen=1).pop()
+        return deque(self.cascade.stages(X, backend), maxlen=1).pop() * backend.asarray(self.gain)
 
 
 def _split(features: FeatureMap) -> tuple[FeatureMap, Cascade]:

@@ -59,6 +59,14 @@ class Moments:
             target_variance=np.pad(self.target_variance, extra),
         )
 
+    def scaled(self, gain: np.ndarray) -> "Moments":
+        """With each column of H multiplied by its gain."""
+        covariance = self.covariance * gain.astype(self.covariance.dtype)
+        covariance *= gain[:, None]
+        return replace(
+            self, mean=self.mean * gain, covariance=covariance, cross=self.cross * gain[:, None]
+        )
+
     def about_origin(self) -> "Moments":
         """Plain second moments, for a model without an intercept."""
         covariance = self.covariance.astype(np.float64)
