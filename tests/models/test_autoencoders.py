@@ -189,7 +189,9 @@ def test_denoising_restores_clean_rows_from_corrupted_ones(monkeypatch, literal,
 
 def test_with_every_row_a_centre_the_kernel_autoencoder_is_exact(device, rng):
     X = rng.normal(size=(50, 4))
-    model = KernelAutoencoder(alpha=0.1, gamma=0.8, fit_intercept=False, device=device)
+    model = KernelAutoencoder(
+        alpha=0.1, kernel="rbf", gamma=0.8, fit_intercept=False, device=device
+    )
     code = model.set_params(activate=False, code_scale=1, scale_inputs=False).fit_transform(X)
     expected = X @ np.linalg.solve(rbf_kernel(X, gamma=0.8) + 0.1 * np.eye(50), X).T
     assert_allclose(np.sort(code, axis=1), np.sort(expected, axis=1), atol=1e-6)
