@@ -27,11 +27,12 @@ SEEDS = 32
 ROUNDS = 3
 POPULATION = 20
 # A round frees the centre and the width along this many inputs, and moves the rest together.
-FREE_INPUTS = 6
+FREE_INPUTS = 8
 # How far a round may move a centre, and the logarithm of a sharpness.
 REACH = 1.5
 LOG_REACH = 2.5
 SHARPEST = 1e4
+REVIVED = 0.3
 # These two are in units of the residual variance of one row, which a useless node would gain:
 # the cost of a sharp node, and the least gain that earns another round.
 SHARPNESS_COST = 1.5
@@ -182,6 +183,8 @@ class KernelNodes:
         reach = np.minimum(REACH, LOCAL / np.sqrt(start))
         sharpest = np.append(sharpness[free], rest.max())[:n_pairs]
         room = np.log(SHARPEST / sharpest).clip(0, LOG_REACH)
+        # An input that has faded out may come back in one round.
+        room[:n_free] = np.maximum(room, np.log(REVIVED / start))[:n_free]
         bounds = np.column_stack([np.r_[-reach, [-LOG_REACH] * n_pairs], np.r_[reach, room]])
         optimizer = self.optimizer(
             bounds,
