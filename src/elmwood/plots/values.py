@@ -39,5 +39,5 @@ def draw_residuals(y: np.ndarray, predicted: np.ndarray, ax: "Axes | None" = Non
         medians = ([np.median(values[part]) for part in bins] for values in (predicted, errors))
         ax.plot(*medians, color=ORANGE, linewidth=2, label="median")
         ax.legend(frameon=False, loc="upper right")
-    ax.locator_params("x", nbins=5)
+    ax.locator_params("x", nbins=6)
     return frame(ax, "Predicted value", "Actual − predicted")

@@ -95,6 +95,7 @@ def write_report(
             n_rows=len(y),
             scores=[(SCORE_NAMES[key], value, MEANINGS[key]) for key, value in scores.items()],
             cards=cards + tables,
+            score_names=SCORE_NAMES,
             version=elmwood.__version__,
         )
         draft.write_text(page, "utf-8", errors="backslashreplace")
