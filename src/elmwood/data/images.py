@@ -69,13 +69,15 @@ class ImageFormat:
         for part in block_slices(len(small), max(1, 2**20 // X.shape[1])):
             block = X[part].toarray() if sparse.issparse(X) else X[part]
             images = self._planes(block, self.planar_shape)
-            sums, counts = self._summed(images, small.dtype), areas
-            if np.isnan(sums).any():
-                sums = self._summed(np.nan_to_num(images), small.dtype)
-                counts = self._summed(~np.isnan(images), small.dtype)
-            with np.errstate(invalid="ignore"):
+            with np.errstate(invalid="ignore", over="ignore"):
+                sums, counts = self._summed(images, small.dtype), areas
+                if np.isnan(sums).any():
+                    sums = self._summed(np.nan_to_num(images), small.dtype)
+                    counts = self._summed(~np.isnan(images), small.dtype)
                 np.divide(sums, counts, out=self._planes(small[part], shape))
-        return small
+        # Some formats mark "no data" with the largest number, whose sums overflow.
+        largest = np.finfo(small.dtype).max ** 0.9
+        return small.clip(-largest, largest, out=small)
 
     def _planes(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """A view of `rows` as (n_rows, channels, height, width)."""
@@ -94,13 +96,13 @@ class ImageFormat:
 
 def flattened(X: Any) -> tuple[Any, tuple[int, ...] | None]:
     """X with a row for each image, and the shape of an image if X showed it."""
-    if isinstance(X, list | tuple):
+    if isinstance(X, list | tuple) or (getattr(X, "ndim", 2) == 1 and X.dtype == object):
         if len(shapes := {np.shape(image) for image in X}) > 1:
             raise ValueError(
                 f"X holds images of different shapes, such as {min(shapes)} and {max(shapes)}. "
                 "Resize or pad them to one shape."
             )
-        X = np.asarray(X)
+        X = np.asarray(list(X))
     if len(getattr(X, "shape", ())) <= 2:
         return X, None
     X = np.asanyarray(X)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import product
+from itertools import isqrt, product
 from math import prod
 from typing import Any, ClassVar
 
@@ -38,6 +38,8 @@ FLIPS: dict[Any, list[tuple[int, ...]]] = {
 }
 # Scaled pixels are cut off here, or float32 would lose the variance of a patch.
 BRIGHTEST = 100.0
+# Images of many bands get smaller filters by default, since whitening is cubic in their values.
+MOST_TAPS = 400
 
 
 @stored
@@ -60,7 +62,8 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     filters : {"patches", "orthogonal"}, default="patches"
         Whitened training patches, applied at equal contrast, or random orthogonal filters.
     filter_size : int or "auto", default="auto"
-        The side of a filter. "auto" is 6, and less for images under 18 pixels a side.
+        The side of a filter. "auto" is 6, and less for images under 18 pixels a side or of
+        over 11 channels.
     pooling : {"root", "square"}, default="root"
         The fourth root of the mean rectified response, or the root of the mean square.
     pool_grid : int, default=5
@@ -159,7 +162,8 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     def _axes(self) -> list[tuple[int, int, int]]:
         """Down and across: the side of a filter, the margin, and the positions of a filter."""
         size = self._format.size
-        automatic = min(6, max(3, max(size) // 3))
+        affordable = max(1, isqrt(MOST_TAPS // self._format.planar_shape[0]))
+        automatic = min(6, max(3, max(size) // 3), affordable)
         wanted = automatic if isinstance(self.filter_size, str) else int(self.filter_size)
         axes = []
         for side in size:
@@ -182,9 +186,9 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         inputs = replace(task, scaler=scaler).inputs(True, BRIGHTEST, marks=False)
         patch, margins, positions = zip(*self._axes, strict=True)
         images = task.examples(inputs).Z[:, padded(pixels, margins, (0, 0))]
-        patches = draw_patches(images, patch, self.n_filters, task.rng)
+        patches = draw_patches(images, patch, int(self.n_filters), task.rng)
         filters = FILTERS[self.filters](patches, int(self.n_filters), task.rng)
-        rows, columns = (pooling_weights(n, min(self.pool_grid, n)) for n in positions)
+        rows, columns = (pooling_weights(n, min(int(self.pool_grid), n)) for n in positions)
         convolution = Convolution(patch, *filters, self.pooling == "square", rows, columns)
         views = tuple(
             ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
