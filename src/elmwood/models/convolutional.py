@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import isqrt, product
-from math import prod
+from itertools import product
+from math import isqrt, prod
 from typing import Any, ClassVar
 
 import numpy as np
