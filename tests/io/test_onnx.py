@@ -11,9 +11,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
+from typer.testing import CliRunner
 
 import elmwood
 from elmwood import (
+    AutoELMClassifier,
+    AutoELMRegressor,
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
@@ -34,7 +37,11 @@ from elmwood import (
     save,
     to_onnx,
 )
+from elmwood.backend import HOST
+from elmwood.cli import app
 from elmwood.features.layers import FeatureMap
+from elmwood.features.ramps import normal_scores, rank_bands
+from elmwood.models.auto.committee import Blend
 from elmwood.stored import STORED_TYPES
 
 onnx = pytest.importorskip("onnx")
@@ -57,6 +64,8 @@ MODELS = [
     DeepRVFLRegressor((20,)),
     SemiSupervisedELMClassifier((40,)),
     ConvELMClassifier(n_filters=8),
+    AutoELMClassifier("fast"),
+    AutoELMRegressor("fast"),
 ]
 
 
@@ -218,6 +227,46 @@ def test_names_of_columns_and_classes_are_noted(path):
     to_onnx(ELMClassifier(5).fit(frame, np.array(["a", "b", "c"])[labels]), str(path))
     notes = {note.key: json.loads(note.value) for note in onnx.load(path).metadata_props}
     assert notes == {"columns": list(frame), "classes": ["a", "b", "c"]}
+
+
+@pytest.mark.parametrize("ramps_of", [normal_scores, rank_bands])
+def test_a_blend_of_two_precisions_and_of_ranks_exports(path, rng, ramps_of):
+    model = ELMRegressor(20, precision="float32", random_state=0).fit(np.exp(X), values)
+    single = model._solved()
+    inputs = FeatureMap(single.features.steps[:1])
+    features = inputs.then(ramps_of(inputs.transform(np.exp(X), HOST)))
+    readout = replace(single.readout, weights=rng.normal(size=(features.width, 1)))
+    ranked = replace(single, features=features, readout=readout, precision="float64")
+    blend = FeatureMap((Blend((single, ranked), np.array([0.25, 0.75])),))
+    model._predictor = replace(ranked, features=blend, readout=replace(readout, weights=np.eye(1)))
+    assert_agrees(model, with_gaps(np.exp(1.5 * X)), path)
+
+
+def test_unused_columns_of_a_frame_keep_their_place(path):
+    frame = pd.DataFrame(X).add_prefix("x").assign(flag=X[:, 3] > 0)
+    frame.insert(0, "id", np.arange(300))
+    model = AutoELMRegressor(random_state=0).fit(frame[:200], values[:200])
+    assert "id" not in model._encoder.used
+    assert_agrees(model, frame[200:], path, 1e-3)
+
+
+@pytest.mark.parametrize("options", [[], ["--model", "elm"]])
+def test_the_model_of_the_command_line_exports(path, tmp_path, options):
+    frame = pd.DataFrame(with_gaps(X, 0.05)).add_prefix("x").assign(id=np.arange(300))
+    frame.assign(kind=np.array(["a", "b", "c"])[labels]).to_csv(tmp_path / "t.csv", index=False)
+    data, saved = str(tmp_path / "t.csv"), str(tmp_path / "t.elm")
+    result = CliRunner().invoke(app, ["fit", data, "--target", "kind", "--out", saved, *options])
+    assert result.exit_code == 0, result.output
+    to_onnx(model := load(saved), path)
+    assert json.loads(onnx.load(path).metadata_props[0].value) == list(frame)[:6]
+    assert_agrees(model, frame.drop(columns="id"), path, 1e-3)
+
+
+def test_columns_of_text_and_dates_are_named(path):
+    frame = pd.DataFrame({"size": values, "shop": np.array(["a", "b", "c"])[labels]})
+    frame["sold"] = pd.date_range("2020-01-01", periods=300)
+    with pytest.raises(ValueError, match=r"'shop' \(3 categories\), 'sold' \(date"):
+        to_onnx(AutoELMRegressor("fast").fit(frame[:60], values[:60]), path)
 
 
 def test_a_search_exports_its_best_model(path):

@@ -1,6 +1,7 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,10 +14,12 @@ from elmwood import ConvELMClassifier, ELMClassifier, load, save
 from elmwood.backend import convolution, select
 from elmwood.backend.convolution import Convolution
 from elmwood.data.images import ImageFormat
+from elmwood.features.views import training_views
 
 
 def small(**parameters):
-    return ConvELMClassifier(**{"n_filters": 16, "pool_grid": 3, "random_state": 0} | parameters)
+    usual = {"n_filters": 16, "pool_grid": 3, "precision": "float64", "random_state": 0}
+    return ConvELMClassifier(**usual | parameters)
 
 
 def bars(n, shape, seed=0):
@@ -85,20 +88,22 @@ def test_every_form_of_the_same_images_gives_one_model(max_pixels):
     X, y = bars(30, (12, 12, 3))
     X[..., 1] //= 2
     planar, flat = X.transpose(0, 3, 1, 2), X.reshape(30, -1)
-    options = {"max_pixels": max_pixels, "precision": "float64"}
-    expected = small(**options).fit(X, y).decision_function(X)
+    expected = small(max_pixels=max_pixels).fit(X, y).decision_function(X)
     for form, shape in [
         (flat, None),
         (flat, (12, 12, 3)),
         (list(X), [12, 12, 3]),
+        (pd.Series(list(X)), None),
         (sparse.csr_array(flat), None),
         (X * 1e-3 + 1e5, None),
         (X * [1.0, 1e3, 1e-3], None),
     ]:
-        scores = small(image_shape=shape, **options).fit(form, y).decision_function(form)
+        scores = (
+            small(image_shape=shape, max_pixels=max_pixels).fit(form, y).decision_function(form)
+        )
         assert_allclose(scores, expected, atol=1e-4)
     for form in planar, planar.reshape(30, -1):
-        model = small(**options).fit(form, y)
+        model = small(max_pixels=max_pixels).fit(form, y)
         assert model.image_shape_ == (3, 12, 12)
         assert np.corrcoef(model.decision_function(form), expected)[0, 1] > 0.95
 
@@ -139,6 +144,13 @@ def test_photographs_are_never_copied():
     assert model.score(X[30:], y[30:]) == 1
 
 
+def test_many_bands_get_small_filters():
+    X, y = bars(12, (18, 18, 120))
+    model = small()
+    assert peak_bytes(model, X, y) < 1e8
+    assert model._solved().features.steps[-1].convolution.patch == (1, 1)
+
+
 def test_augmentation_takes_no_more_memory(digits):
     X, _, y, _ = digits
     assert peak_bytes(small(shift=1, flip="both"), X, y) < 1.2 * peak_bytes(small(), X, y)
@@ -163,6 +175,19 @@ def test_the_views_are_the_moved_and_mirrored_images():
     assert_allclose(augmented.hidden_outputs(X), np.mean(copies, axis=0))
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("n", [11, 50], ids=["dual", "primal"])
+def test_augmenting_equals_a_ridge_on_all_copies(device, n, intercept, rng):
+    (X, y), weight = bars(n, (12, 12)), rng.uniform(0.5, 2, n)
+    model = small(shift=1, flip="vertical", alpha=0.1, fit_intercept=intercept, device=device)
+    model.fit(X, y, weight)
+    views = training_views(model._solved().features, X.reshape(n, -1), select("cpu", float))
+    H = np.vstack([H for H, _ in views])
+    ridge = Ridge(0.1, fit_intercept=intercept)
+    ridge.fit(H, np.tile(2.0 * y - 1, 10), np.tile(weight / 10, 10))
+    assert_allclose(model.decision_function(X), ridge.predict(model.hidden_outputs(X)), atol=1e-7)
+
+
 @pytest.mark.parametrize("n_filters", [60, 250], ids=["primal", "dual"])
 def test_copies_do_not_vouch_for_each_other(digits, rng, n_filters):
     X, X_test, y, y_test = digits
@@ -174,6 +199,13 @@ def test_copies_do_not_vouch_for_each_other(digits, rng, n_filters):
     assert model.loo_error_ == pytest.approx(held_out, rel=0.15)
     confidence = model.predict_proba(X_test).max(axis=1).mean()
     assert confidence == pytest.approx(model.score(X_test, y_test), abs=0.03)
+
+
+def test_shifts_help_with_shifted_images(digits):
+    X, X_test, y, y_test = digits
+    moved = np.roll(X_test.reshape(-1, 8, 8), 1, axis=2)
+    plain, shifted = (small(pool_grid=5, shift=shift).fit(X, y) for shift in (0, 1))
+    assert shifted.score(moved, y_test) > plain.score(moved, y_test) + 0.03
 
 
 @pytest.mark.parametrize("shift", [0, 1])
@@ -188,7 +220,7 @@ def test_a_saved_stream_goes_on_like_one_fit(digits, tmp_path, shift):
 
 def test_a_closed_stream_adds_to_its_sums():
     X, y = bars(8500, (6, 6))
-    model = small(n_filters=4, alpha=1.0, precision="float64").fit(X[:8300], y[:8300])
+    model = small(n_filters=4, alpha=1.0).fit(X[:8300], y[:8300])
     H = model.partial_fit(X[8300:], y[8300:]).hidden_outputs(X)
     assert_allclose(model.decision_function(X), Ridge().fit(H, 2.0 * y - 1).predict(H), atol=1e-7)
 
@@ -199,11 +231,12 @@ def test_one_seed_gives_one_model_on_every_device(cuda):
     assert_allclose(on_gpu.predict_proba(X), on_cpu.predict_proba(X), atol=1e-6)
 
 
-def test_blank_and_wild_images_are_harmless():
-    X, y = bars(40, (12, 12))
+@pytest.mark.parametrize("side", [12, 50])
+def test_blank_and_wild_images_are_harmless(side):
+    X, y = bars(40, (side, side))
     assert_array_equal(small().fit(0 * X, y).predict_proba(X), 0.5)
     X = X.astype(np.float32)
-    X[0, 3, 3] = 1e30
+    X[0, :2, :2] = np.finfo(np.float32).min
     assert small(precision="float32").fit(X[:30], y[:30]).score(X[30:], y[30:]) == 1
 
 

@@ -76,7 +76,7 @@ class ImageFormat:
                     counts = self._summed(~np.isnan(images), small.dtype)
                 np.divide(sums, counts, out=self._planes(small[part], shape))
         # Some formats mark "no data" with the largest number, whose sums overflow.
-        largest = np.finfo(small.dtype).max ** 0.9
+        largest = np.finfo(small.dtype).max / 4
         return small.clip(-largest, largest, out=small)
 
     def _planes(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -17,6 +17,7 @@ from elmwood.data.targets import Labels, Values
 from elmwood.features.filling import Filler
 from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
+from elmwood.io.tables.model import TableModel
 from elmwood.models import ConvELMClassifier
 from elmwood.models.base import Model
 from elmwood.readout.calibration import Calibration
@@ -62,7 +63,7 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
 
 def _unwrapped(estimator: Any) -> tuple[Model, list[ColumnEncoder]]:
     """The model inside, and the encoders that a table passes on its way there."""
-    if not isinstance(estimator, Model | SwarmSearchCV):
+    if not isinstance(estimator, Model | TableModel | SwarmSearchCV):
         raise TypeError(
             f"Cannot export a {type(estimator).__name__}: to_onnx takes one of elmwood's "
             "classifiers or regressors. They scale and fill their input, so need no pipeline."
@@ -72,11 +73,11 @@ def _unwrapped(estimator: Any) -> tuple[Model, list[ColumnEncoder]]:
         if not hasattr(estimator, "best_estimator_"):
             raise ValueError("Cannot export a SwarmSearchCV that kept no model. Use refit=True.")
         return _unwrapped(estimator.best_estimator_)
-    own = [value for value in vars(estimator).values() if isinstance(value, ColumnEncoder)]
-    if isinstance(estimator, Model):
-        return estimator, own
-    model, inner = _unwrapped(estimator.estimator_)
-    return model, own + inner
+    if isinstance(estimator, TableModel):
+        model, inner = _unwrapped(estimator.estimator_)
+        return model, [estimator.encoder_, *inner]
+    encoder = getattr(estimator, "_encoder", None)
+    return estimator, [] if encoder is None else [encoder]
 
 
 def _numeric_columns(encoder: ColumnEncoder, X: Value) -> Value:

@@ -10,11 +10,13 @@ from elmwood.features.cascade import Cascade
 from elmwood.features.inputs import Inputs
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
+from elmwood.features.ramps import Ramps
 from elmwood.features.receptive_fields import ReceptiveFields
 from elmwood.features.scaling import Scaler
 from elmwood.features.views import Views
 from elmwood.io.onnx_export.graph import Value, concatenate
 from elmwood.io.onnx_export.recorder import Recorder
+from elmwood.models.auto.committee import Blend
 from elmwood.models.predictor import Predictor
 
 
@@ -46,6 +48,22 @@ def _kernel(step: KernelLayer, X: Value, backend: Any) -> Value:
 def _cascade(step: Cascade, X: Value, backend: Any) -> Value:
     first, *later = step.stages(X, backend)
     return concatenate([first, *(stage[:, step.n_inputs :] for stage in later)])
+
+
+@convert.register
+def _ramps(step: Ramps, X: Value, backend: Any) -> Value:
+    """Piece by piece, since all at once would take as many times the memory."""
+    Z, features = X[:, step.columns], X.like(-step.offset)
+    for start, slope, rise in zip(step.start, step.slope, step.rise, strict=True):
+        features += ((Z - start) * slope).clip(0, 1) * rise
+    return features
+
+
+@convert.register
+def _blend(step: Blend, X: Value, backend: Any) -> Value:
+    pairs = zip(step.members, step.weights, strict=True)
+    first, *later = (convert(member, X, backend) * weight for member, weight in pairs)
+    return sum(later, first)
 
 
 @convert.register
