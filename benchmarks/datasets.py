@@ -52,10 +52,20 @@ def load(name: str, folder: Path | None, seed: int = 0) -> Split:
     X, y = arrays["X"], arrays["y"]
     if "X_test" in arrays:
         return Split(X, y, arrays["X_test"], arrays["y_test"])
-    splitter = GroupShuffleSplit if "bag" in arrays else ShuffleSplit
-    splits = splitter(1, test_size=TEST_SHARE, random_state=seed).split(X, y, arrays.get("bag"))
-    train, test = next(splits)
+    train, test = _split(arrays, seed)
     return Split(X[train], y[train], X[test], y[test])
+
+
+def training_bags(name: str, folder: Path | None, seed: int = 0) -> np.ndarray | None:
+    """The bag of each training row of `load`, if the set has bags."""
+    arrays = read(name, folder)
+    return arrays["bag"][_split(arrays, seed)[0]] if "bag" in arrays else None
+
+
+def _split(arrays: dict[str, np.ndarray], seed: int) -> tuple[np.ndarray, np.ndarray]:
+    splitter = GroupShuffleSplit if "bag" in arrays else ShuffleSplit
+    splits = splitter(1, test_size=TEST_SHARE, random_state=seed)
+    return next(splits.split(arrays["X"], arrays["y"], arrays.get("bag")))
 
 
 def read(name: str, folder: Path | None) -> dict[str, np.ndarray]:

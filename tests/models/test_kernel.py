@@ -130,8 +130,7 @@ def test_a_repeated_batch_does_not_vouch_for_itself(friedman):
 
 @pytest.mark.usefixtures("closed_streams")
 def test_a_stream_that_outgrows_the_exact_fit_moves_to_centres(friedman, monkeypatch):
-    monkeypatch.setattr(kernel_module, "MOST_EXACT_ROWS", 300)
-    monkeypatch.setattr(kernel_module, "CENTER_WORK", 500 * 100**2)
+    monkeypatch.setattr(kernel_module, "CAPACITY", kernel_module.Capacity(300, 0, 100))
     X, X_test, y, y_test = friedman
     model = KernelELMRegressor(random_state=0).fit(X[:250], y[:250])
     assert model.n_centers_ == 250

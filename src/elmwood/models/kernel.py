@@ -22,7 +22,7 @@ from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
 from elmwood.features.scaling import LARGEST_INPUT
 from elmwood.models.exact_network import ExactNetwork
-from elmwood.models.kernel_draft import KernelDraft, default_centers, require_kernel_memory
+from elmwood.models.kernel_draft import Capacity, KernelDraft, require_kernel_memory
 from elmwood.models.network import Learner
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.stream import Stream
@@ -38,9 +38,8 @@ from elmwood.readout.summary import PROBE_ROWS
 from elmwood.readout.task import Task, first_backend
 from elmwood.stored import stored
 
-# Up to here an exact fit takes no longer than centres enough to rival it.
-MOST_EXACT_ROWS = 20_000
-CENTER_WORK = 1e12
+# Up to these rows an exact fit takes no longer than centres enough to rival it.
+CAPACITY = Capacity(most_exact_rows=20_000, work=1e12, fewest_centers=2000)
 # With up to this many centres, γ is tried on the centres themselves.
 FEW_CENTERS = 500
 # A metric is judged on this many held-out rows, if there are that many.
@@ -67,7 +66,7 @@ class _KernelELM(StreamingModel):
 
     def _width_for(self, n_rows: float) -> int:
         if isinstance(self.n_centers, str):
-            return default_centers(n_rows, MOST_EXACT_ROWS, CENTER_WORK)
+            return CAPACITY.centers_for(n_rows)
         return int(min(n_rows, self.n_centers or n_rows))
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:

@@ -1,8 +1,8 @@
 """A kernel with its width, penalty and metric settled, and the network that it makes of rows."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-import numpy as np
 from scipy import sparse
 
 from elmwood.backend import Backend, NumpyBackend
@@ -23,7 +23,7 @@ from elmwood.readout.unseen import Unseen
 class KernelDraft:
     inputs: FeatureMap
     kernel: Kernel
-    alpha: float  # for an exact fit; on centres, the ridge can afford its own search
+    alpha: float
     intercept: bool
     needs_float64: bool
     unseen: Unseen | None = None  # as in `Draft`
@@ -60,8 +60,19 @@ def require_kernel_memory(
     require_memory(bytes_needed, "n_centers", n_centers, backend)
 
 
-def default_centers(n_rows: float, most_exact: float, work: float) -> int:
-    """A centre at every row, or else as many as `work` multiplications pay for."""
-    if n_rows <= most_exact:
-        return int(n_rows)
-    return int(max(np.sqrt(work / n_rows), most_exact / 10))
+class Capacity(NamedTuple):
+    """How many centres a fit can afford."""
+
+    most_exact_rows: int
+    work: float  # rows × centres², which the pass over the rows costs
+    fewest_centers: int
+
+    def centers_for(self, n_rows: float) -> int:
+        if n_rows <= self.most_exact_rows:
+            return int(n_rows)
+        return int(max((self.work / n_rows) ** 0.5, self.fewest_centers))
+
+    def times(self, factor: float) -> "Capacity":
+        """With this many times the time."""
+        rows, centers = self.most_exact_rows * factor ** (1 / 3), self.fewest_centers * factor**0.5
+        return Capacity(int(rows), self.work * factor, int(centers))

@@ -49,7 +49,6 @@ class Contest:
     effort: Effort
     seed: int
     device: str
-    independent: bool  # Whether leave-one-out can be trusted on these rows.
 
     def candidates(self) -> Iterator[Candidate]:
         view = cache(self._view)
@@ -96,9 +95,8 @@ class Contest:
             yield Candidate(name, trial.residuals, partial(self._fit_kernel, draft))
 
     def _fit_kernel(self, draft: KernelDraft, rows: Rows) -> Member:
-        alpha = "auto" if self.independent else draft.alpha
         settings = self.task.targets, self.row_hash, self.effort, self.device
-        return Member.of_kernel(draft, alpha, rows, *settings)
+        return Member.of_kernel(draft, rows, *settings)
 
     def _network(self, name: str) -> Candidate:
         held_out, residuals = self.held_out, []

@@ -1,18 +1,17 @@
-"""Fitted networks whose scores are averaged, and how their weights are found."""
+"""Fitted networks whose scores are averaged."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from elmwood.backend import HOST, Array, Backend, select
+from elmwood.backend import Array, Backend, select
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.models.auto.effort import Effort
 from elmwood.models.exact_network import ExactNetwork
-from elmwood.models.kernel_draft import KernelDraft, default_centers, require_kernel_memory
+from elmwood.models.kernel_draft import KernelDraft, require_kernel_memory
 from elmwood.models.network import Learner, fit_precisely
 from elmwood.models.predictor import Predictor
 from elmwood.readout.kernel.source import Source
@@ -20,14 +19,15 @@ from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash
 from elmwood.readout.summary import PROBE_ROWS
 from elmwood.readout.systems import Readout
-from elmwood.readout.task import first_backend
 from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
 
-# Weights are dealt out in this many equal shares, which keeps them from fitting noise.
-SHARES = 12
-# A further member must lower the error by this share to be worth its time.
-WORTH_A_MEMBER = 0.003
+# Beyond this many rows, float32 is tried first.
+MOST_FLOAT64_ROWS = 256
+
+
+def first_backend(device: str, n_rows: int) -> Backend:
+    return select(device, "float64" if n_rows <= MOST_FLOAT64_ROWS else "float32")
 
 
 @stored
@@ -44,7 +44,6 @@ class Member:
     @staticmethod
     def of_kernel(
         draft: KernelDraft,
-        alpha: float | str,
         rows: Rows,
         targets: Targets,
         row_hash: RowHash,
@@ -52,15 +51,20 @@ class Member:
         device: str,
     ) -> "Member":
         n_rows = int(np.count_nonzero(rows.weight))
-        width = default_centers(n_rows, effort.most_exact_rows, effort.center_work)
-        backend = first_backend("auto", device, rows, width)
+        width = effort.capacity_for(targets.n_columns).centers_for(n_rows)
+        backend = first_backend(device, n_rows)
         require_kernel_memory(rows, n_rows, width, targets, backend)
         source = Source.of(rows, targets, row_hash, max(width + 2, PROBE_ROWS))
+        # Sampled Laplace nodes are far from dependent, so only smooth targets miss float64's digits.
+        smooth = draft.needs_float64 and not targets.share_unit
+        robust = draft.kernel.form == "laplace" and not (source.fits_exactly(width) or smooth)
         network, fit = fit_precisely(
             lambda backend: draft.network(source, width, backend, None),
-            lambda network: network.solve(targets, select(device, network.precision), alpha, True),
+            lambda network: network.solve(
+                targets, select(device, network.precision), draft.alpha, True
+            ),
             backend,
-            may_widen=True,
+            may_widen=not robust,
             needs_float64=draft.needs_float64,
         )
         return Member.of(network, fit)
@@ -74,15 +78,11 @@ class Member:
     ) -> "Member":
         network, backend = self.network, select(device, self.network.precision)
         # The margin spares a model that was just exact a change of kind.
-        if (
-            isinstance(network, ExactNetwork)
-            and network.n_rows + len(rows) > 1.5 * effort.most_exact_rows
-        ):
+        most_rows = 1.5 * effort.capacity_for(targets.n_columns).most_exact_rows
+        if isinstance(network, ExactNetwork) and network.n_rows + len(rows) > most_rows:
             system, rows = network.system, Rows.concatenate([*network.batches, rows])
             draft = KernelDraft(network.inputs, system.kernel, self.alpha, True, False)
-            return Member.of_kernel(
-                draft, self.alpha, rows, targets, network.row_hash, effort, device
-            )
+            return Member.of_kernel(draft, rows, targets, network.row_hash, effort, device)
         network = network.extended(rows, targets, seed, backend, None)
         return Member.of(network, network.solve(targets, backend, self.alpha, True))
 
@@ -128,37 +128,3 @@ class Committee:
         return Predictor.of(
             FeatureMap((blend,)), as_it_is, "float64", choices, self.unseen, targets
         )
-
-
-def blend_weights(residuals: Sequence[np.ndarray], weight: np.ndarray, most: int) -> np.ndarray:
-    """Weights that sum to one, at most `most` of them positive, for a least squared error."""
-    roots = np.sqrt(weight / weight.sum())[:, None]
-    products = HOST.gram(np.column_stack([(missed * roots).ravel() for missed in residuals]))
-    products += np.tril(products, -1).T
-
-    def best_among(chosen: list[int]) -> tuple[float, np.ndarray]:
-        counts, least = np.zeros(len(products)), (np.inf, np.zeros(0))
-        for _ in range(SHARES):
-            trials = counts + np.eye(len(products))[chosen]
-            shares = trials / trials.sum(axis=1, keepdims=True)
-            errors = np.einsum("ai,ij,aj->a", shares, products, shares)
-            counts = trials[best := _first_of_least(errors)]
-            if errors[best] < least[0] * (1 - 1e-6):
-                least = errors[best], shares[best]
-        return least
-
-    chosen = [_first_of_least(products.diagonal())]
-    error, weights = best_among(chosen)
-    while len(chosen) < min(most, len(products)):
-        trials = [best_among([*chosen, new]) for new in range(len(products))]
-        best = _first_of_least(np.array([trial[0] for trial in trials]))
-        if not trials[best][0] < error * (1 - WORTH_A_MEMBER) - 1e-20:
-            break
-        chosen.append(best)
-        error, weights = trials[best]
-    return weights
-
-
-def _first_of_least(errors: np.ndarray) -> int:
-    """Rounding must not decide between equals."""
-    return int(np.argmax(errors <= errors.min() * (1 + 1e-6) + 1e-20))

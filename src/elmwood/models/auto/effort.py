@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from elmwood.models.kernel_draft import Capacity
+
 
 class KernelFamily(NamedTuple):
     """Kernels that share a view of the columns and one search for γ and α."""
@@ -20,8 +22,12 @@ class Effort:
     held_rows: int  # Folds are added until this many rows have been held out.
     metric_rounds: int
     most_members: int
-    most_exact_rows: int
-    center_work: float  # multiplications for each member's pass over the rows
+    capacity: Capacity  # of each member
+    # Many classes need many centres, so capacity grows with them, up to this factor.
+    most_boost: int = 1
+
+    def capacity_for(self, n_targets: int) -> Capacity:
+        return self.capacity.times(min(max(n_targets - 1, 1), self.most_boost))
 
 
 EFFORTS = {
@@ -35,8 +41,8 @@ EFFORTS = {
         held_rows=256,
         metric_rounds=3,
         most_members=2,
-        most_exact_rows=3000,
-        center_work=1e10,
+        capacity=Capacity(4200, 8e9, 800),
+        most_boost=16,
     ),
     "normal": Effort(
         kernels=(
@@ -50,8 +56,7 @@ EFFORTS = {
         held_rows=768,
         metric_rounds=5,
         most_members=3,
-        most_exact_rows=16_000,
-        center_work=5e11,
+        capacity=Capacity(16_000, 5e11, 2000),
     ),
     "best": Effort(
         kernels=tuple(
@@ -64,7 +69,6 @@ EFFORTS = {
         held_rows=3072,
         metric_rounds=5,
         most_members=6,
-        most_exact_rows=30_000,
-        center_work=4e12,
+        capacity=Capacity(30_000, 4e12, 3000),
     ),
 }

@@ -11,12 +11,13 @@ from elmwood.data.anchors import most_anchors
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.models.auto.candidates import Candidate, Contest
-from elmwood.models.auto.committee import Committee, Member, blend_weights
+from elmwood.models.auto.committee import Committee, Member, first_backend
 from elmwood.models.auto.effort import Effort
+from elmwood.readout.blending import blend_weights
 from elmwood.readout.held_out import HeldOut
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.sample import RowHash
-from elmwood.readout.task import Task, first_backend
+from elmwood.readout.task import Task
 from elmwood.readout.unseen import Unseen
 
 # Where rows abound, this many that the search never saw judge the members at full size.
@@ -36,7 +37,7 @@ def form_committee(
     # The search holds its rows dense.
     count = effort.search_rows * most_anchors(rows.X.shape[1]) // most_anchors(1)
     count = min(effort.search_rows, max(count, 1024))
-    backend = first_backend("auto", device, rows, min(len(rows), 8 * count))
+    backend = first_backend(device, len(rows))
     task = Task.of(rows, targets, 2048, seed, backend, verbose)
     row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
     if len(rows) > count:
@@ -46,12 +47,14 @@ def form_committee(
         held_out = source.held_out(count, effort.held_rows, CHECK_ROWS)
     else:
         held_out = HeldOut.of_splits(rows, targets, splits, count, effort.held_rows, task.rng)
-    contest = Contest(task, row_hash, held_out, effort, seed, device, splits is None)
+    contest = Contest(task, row_hash, held_out, effort, seed, device)
     tried = contest.candidates()
     candidates = list(tqdm(tried, "models tried", unit=" models") if verbose else tried)
 
     unseen = [held_out.unseen(candidate.residuals) for candidate in candidates]
-    weights = _weights(unseen, held_out.unit, effort.most_members)
+    # Members cost next to nothing where the rows are few.
+    most = effort.most_members * (2 if len(held_out.rows) < effort.search_rows / 2 else 1)
+    weights = _weights(unseen, held_out.unit, most)
     board = [
         _entry(c.name, u, targets, held_out.unit) for c, u in zip(candidates, unseen, strict=True)
     ]
@@ -59,7 +62,7 @@ def form_committee(
     if held_out.apart:
         fitted = [_checked(candidates[k], source, contest) for k in chosen]
         members, unseen = [member for member, _ in fitted], [scored for _, scored in fitted]
-        weights[chosen] = _weights(unseen, held_out.unit, effort.most_members)
+        weights[chosen] = _weights(unseen, held_out.unit, most)
     else:
         members = [candidates[k].fit(rows).lean() for k in chosen]
         unseen = [unseen[k] for k in chosen]

@@ -77,6 +77,8 @@ class KernelSearch:
         trial = search.refine(few, search._scan(few, start), stride=2)
         if trial.error > NOTHING_FOUND and len(splits[0].seen) > ROUGH_ROWS:
             trial = search._scan(splits, start)
+        if kernel.form == "laplace" and trial.kernel == kernel:  # A wide one has no scale to tune.
+            search = replace(search, free_gamma=False)
         return search.refine(splits, trial)
 
     def refine(self, splits: Sequence[Split], start: Trial, stride: int = 1) -> Trial:
@@ -102,12 +104,9 @@ class KernelSearch:
             return error(gamma_step, alpha_steps[gamma_step])
 
         reach = 8 // stride * self.free_gamma
-        # A wider Laplace kernel differs only by a constant, in which its digits drown.
-        too_wide = (
-            start.kernel.form == "laplace" and reach and _is_wide(splits[0].seen, start.kernel)
-        )
-        lowest = 0 if too_wide else -1 if start.kernel.form == "laplace" else -reach
-        descend(least_error, 0, max(lowest, -reach), reach, WORTH_A_STEP)
+        # A still wider Laplace kernel differs only by a constant, in which its digits drown.
+        widest = 0 if start.kernel.form == "laplace" else -reach
+        descend(least_error, 0, widest, reach, WORTH_A_STEP)
         return best
 
     def _scan(self, splits: Sequence[Split], start: Trial) -> Trial:
@@ -170,8 +169,4 @@ def _gamma_range(points: Points, kernel: Kernel) -> tuple[float, float]:
     distances = squared_distances(points)
     nearest = np.where(distances > 0, distances, distances.max()).min(axis=1)
     usual, near = typical(distances[:, :256]), typical(nearest)
-    return (1 / usual, 1 / near) if kernel.form == "rbf" else (0.4 / usual**0.5, 0.4 / near**0.5)
-
-
-def _is_wide(points: Points, kernel: Kernel) -> bool:
-    return kernel.gamma < 0.5 * _gamma_range(points[:256], kernel)[0]
+    return (1 / usual, 1 / near) if kernel.form == "rbf" else (0.25 / usual**0.5, 0.25 / near**0.5)
