@@ -68,7 +68,9 @@ def test_frames_are_taken_as_they_are(shop, tmp_path):
 def test_it_beats_one_elm_on_skewed_and_idle_columns(rng):
     X = rng.lognormal(0, 2, (900, 12))
     y = np.sin(np.log(X[:, 0])) + (X[:, 1] > 0.3) + rng.normal(0, 0.1, 900)
-    auto, plain = (m.fit(X[:400], y[:400]) for m in (AutoELMRegressor(random_state=0), ELMRegressor()))
+    auto, plain = (
+        m.fit(X[:400], y[:400]) for m in (AutoELMRegressor(random_state=0), ELMRegressor())
+    )
     assert auto.score(X[400:], y[400:]) > max(0.85, plain.score(X[400:], y[400:]) + 0.2)
     board = auto.leaderboard_
     assert [entry["r2"] for entry in board] == sorted((e["r2"] for e in board), reverse=True)
@@ -103,7 +105,9 @@ def test_groups_keep_the_intervals_honest(rng):
     assert coverage(model.fit(X[:480], y[:480], groups=groups[:480].astype(str)), *new) > 0.8
 
 
-@pytest.mark.parametrize("cv", [TimeSeriesSplit(4), TimeSeriesSplit(30), LeaveOneOut(), LeaveOneGroupOut()])
+@pytest.mark.parametrize(
+    "cv", [TimeSeriesSplit(4), TimeSeriesSplit(30), LeaveOneOut(), LeaveOneGroupOut()]
+)
 def test_a_users_splits_are_respected(rng, cv):
     time = np.arange(120.0)
     rows, groups = Rows(time[:, None], time[:, None], np.ones(120)), time // 4

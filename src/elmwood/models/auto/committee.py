@@ -55,7 +55,7 @@ class Member:
         backend = first_backend(device, n_rows)
         require_kernel_memory(rows, n_rows, width, targets, backend)
         source = Source.of(rows, targets, row_hash, max(width + 2, PROBE_ROWS))
-        # Sampled Laplace nodes are far from dependent, so only smooth targets miss float64's digits.
+        # Sampled Laplace nodes are far from dependent, so only smooth targets need float64.
         smooth = draft.needs_float64 and not targets.share_unit
         robust = draft.kernel.form == "laplace" and not (source.fits_exactly(width) or smooth)
         network, fit = fit_precisely(
