@@ -1,4 +1,4 @@
-"""What the Fisher term is worth: untuned stacks and one layer on every classification set."""
+"""What the Fisher term is worth: full untuned stacks and one layer on every classification set."""
 
 import numpy as np
 from sklearn.base import clone
@@ -6,12 +6,17 @@ from sklearn.base import clone
 from benchmarks import datasets
 from elmwood import ELMClassifier, FisherAutoencoder, MultilayerELMClassifier
 
+
+def _stack(autoencoder):
+    return MultilayerELMClassifier(autoencoder=autoencoder, depth="full")
+
+
 MODELS = {
     "ELM": ELMClassifier(2000),
-    "ML-ELM": MultilayerELMClassifier(autoencoder="plain"),
-    "hidden (paper)": MultilayerELMClassifier(autoencoder=FisherAutoencoder(scatter="hidden")),
-    "code, p = 1": MultilayerELMClassifier(autoencoder=FisherAutoencoder(scatter_power=1)),
-    "ML-FELM": MultilayerELMClassifier(),
+    "ML-ELM": _stack("plain"),
+    "hidden (paper)": _stack(FisherAutoencoder(scatter="hidden")),
+    "code, p = 1": _stack(FisherAutoencoder(scatter_power=1)),
+    "ML-FELM": _stack("fisher"),
 }
 # Sets with more training rows than this are run with one seed.
 LARGE = 5000

@@ -23,9 +23,9 @@ from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
 from elmwood.stored import stored
 
-# In the distances from which a layer's nodes are drawn, the layer before counts this many times
-# as much as the inputs, whatever their widths.
-HIDDEN_SHARE = 0.5
+# Where a layer's nodes are drawn, the layer before is scaled to this share of the inputs' spread.
+# Its nodes have seen the labels, so more of it overfits few rows.
+HIDDEN_SHARE = 0.25
 # Scaled inputs are cut off here, or a direct link would carry a wild value into the prediction.
 LINKED_LIMIT = 8.0
 
