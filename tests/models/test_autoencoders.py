@@ -195,7 +195,7 @@ def test_with_every_row_a_centre_the_kernel_autoencoder_is_exact(device, rng):
     code = model.set_params(activate=False, code_scale=1, scale_inputs=False).fit_transform(X)
     expected = X @ np.linalg.solve(rbf_kernel(X, gamma=0.8) + 0.1 * np.eye(50), X).T
     assert_allclose(np.sort(code, axis=1), np.sort(expected, axis=1), atol=1e-6)
-    assert len(model.get_feature_names_out()) == 50
+    assert len(model.set_params(n_hidden=10**12).fit(X).get_feature_names_out()) == 50
 
 
 UNSUPERVISED = [

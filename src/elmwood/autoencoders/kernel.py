@@ -78,6 +78,9 @@ class KernelAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
+    def working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
+        return super().working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
+
     def _draw_hidden(self, inputs: FeatureMap, Z: np.ndarray, task: Task) -> KernelLayer:
         rows = task.anchors if 2 * self.n_hidden <= len(task.anchors) else task.rows
         if rows is task.rows:  # The anchors may miss some rows, and an exact fit needs all.

@@ -54,10 +54,7 @@ class L21Autoencoder(BaseAutoencoder):
     tol: float
 
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
-    _rules: ClassVar = BaseAutoencoder._rules | {
-        "max_passes": COUNT,
-        "tol": AMOUNT,
-    }
+    _rules: ClassVar = BaseAutoencoder._rules | {"max_passes": COUNT, "tol": AMOUNT}
 
     def __init__(
         self,
@@ -117,6 +114,8 @@ class _Fit(Solution):
 
 @dataclass(frozen=True)
 class _Reweighting:
+    """One weighted ridge fit after another. Few rows are projected once, and kept."""
+
     problem: Reconstruction
     blocks: Callable[[], Iterable[Block]]
     row_length: float  # of X, usually
@@ -131,32 +130,19 @@ class _Reweighting:
 
     def step(self, last: _Fit | None, alpha: float) -> tuple[float, _Fit]:
         """The objective at `last`, and B = (HᵀPH + α Q)⁻¹ HᵀPX with its inverse lengths in P, Q."""
-        problem, backend = self.problem, self.problem.backend
-        nodes = np.full(problem.hidden.width, self.node_length)
+        nodes = np.full(self.problem.hidden.width, self.node_length)
         if last is not None:
             nodes = np.sqrt(HOST.squared_norms(last.decoder)).clip(SMOOTHING * self.node_length)
-        dual = len(problem.rows) < problem.hidden.width
-        loss, total, kept = alpha * nodes.sum(), MomentSum(backend), []
-        for block in self.blocks():
+        losses = [np.inf if last is None else alpha * nodes.sum()]
+
+        def reweighted(block: Block) -> Probes:
             errors = self._errors(block, last)
-            loss += (block.rows.weight * errors).sum()
-            if dual:
-                kept.append(
-                    (*map(backend.to_float64, (block.H, block.X)), block.rows.weight / errors)
-                )
-            else:
-                total.add(1 * block.H, block.X, block.rows.weight / errors)
-        if dual:
-            solution = self._solve_dual(
-                Probes(*map(np.concatenate, zip(*kept, strict=True))), nodes, alpha
-            )
-        else:
-            moments = problem.moments(total)
-            floor = rounding_floor(float(moments.covariance.trace()), len(nodes), backend.dtype)
-            matrix = moments.covariance + np.diag(np.maximum(alpha / moments.weight / nodes, floor))
-            decoder = solve_definite(matrix, moments.cross, floor)
-            solution = _Fit(decoder, moments.target_mean, moments.mean)
-        return (np.inf if last is None else float(loss)), solution
+            losses.append((block.rows.weight * errors).sum())
+            return Probes(block.H, block.X, block.rows.weight / errors)
+
+        solve = self._dual if len(self.problem.rows) < len(nodes) else self._primal
+        fit = solve(map(reweighted, self.blocks()), nodes, alpha)
+        return float(sum(losses)), fit
 
     def _errors(self, block: Block, last: _Fit | None) -> np.ndarray:
         if last is None:
@@ -168,12 +154,23 @@ class _Reweighting:
         lengths = np.sqrt(backend.to_float64(backend.squared_norms(residuals)))
         return lengths.clip(SMOOTHING * self.row_length)
 
-    def _solve_dual(self, rows: Probes, nodes: np.ndarray, alpha: float) -> _Fit:
+    def _primal(self, blocks: Iterable[Probes], nodes: np.ndarray, alpha: float) -> _Fit:
+        total = MomentSum(self.problem.backend)
+        for block in blocks:
+            total.add(1 * block.H, block.T, block.weight)
+        moments, dtype = self.problem.moments(total), self.problem.backend.dtype
+        floor = rounding_floor(float(moments.covariance.trace()), len(nodes), dtype)
+        matrix = moments.covariance + np.diag(np.maximum(alpha / moments.weight / nodes, floor))
+        return _Fit(solve_definite(matrix, moments.cross, floor), moments.target_mean, moments.mean)
+
+    def _dual(self, blocks: Iterable[Probes], nodes: np.ndarray, alpha: float) -> _Fit:
         """With H √Q⁻¹ for H it is a plain ridge."""
-        roots = np.sqrt(nodes)
-        system = Dual(replace(rows, H=rows.H * roots), 1, HOST, self.problem.intercept, True)
-        floor = system.floor(self.problem.backend.dtype)
-        matrix = system.matrix + max(alpha / system.weight, floor) * np.eye(len(rows.T))
+        backend, roots = self.problem.backend, np.sqrt(nodes)
+        parts = [map(backend.to_float64, (block.H, block.T, block.weight)) for block in blocks]
+        H, X, weight = map(np.concatenate, zip(*parts, strict=True))
+        system = Dual(Probes(H * roots, X, weight), 1, HOST, self.problem.intercept, True)
+        floor = system.floor(backend.dtype)
+        matrix = system.matrix + max(alpha / system.weight, floor) * np.eye(len(X))
         readout = system.readout(solve_definite(matrix, system.rhs, floor))
         decoder = readout.weights * readout.unit * roots[:, None]
         return _Fit(decoder, system.target_mean, system.mean / roots)

@@ -19,16 +19,13 @@ from elmwood.data.anchors import draw_anchors
 from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Values
-from elmwood.features.layers import FeatureMap
 from elmwood.models.hidden_layer import HiddenLayerModel
 from elmwood.models.outputs import Classifier
 from elmwood.models.predictor import Predictor
-from elmwood.readout.graph import graph_bytes, neighbour_graph, roughness
+from elmwood.readout.graph import graph_bytes, neighbour_graph
 from elmwood.readout.manifold import Geometry, solve_manifold
-from elmwood.readout.moments import MomentSum
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary, sample_capacity, working_bytes
-from elmwood.readout.systems import rounding_floor
 from elmwood.readout.task import Task, first_backend
 from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
@@ -160,11 +157,19 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         layer, scale, delicate = self._draw_layer(
             drawn_from.examples(code), self._width, drawn_from
         )
+        graph = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
         # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.
         exact = backend.with_dtype(np.float64)
-        backend = exact if delicate and self.precision == "auto" else backend
-        features = code.then(layer).on(NumpyBackend(backend.dtype))
-        geometry = self._geometry(code, features, replace(task, backend=backend))
+        tries = [backend]
+        if self.precision == "auto" and backend.dtype != exact.dtype:
+            tries = [exact] if delicate else [backend, exact]
+        for backend in tries:
+            features = code.then(layer).on(NumpyBackend(backend.dtype))
+            geometry = Geometry.of(
+                graph, features, replace(task, backend=backend), self.fit_intercept
+            )
+            if not geometry.rounding_limited:
+                break
 
         row_hash = RowHash.draw(task.scaler, anchors, task.rng)
         sample = RowSample.of(labelled, row_hash, sample_capacity(self._width))
@@ -178,24 +183,6 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         choices = found | {"weight_scale": scale, "loo_error": fit.error}
         return Predictor.of(features, fit.readout, backend.dtype.name, choices, unseen, labels)
 
-    def _geometry(self, code: FeatureMap, features: FeatureMap, task: Task) -> Geometry:
-        rows, backend = task.rows, task.backend
-        cells = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
-        placed, total = features.on(backend), MomentSum(backend)
-        penalty = roughness(
-            cells,
-            rows,
-            lambda part: placed(part.X, backend),
-            backend,
-            task.progress("graph"),
-            total,
-        )
-        spread = (
-            total.result() if self.fit_intercept else total.result().about_origin()
-        ).covariance
-        floor = rounding_floor(float(spread.trace()), len(spread), backend.dtype)
-        return Geometry(float(rows.weight.sum()), penalty, spread, floor)
-
     def _require_feasible(
         self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
     ) -> None:
@@ -203,7 +190,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
 
         def bytes_needed(width: int, itemsize: int) -> float:
             solving = working_bytes(width, n_labelled, n_inputs, self._targets.n_columns, 8)
-            graph = graph_bytes(width, itemsize, len(rows), self.n_neighbors)
+            graph = graph_bytes(width, 8, len(rows), self.n_neighbors)
             return solving + graph + 40 * width**2
 
         require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)

@@ -59,11 +59,10 @@ def roughness(
         (cell,) = graph[number]
         blocks = (rows[cell.index[part]] for part in block_slices(len(cell.index), size))
         H = np.concatenate([backend.to_numpy(hidden(block)) for block in blocks])
-        # Λ ignores an offset, but rounding does not.
-        differences = backend.asarray(cell.laplacian.astype(H.dtype) @ (centred := H - H[0]))
-        product = product + backend.to_float64(
-            backend.matmul(backend.asarray(centred).T, differences)
-        )
+        centred = H - H[0]  # Λ ignores an offset, but rounding does not.
+        differences = cell.laplacian.astype(H.dtype) @ centred
+        part = backend.matmul(backend.asarray(centred).T, backend.asarray(differences))
+        product = product + backend.to_float64(part)
         if total is not None:
             total.add(backend.asarray(H), np.zeros((len(H), 1)), cell.shares)
     return (product + product.T) / 2

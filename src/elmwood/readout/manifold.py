@@ -16,17 +16,23 @@ from typing import Any, Self
 import numpy as np
 
 from elmwood.backend import HOST, Array, Backend
+from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.definite import firm_cholesky, symmetric
-from elmwood.readout.moments import Moments
+from elmwood.readout.graph import Cell, roughness
+from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.pilot import is_clearly_less
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.summary import Summary
+from elmwood.readout.systems import rounding_floor
+from elmwood.readout.task import Task
 
 # For each power, the sizes of α that are tried, as a share of the mean diagonal of λ K. Few
 # labels cannot tell shapes apart, so the first is the one that leans most on the graph.
 RIDGE_SHARES = {2: (1e-4, 0.01), 1: (1e-3, 0.03, np.inf)}
+# Rounding forces a least α. Beyond this share, that costs accuracy.
+NOTICEABLE_FLOOR = 0.003
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,24 @@ class Geometry:
     roughness: np.ndarray  # K / N
     spread: np.ndarray  # G / N, lower triangle only
     floor: float  # the least shift that outweighs the rounding in both
+
+    @staticmethod
+    def of(graph: list[Cell], features: FeatureMap, task: Task, intercept: bool) -> "Geometry":
+        backend, rows = task.backend, task.rows
+        placed, total = features.on(backend), MomentSum(backend)
+
+        def hidden(block: Rows) -> Array:
+            return placed(block.X, backend)
+
+        penalty = roughness(graph, rows, hidden, backend, task.progress("graph"), total)
+        moments = total.result() if intercept else total.result().about_origin()
+        floor = rounding_floor(float(moments.covariance.trace()), features.width, backend.dtype)
+        return Geometry(float(rows.weight.sum()), penalty, moments.covariance, floor)
+
+    @property
+    def rounding_limited(self) -> bool:
+        """Whether neighbours are so alike that rounding hides the smoothest directions."""
+        return bool(self.floor > NOTICEABLE_FLOOR * self.roughness.diagonal().mean())
 
 
 @dataclass(frozen=True)
@@ -97,7 +121,7 @@ def solve_manifold(
 ) -> tuple[RidgeFit, dict[str, float]]:
     """The fit, and its `graph`, `alpha` and `power`, each of which may be given as "auto"."""
     root = np.tril(firm_cholesky(geometry.spread, geometry.floor))
-    weight = labelled.sample.rows.weight
+    weight, total = labelled.sample.rows.weight, geometry.weight
 
     def attempt(shape: _Shape) -> tuple[RidgeFit, dict[str, float]]:
         matrix = shape.graph * geometry.roughness
@@ -105,12 +129,12 @@ def solve_manifold(
         factor = firm_cholesky(matrix, shape.graph * geometry.floor)
         whitening = _Whitening(factor, root if shape.power == 2 else None)
         moments = labelled.moments and whitening.moments(labelled.moments)
-        penalty = "auto" if shape.size is None else shape.size**shape.power * geometry.weight
+        penalty = "auto" if shape.size is None else min(shape.size, 1e50) ** shape.power * total
         fit = Summary(labelled.sample, moments).solve(
             features.then(whitening), targets, backend, penalty, intercept
         )
-        size = (fit.alpha / geometry.weight) ** (1 / shape.power)
-        found = {"graph": size * shape.graph, "alpha": size * shape.ridge * geometry.weight}
+        size = (fit.alpha / total) ** (1 / shape.power)
+        found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}
         readout = replace(fit.readout, weights=whitening.folded(fit.readout.weights))
         return replace(fit, readout=readout), found | {"power": shape.power}
 
