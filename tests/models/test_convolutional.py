@@ -272,5 +272,5 @@ def test_other_images_than_were_fitted_are_named():
         model.predict(X[0])
     with pytest.raises(ValueError, match="different shapes"):
         model.predict([X[0], X[0].T])
-    with pytest.raises(MemoryError, match=r"set n_filters=\d+"):
+    with pytest.raises(MemoryError, match=r"n_filters=\d+ fits"):
         small(n_filters=10**9).fit(X, y)

@@ -20,10 +20,9 @@ def require_memory(
     fitting = bisect_right(
         range(1, min(width, 2**40)), 0.9 * free, key=lambda w: bytes_needed(w, 8)
     )
-    setting = f"n_centers={fitting}" if parameter == "n_centers" else f"A width of {fitting}"
+    named = parameter in {"n_centers", "n_filters"}  # Neither is called a width.
+    setting = f"{parameter}={fitting}" if named else f"A width of {fitting}"
     remedy = f"{setting} fits" if fitting else "Use fewer columns or targets"
-    if fitting and parameter.startswith("n_"):
-        remedy += f": set {parameter}={fitting}"
     raise MemoryError(
         f"{parameter} asks for {width} nodes, which need about {needed / 1e9:,.1f} GB of memory "
         f"in {backend.dtype}, and {free / 1e9:,.1f} GB are free. {remedy}."
