@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
@@ -222,6 +223,16 @@ def test_a_model_that_cannot_be_updated_names_those_that_can(shell, blobs):
     blobs.write_csv("data.csv")
     shell("fit data.csv --target y --out m.elm --model i-elm --set max_hidden=3")
     assert "can: auto, " in shell("update m.elm data.csv", code=1).stderr
+
+
+def test_export_predicts_the_same_and_refuses_text_by_name(shell, blobs):
+    shell.fit(blobs)
+    assert "'colour'" in shell("export m.elm --onnx m.onnx", code=1).stderr
+    shell.fit(blobs, "--drop colour")
+    shell("export m.elm --onnx m.onnx")
+    inputs = {"X": blobs["a", "b"].to_numpy().astype(np.float32)}
+    labels = onnxruntime.InferenceSession("m.onnx").run(["label"], inputs)[0]
+    assert_array_equal(labels, shell.table("predict m.elm data.csv")["prediction"])
 
 
 def test_a_model_saved_from_python(shell, blobs):

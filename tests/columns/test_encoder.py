@@ -158,6 +158,11 @@ def test_categories_that_say_nothing_leak_no_target(copies):
     assert matrix(pl.concat([table] * copies), np.tile(y, (copies, 1))).shape[1] == 1
 
 
+def test_a_category_that_lives_in_one_group_says_nothing_of_other_groups():
+    table, y, _ = shops()
+    assert ColumnEncoder.fit_transform(table, y, groups=table["shop"])[1].shape[1] == 1
+
+
 def test_width_is_bounded_for_many_classes_and_for_no_target():
     table, _, usual = shops()
     classes = np.eye(40)[np.argsort(np.argsort(usual)) * 40 // len(usual)]

@@ -248,6 +248,25 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
         emit(summary, summary_lines(summary) + leaderboard_lines(summary), as_json)
 
 
+@app.command(epilog=_examples("export wine.elm --onnx wine.onnx"))
+def export(
+    model: o.ModelFile,
+    onnx: Annotated[Path, o.file("--onnx", "Where to write the graph.")],
+    input_type: Annotated[o.InputType, Option(help="Of the graph's input.")] = o.InputType.auto,
+) -> None:
+    """Write a model whose columns are numbers as an ONNX graph."""
+    from elmwood.io import load
+    from elmwood.io.onnx_export import to_onnx
+
+    with reporting():
+        require_outputs([onnx], [model])
+        try:
+            to_onnx(load(model), onnx, input_dtype=input_type)
+        except TypeError as error:  # The file holds something else than a predictor.
+            raise ValueError(error) from error
+        typer.echo(f"Wrote {onnx}. Its metadata lists the columns that its input X takes.")
+
+
 @app.command(epilog=_examples("demo", "demo --seed 1"))
 def demo(
     seed: Annotated[int, Option(min=0, help="Seed of the split and the models.")] = 0,

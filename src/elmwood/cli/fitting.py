@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from sklearn.base import clone
 from sklearn.model_selection import TimeSeriesSplit
-from sklearn.utils.validation import has_fit_parameter
 from tqdm import tqdm
 
 from elmwood import __version__
@@ -48,7 +47,7 @@ def fit_and_score(
 
     held = np.concatenate([test for _, test in split.folds])
     fold = np.repeat(np.arange(len(models)), [len(test) for _, test in split.folds])
-    unseen = FoldModels(models), examples.inputs[held].with_columns(pl.Series(FOLD, fold))
+    unseen = FoldModels(models, model), examples.inputs[held].with_columns(pl.Series(FOLD, fold))
     y = examples.y[held].to_numpy()
     usual = usual_target(examples.y, task)
     taught = usual if len(models) > 1 else usual_target(examples.y[split.folds[0][0]], task)
@@ -89,22 +88,16 @@ def _require_learnable(y: pl.Series, task: str) -> None:
 
 
 def _fitted(examples: Examples, estimator: Any, unlabelled: pl.DataFrame | None) -> TableModel:
-    """A model that can choose by groups or by time does."""
-    estimator, options = clone(estimator), {}
-    if has_fit_parameter(estimator, "groups") and estimator.cv is None:
-        if examples.times is not None:
-            estimator.set_params(cv=TimeSeriesSplit(min(N_FOLDS, len(examples.y) - 1)))
-        elif examples.groups is not None and np.ptp(examples.groups):
-            options["groups"] = examples.groups
-    is_verbose = estimator.verbose
-    estimator.set_params(
-        verbose=is_verbose or (sys.stderr.isatty() and len(examples.y) > MANY_ROWS)
-    )
-    model = TableModel(estimator, examples.schema)
-    model.fit(examples.inputs, examples.y.to_numpy(), unlabelled, **options)
-    for quieted in (model.estimator, model.estimator_):
-        quieted.set_params(verbose=False)
-    return model
+    """A model that compares candidates does so by time too. Such settings end with the fit."""
+    is_slow = sys.stderr.isatty() and len(examples.y) > MANY_ROWS
+    passing: dict[str, Any] = {"verbose": estimator.verbose or is_slow}
+    if examples.times is not None and hasattr(estimator, "cv") and len(examples.y) > N_FOLDS:
+        passing["cv"] = TimeSeriesSplit(N_FOLDS)
+    usual = {name: getattr(estimator, name) for name in passing}
+    model = TableModel(clone(estimator).set_params(**passing), examples.schema)
+    model.fit(examples.inputs, examples.y.to_numpy(), examples.groups, unlabelled)
+    model.estimator_.set_params(**usual)
+    return model.set_params(estimator=estimator)
 
 
 def _split(examples: Examples, used: pl.DataFrame, seed: int) -> Split:

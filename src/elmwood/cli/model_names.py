@@ -19,7 +19,7 @@ STACKS = {
 }
 GROWTH_METHODS = ("i", "ci", "ei", "em", "b", "pc", "ag", "op")
 MODELS = {
-    "auto": Named("ELM", {}),
+    "auto": Named("AutoELM", {}),
     "elm": Named("ELM", {}),
     "os-elm": Named("ELM", {}),
     "rvfl": Named("ELM", {"direct_links": True}),

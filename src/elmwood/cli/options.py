@@ -29,6 +29,13 @@ class DateOrder(StrEnum):
     ymd = "ymd"
 
 
+class InputType(StrEnum):
+    auto = "auto"
+    float32 = "float32"
+    float64 = "float64"
+    uint8 = "uint8"
+
+
 def column(name: str, text: str) -> Any:
     return Option(name, metavar="COLUMN", help=text, show_default=False)
 

@@ -18,12 +18,17 @@ FOLD = "\0fold"  # a name that no column of a file has
 class FoldModels(BaseEstimator):
     """Answers each row with the model that did not train on it, which its column `FOLD` numbers."""
 
-    def __init__(self, models: list[Any]) -> None:
+    def __init__(self, models: list[Any], final: Any) -> None:
         self.models = models
+        self.final = final  # trained on all rows, and only described
 
     @property
     def classes_(self) -> np.ndarray:
         return np.unique(np.concatenate([model.classes_ for model in self.models]))
+
+    @property
+    def leaderboard_(self) -> list[dict[str, Any]]:
+        return self.final.leaderboard_
 
     def _parts(self, X: pl.DataFrame) -> Iterator[tuple[Any, np.ndarray]]:
         for fold, model in enumerate(self.models):

@@ -73,6 +73,6 @@ def _for_free_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray |
     words = [word for word, count in counts.most_common(MOST_WORDS) if 3 <= count < len(sample)]
     if lesson.y is not None and words:
         tokens = recipes.word_tokens(words, column)
-        if learnt := learn_effects(tokens, lesson, lesson.copies):
+        if learnt := learn_effects(tokens, lesson, lesson.units(column)):
             return Effects(words, True, learnt[0]), learnt[1]
     return Unused("free text with no telling words"), None

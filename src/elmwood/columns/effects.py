@@ -22,6 +22,7 @@ class Lesson:
     y: np.ndarray | None
     weight: np.ndarray
     seed: int
+    groups: np.ndarray | None
 
     @cached_property
     def directions(self) -> np.ndarray:
@@ -53,9 +54,11 @@ class Lesson:
     def units(self, column: Column) -> np.ndarray:
         """A number for each row, shared by rows that must not see each other's targets.
 
-        Those are copies, unless the table has so few cells that a category lives in one or two:
-        there, the next row will be a copy too.
+        Those are groups, or else copies, unless the table has so few cells that a category lives
+        in one or two: there, the next row will be a copy too.
         """
+        if self.groups is not None:
+            return np.unique_inverse(np.asarray(self.groups).astype(str))[1]
         n_distinct, n_rows = self.copies.max() + 1, len(self.weight)
         has_few_cells = n_distinct <= 2 * len(column.categories[0]) and n_rows > 4 * n_distinct
         return np.arange(n_rows) if has_few_cells else self.copies

@@ -29,11 +29,17 @@ class ColumnEncoder:
 
     @classmethod
     def fit_transform(
-        cls, table: Any, y: np.ndarray | None = None, weight: Any = None, seed: int = 0
+        cls,
+        table: Any,
+        y: np.ndarray | None = None,
+        weight: Any = None,
+        seed: int = 0,
+        groups: Any = None,
     ) -> tuple[Self, Any]:
         """The encoder, and the matrix to train on. y has shape (n_rows, n_targets).
 
-        In this matrix no row's values depend on its own target. Call the encoder on new rows only.
+        In this matrix no row's values depend on its own target, or on those of its group.
+        Call the encoder on new rows only.
         """
         table = _checked(table)
         n_rows, n_columns = table.shape
@@ -47,7 +53,7 @@ class ColumnEncoder:
                 "Pass one target for each row."
             )
         columns = [_column(table, place) for place in range(n_columns)]
-        lesson = Lesson(columns, y, weight, seed)
+        lesson = Lesson(columns, y, weight, seed, groups)
         chosen = [choose(column, lesson) for column in columns]
         encoder = cls(n_columns, names, [recipe for recipe, _ in chosen])
         if not encoder.output_names:
@@ -61,12 +67,6 @@ class ColumnEncoder:
             if not isinstance(recipe, Unused)
         ]
         return encoder, np.concatenate(parts, axis=1, dtype=np.float64)
-
-    @classmethod
-    def fit(
-        cls, table: Any, y: np.ndarray | None = None, weight: Any = None, seed: int = 0
-    ) -> Self:
-        return cls.fit_transform(table, y, weight, seed)[0]
 
     def __call__(self, table: Any) -> Any:
         """The matrix of new rows. A frame's columns are matched by name."""

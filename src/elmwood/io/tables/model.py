@@ -9,7 +9,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from elmwood.columns import ColumnEncoder
 from elmwood.columns.column import KIND_OF_DTYPE, Column
@@ -38,15 +38,17 @@ class TableModel(BaseEstimator):
         self.estimator = estimator
         self.schema: Schema = schema  # type: ignore[assignment]
 
-    def fit(self, X: Any, y: Any, unlabelled: Any = None, **options: Any) -> Self:
-        """`unlabelled` rows are for a semi-supervised estimator. `options` go to its `fit`."""
+    def fit(self, X: Any, y: Any, groups: Any = None, unlabelled: Any = None) -> Self:
+        """Rows of one group are held out together. `unlabelled` rows are for semi-supervision."""
         frame, y = self.schema.inputs(_as_table(X), list(self.schema.readings)), np.asarray(y)
         targets = y[:, None] == np.unique(y) if is_classifier(self) else y[:, None]
         seed = draw_seed(self.estimator.random_state)
-        encoder, matrix = ColumnEncoder.fit_transform(frame, targets, None, seed)
+        encoder, matrix = ColumnEncoder.fit_transform(frame, targets, None, seed, groups)
         if unlabelled is not None:
             others = encoder(self.schema.inputs(_as_table(unlabelled), encoder.used))
             matrix, y = np.vstack([matrix, others]), np.append(y, np.full(len(others), -1))
+        takes_groups = has_fit_parameter(self.estimator, "groups") and len(np.unique(groups)) > 1
+        options = {"groups": groups} if takes_groups else {}
         self.estimator_ = clone(self.estimator).fit(matrix, y, **options)
         self.encoder_ = encoder
         self.facts_: dict[str, Any] = {}
@@ -80,6 +82,10 @@ class TableModel(BaseEstimator):
     @property
     def classes_(self) -> np.ndarray:
         return self.estimator_.classes_
+
+    @property
+    def leaderboard_(self) -> list[dict[str, Any]]:
+        return self.estimator_.leaderboard_
 
     def _saved_state(self, trainable: bool) -> dict[str, Any]:
         estimator = copy(self.estimator_)
