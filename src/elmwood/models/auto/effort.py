@@ -41,7 +41,7 @@ EFFORTS = {
         held_rows=256,
         metric_rounds=3,
         most_members=2,
-        capacity=Capacity(4200, 8e9, 800),
+        capacity=Capacity(2500, 4e9, 600),
         most_boost=16,
     ),
     "normal": Effort(
