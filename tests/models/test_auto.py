@@ -12,10 +12,11 @@ from scipy import sparse, stats
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSplit
 
-from elmwood import AutoELMClassifier, AutoELMRegressor, ELMRegressor, load, save
+from elmwood import AutoELMClassifier, AutoELMRegressor, ELMRegressor, load, save, to_onnx
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Values
+from elmwood.features.partition import Partition
 from elmwood.features.ramps import normal_scores, rank_bands
 from elmwood.models.auto import effort, search
 from elmwood.models.kernel_draft import Capacity
@@ -204,3 +205,41 @@ def test_blending_averages_independent_errors_and_drops_poor_models(rng):
     weight = np.ones(50_000)
     assert_allclose(blend_weights(residuals, weight, 3), [0.8, 0.2, 0], atol=0.01)
     assert_array_equal(blend_weights(residuals, weight, 1), [1, 0, 0])
+
+
+@pytest.fixture
+def by_region(small_efforts, monkeypatch):
+    level = effort.Effort(**vars(effort.EFFORTS["fast"]) | {"region_rows": 400})
+    monkeypatch.setitem(effort.EFFORTS, "fast", level)
+    X = np.random.default_rng(0).random((4000, 2))
+    y = (X * 6).astype(int).sum(axis=1) % 2
+    return AutoELMClassifier("fast", random_state=0).fit(X[:2000], y[:2000]), X[2000:], y[2000:]
+
+
+def test_regions_resolve_what_few_centres_blur(by_region, tmp_path):
+    model, X, y = by_region
+    assert max(model.leaderboard_, key=lambda entry: entry["weight"])["model"].endswith("by region")
+    regional = model._committee.members[-1]
+    sizes = [member.network.n_rows for member in regional.members]
+    assert sum(sizes) == 2000
+    assert max(sizes) < 2 * min(sizes)
+    assert model.score(X, y) > 0.88
+    save(model, tmp_path / "model.elm")
+    late = load(tmp_path / "model.elm").partial_fit([[3, 3]] * 5, [2] * 5)
+    assert late.predict([[3, 3]]) == [2]
+    assert late.score(X, y) > 0.88
+
+
+def test_regions_are_exported(by_region, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    model, X, _ = by_region
+    to_onnx(model, tmp_path / "model.onnx", input_dtype="float64")
+    _, chances = runtime.InferenceSession(tmp_path / "model.onnx").run(None, {"X": X})
+    assert_allclose(chances, model.predict_proba(X), atol=0.02)
+
+
+@given(values=st.lists(st.integers(0, 9), min_size=1, max_size=60), n_regions=st.integers(2, 7))
+def test_each_row_lies_in_one_region(values, n_regions):
+    Z = np.array(values, float)[:, None]
+    regions = Partition.of(Z, n_regions)(np.arange(-2.0, 12)[:, None], HOST)
+    assert_array_equal(np.sort(regions), np.tile(np.arange(n_regions) == n_regions - 1, (14, 1)))

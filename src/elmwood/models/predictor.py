@@ -7,7 +7,7 @@ import numpy as np
 
 from elmwood.backend import Backend, select
 from elmwood.data.targets import Labels, Targets
-from elmwood.features.layers import FeatureMap
+from elmwood.features.layers import FeatureMap, Step
 from elmwood.readout.calibration import Calibration
 from elmwood.readout.intervals import Intervals
 from elmwood.readout.systems import Readout
@@ -43,6 +43,12 @@ class Predictor:
             for columns in targets.columns
         )
         return Predictor(features, readout, precision, choices, calibrations, None)
+
+    @staticmethod
+    def of_scores(step: Step) -> "Predictor":
+        """For a step that goes from raw rows all the way to scores."""
+        as_it_is = Readout(np.eye(step.width), np.ones(step.width), np.zeros(step.width))
+        return Predictor(FeatureMap((step,)), as_it_is, "float64", {}, (), None)
 
     def scores(self, X: Any, device: str) -> np.ndarray:
         return self.scores_on(X, select(device, self.precision))

@@ -47,6 +47,12 @@ class Readout:
         product = backend.matmul(H, backend.asarray(self.weights))
         return backend.to_numpy(product) * self.unit + self.intercept
 
+    def widened(self, n_targets: int) -> "Readout":
+        """With a score of zero for classes that it has not met."""
+        extra = 0, n_targets - len(self.unit)
+        weights = np.pad(self.weights, ((0, 0), extra))
+        return Readout(weights, np.pad(self.unit, extra), np.pad(self.intercept, extra))
+
 
 @dataclass(frozen=True)
 class Probes:

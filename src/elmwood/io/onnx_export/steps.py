@@ -10,6 +10,7 @@ from elmwood.features.cascade import Cascade
 from elmwood.features.inputs import Inputs
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
+from elmwood.features.partition import Partition
 from elmwood.features.ramps import Ramps
 from elmwood.features.receptive_fields import ReceptiveFields
 from elmwood.features.scaling import Scaler
@@ -17,6 +18,7 @@ from elmwood.features.views import Views
 from elmwood.io.onnx_export.graph import Value, concatenate
 from elmwood.io.onnx_export.recorder import Recorder
 from elmwood.models.auto.committee import Blend
+from elmwood.models.auto.regional import Regions
 from elmwood.models.predictor import Predictor
 
 
@@ -28,7 +30,7 @@ def convert(step: Any, X: Value, backend: Any) -> Value:
 
 @convert.register
 def _recorded(
-    step: Scaler | Layer | DirectLinks | ReceptiveFields | Views, X: Value, backend: Any
+    step: Partition | Scaler | Layer | DirectLinks | ReceptiveFields | Views, X: Value, backend: Any
 ) -> Value:
     """These use nothing but operators and the backend."""
     return step(X, backend)
@@ -63,6 +65,16 @@ def _ramps(step: Ramps, X: Value, backend: Any) -> Value:
 def _blend(step: Blend, X: Value, backend: Any) -> Value:
     pairs = zip(step.members, step.weights, strict=True)
     first, *later = (convert(member, X, backend) * weight for member, weight in pairs)
+    return sum(later, first)
+
+
+@convert.register
+def _regions(step: Regions, X: Value, backend: Any) -> Value:
+    """Every region's model sees every row, and all scores but one are dropped."""
+    inside = convert(step.router, X, backend)
+    first, *later = (
+        convert(model, X, backend) * inside[:, [region]] for region, model in enumerate(step.models)
+    )
     return sum(later, first)
 
 

@@ -12,8 +12,10 @@ from elmwood.data.targets import Labels
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, Kernel
 from elmwood.features.layers import FeatureMap
 from elmwood.features.ramps import normal_scores, rank_bands
-from elmwood.models.auto.committee import Member
-from elmwood.models.auto.effort import Effort, KernelFamily
+from elmwood.models.auto.committee import AnyMember
+from elmwood.models.auto.effort import KernelFamily
+from elmwood.models.auto.member import Member, Setting
+from elmwood.models.auto.regional import RegionalMember
 from elmwood.models.deep_kernel import DeepKernelELMRegressor
 from elmwood.models.elm import ELMRegressor
 from elmwood.models.kernel_draft import KernelDraft
@@ -30,13 +32,17 @@ from elmwood.readout.task import Task
 VIEWS = {"ranks": (normal_scores, 512), "bands": (rank_bands, 128)}
 # A network is fitted anew for each fold, which very wide rows make slow.
 MOST_NETWORK_COLUMNS = 4096
+# A regional member keeps every row.
+MOST_REGIONAL_ROWS = 2**18
+MOST_REGIONAL_VALUES = 2**25
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
     residuals: tuple[np.ndarray, ...]  # in each part of the held-out rows
-    fit: Callable[[Rows], Member]  # to any rows
+    fit: Callable[[Rows], AnyMember]  # to any rows
+    by_region: "Candidate | None" = None
 
 
 @dataclass(frozen=True)
@@ -46,18 +52,16 @@ class Contest:
     task: Task
     row_hash: RowHash
     held_out: HeldOut
-    effort: Effort
-    seed: int
-    device: str
+    setting: Setting
 
     def candidates(self) -> Iterator[Candidate]:
         view = cache(self._view)
-        for family in self.effort.kernels:
+        for family in self.setting.effort.kernels:
             if (viewed := view(family.view)) is not None:
                 yield from self._kernels(family, *viewed)
         rows = self.held_out.rows
         if len(rows) >= FEWEST_ROWS_FOR_A_METRIC and rows.X.shape[1] <= MOST_NETWORK_COLUMNS:
-            yield from map(self._network, self.effort.networks)
+            yield from map(self._network, self.setting.effort.networks)
 
     def _view(self, name: str) -> tuple[FeatureMap, np.ndarray] | None:
         """A map from raw rows, and the search rows after it; None if it does not suit them."""
@@ -82,7 +86,7 @@ class Contest:
         for kind in family.metrics:
             metric, trial = None, start
             if kind != "none" and len(Z) >= FEWEST_ROWS_FOR_A_METRIC:
-                diagonal, rounds = kind == "diagonal", self.effort.metric_rounds
+                diagonal, rounds = kind == "diagonal", self.setting.effort.metric_rounds
                 metric, trial = learn_metric(search, splits, start, diagonal, rounds)
             if metric is None:
                 trials["none"] = inputs, start
@@ -92,22 +96,39 @@ class Contest:
             name = f"{family.kernel} kernel on {family.view.replace('scaled', 'values')}"
             draft = KernelDraft(features, trial.kernel, trial.alpha, True, trial.needs_float64)
             name += "" if kind == "none" else f", {kind} metric"
-            yield Candidate(name, trial.residuals, partial(self._fit_kernel, draft))
+            by_region = None
+            if self._suits_regions(draft):
+                fit = partial(self._fit_regions, draft)
+                by_region = Candidate(f"{name}, by region", trial.residuals, fit)
+            yield Candidate(name, trial.residuals, partial(self._fit_kernel, draft), by_region)
 
     def _fit_kernel(self, draft: KernelDraft, rows: Rows) -> Member:
-        settings = self.task.targets, self.row_hash, self.effort, self.device
-        return Member.of_kernel(draft, rows, *settings)
+        return Member.of_kernel(draft, rows, self.row_hash, self.setting)
+
+    def _fit_regions(self, draft: KernelDraft, rows: Rows) -> RegionalMember:
+        return RegionalMember.of(draft, rows, self.held_out.rows, self.row_hash, self.setting)
+
+    def _suits_regions(self, draft: KernelDraft) -> bool:
+        n_rows, setting = len(self.task.rows), self.setting
+        return (
+            setting.effort.region_rows > 0
+            and draft.kernel.form == "laplace"
+            and setting.capacity.most_exact_rows < n_rows <= MOST_REGIONAL_ROWS
+            and n_rows * draft.inputs.width <= MOST_REGIONAL_VALUES
+        )
 
     def _network(self, name: str) -> Candidate:
         held_out, residuals = self.held_out, []
         for part in held_out.parts:
             member = self._fit_network(name, held_out.rows_of(part.seen))
-            scores = member.predictor.scores(held_out.rows.X[part.held.positions], self.device)
+            scores = member.predictor.scores(
+                held_out.rows.X[part.held.positions], self.setting.device
+            )
             residuals.append(held_out.T[part.held.positions] - scores / held_out.unit)
         return Candidate(NETWORKS[name], tuple(residuals), partial(self._fit_network, name))
 
     def _fit_network(self, name: str, rows: Rows) -> Member:
-        targets, width = self.task.targets, max(self.effort.search_rows // 6, 100)
+        targets, width = self.task.targets, max(self.setting.effort.search_rows // 6, 100)
         model: RidgeNetwork  # A regressor serves any targets here, since only scores are wanted.
         if name == "wide":
             model = ELMRegressor(4 * width)
@@ -117,7 +138,11 @@ class Contest:
             model = MultilayerELMRegressor((width // 3, width), autoencoder=kind)
         else:
             model = DeepKernelELMRegressor((), max_hidden=30)
-        return Member.of(*model.set_params(device=self.device)._train_on(rows, targets, self.seed))
+        return Member.of(
+            *model.set_params(device=self.setting.device)._train_on(
+                rows, targets, self.setting.seed
+            )
+        )
 
 
 NETWORKS = {"wide": "wide ELM", "deep": "multilayer ELM", "grown": "HI-DKIELM"}

@@ -25,6 +25,7 @@ class Effort:
     capacity: Capacity  # of each member
     # Many classes need many centres, so capacity grows with them, up to this factor.
     most_boost: int = 1
+    region_rows: int = 0  # in each region of a regional member; 0 for no such member
 
     def capacity_for(self, n_targets: int) -> Capacity:
         return self.capacity.times(min(max(n_targets - 1, 1), self.most_boost))
@@ -56,7 +57,8 @@ EFFORTS = {
         held_rows=768,
         metric_rounds=5,
         most_members=3,
-        capacity=Capacity(16_000, 5e11, 2000),
+        capacity=Capacity(16_000, 3e11, 2000),
+        region_rows=6000,
     ),
     "best": Effort(
         kernels=tuple(
@@ -70,5 +72,6 @@ EFFORTS = {
         metric_rounds=5,
         most_members=6,
         capacity=Capacity(30_000, 4e12, 3000),
+        region_rows=12_000,
     ),
 }

@@ -15,6 +15,7 @@ from elmwood.data.parameters import check_parameters, draw_seed, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.models.auto.committee import Committee
 from elmwood.models.auto.effort import EFFORTS
+from elmwood.models.auto.member import Setting
 from elmwood.models.auto.search import form_committee
 from elmwood.models.base import Model
 from elmwood.models.batches import gathered
@@ -68,9 +69,13 @@ class _AutoELM(Model):
             return validation.check_inputs(self, X, reset=reset)
         return _checked(self._encoder(X))
 
+    @property
+    def _setting(self) -> Setting:
+        return Setting(self._targets, EFFORTS[self.effort], self._seed, self.device)
+
     def _learn(self, rows: Rows, groups: Any = None) -> Predictor:
-        settings = EFFORTS[self.effort], self._seed, self.device, bool(self.verbose)
-        self._committee = form_committee(rows, self._targets, self._splits(rows, groups), *settings)
+        splits = self._splits(rows, groups)
+        self._committee = form_committee(rows, splits, self._setting, bool(self.verbose))
         self._n_searched = len(rows)
         return self._committee.predictor(self._targets)
 
@@ -102,17 +107,18 @@ class _AutoELM(Model):
             committee = self._trainable(self._committee)
             X = self._check_inputs(X, reset=False)
             rows, self._targets = self._check_rows(X, y, sample_weight, self._targets, **options)
-            effort = EFFORTS[self.effort]
             if self._early:
                 self._early = gathered(self._early, rows.copy())
                 if sum(map(len, self._early)) >= 2 * self._n_searched:
                     self._predictor = self._learn(Rows.concatenate(self._early))
-                    if self._n_searched >= 2 * effort.search_rows:
+                    if self._n_searched >= 2 * self._setting.effort.search_rows:
                         self._early = ()
                     return self
             if rows.weight.any():
-                extend = rows[rows.weight > 0], self._targets, effort, self._seed, self.device
-                members = tuple(member.extended(*extend) for member in committee.members)
+                rows = rows[rows.weight > 0]
+                members = tuple(
+                    member.extended(rows, self._setting) for member in committee.members
+                )
                 self._committee = replace(committee, members=members)
                 self._predictor = self._committee.predictor(self._targets)
         return self
