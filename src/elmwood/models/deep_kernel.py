@@ -7,22 +7,34 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders import ELMAutoencoder
 from elmwood.autoencoders.base import N_ANCHORS
-from elmwood.backend import Backend, select
+from elmwood.autoencoders.stack import Stack
+from elmwood.backend import HOST, Backend, select
 from elmwood.backend.memory import require_memory
-from elmwood.data.parameters import COMMON_RULES, SCALE, Rule, draw_seed, keep_parameters
+from elmwood.data.parameters import (
+    COMMON_RULES,
+    COUNT,
+    SCALE,
+    Rule,
+    draw_seed,
+    either,
+    keep_parameters,
+    one_of,
+)
 from elmwood.data.rows import Rows
+from elmwood.features.layers import FeatureMap
 from elmwood.models.growing import GROWTH_RULES, GrowingModel
 from elmwood.models.network import Draft, Learner, Network
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.optimize import Optimizer, get_method
-from elmwood.readout.growth.loop import Method, best_scale, grow, pilot_error
+from elmwood.readout.growth.loop import Method, grow
 from elmwood.readout.growth.penalty import judge_penalty, noise_shift
+from elmwood.readout.growth.scale import best_scale
 from elmwood.readout.growth.search import KernelNodes, usual_sharpness
-from elmwood.readout.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
+from elmwood.readout.growth.splits import GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import LeastSquares
+from elmwood.readout.pilot import is_clearly_less
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
@@ -30,20 +42,16 @@ from elmwood.stored import stored
 
 # Under a penalty, nodes that do no clear harm average out the chance in earlier ones.
 LENIENCY = 0.01
-_SIZES = COMMON_RULES["hidden_layer_sizes"]
+# "auto" tries one autoencoder of this width, on inputs that are wider.
+CODE_WIDTH = 100
+_EMPTY = Rule(lambda value: np.shape(value) == (0,), "()")
 
 
 class _DeepKernelELM(GrowingModel, RidgeNetwork):
     _rules: ClassVar = GROWTH_RULES | {
         "gamma": SCALE,
-        "hidden_layer_sizes": Rule(
-            lambda value: (
-                value == "auto"
-                if isinstance(value, str)
-                else np.shape(value) == (0,) or _SIZES.allows(value)
-            ),
-            "'auto' or a sequence of positive integers, such as (100, 30) or ()",
-        ),
+        "hidden_layer_sizes": either(one_of(["auto"]), _EMPTY, COMMON_RULES["hidden_layer_sizes"]),
+        "max_evals": COUNT,
     }
 
     hidden_layer_sizes: Sequence[int] | str
@@ -79,52 +87,61 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     def _n_anchors(self) -> int:
         return N_ANCHORS
 
-    @property
     def _optimizer(self) -> type[Optimizer] | None:
         return None if self.optimizer is None else get_method(self.optimizer, argument="optimizer")
 
+    def _stack(self, n_features: int) -> Stack:
+        sizes = self.hidden_layer_sizes
+        if isinstance(sizes, str):
+            sizes = (CODE_WIDTH,) if n_features > CODE_WIDTH else ()
+        return Stack.of("plain", sizes, "tanh")
+
     def _draw(self, task: Task) -> Draft:
         sample, seed = GrowthSample.of(task, self.max_hidden), draw_seed(task.rng)
-        total = float(task.rows.weight.sum())
-        shift = None if isinstance(self.alpha, str) else self.alpha / total
-        features = task.inputs(self.scale_inputs, GROWTH_LIMIT)
-        sizes = () if isinstance(self.hidden_layer_sizes, str) else self.hidden_layer_sizes
-        for number, size in enumerate(sizes, start=1):
-            encoder = ELMAutoencoder(int(size)).learn(features, task, f"autoencoder {number}")
-            features = features.then(encoder.layer)
-        splits = sample.splits(features)
+        # On the host and on the sample: the search would magnify a device's rounding.
+        sampled = replace(task, rows=sample.rows, backend=HOST)
+        code, encoders = self._stack(task.rows.X.shape[1]).learn(sampled, self.scale_inputs)
+        deep = self._grown(code, sample, seed, task.progress("nodes"))
+        if not (encoders and isinstance(self.hidden_layer_sizes, str)):
+            return deep
+        flat = self._grown(FeatureMap(code.steps[:1]), sample, seed, task.progress("nodes"))
+        assert deep.unseen is not None
+        assert flat.unseen is not None
+        losses, others = sample.losses(deep.unseen), sample.losses(flat.unseen)
+        return deep if is_clearly_less(losses, others, flat.unseen.weight) else flat
+
+    def _grown(
+        self, inputs: FeatureMap, sample: GrowthSample, seed: int, progress: str | None
+    ) -> Draft:
+        shift = None if isinstance(self.alpha, str) else self.alpha / sample.total_weight
+        splits, stop = sample.splits(inputs), replace(self._stop, leniency=LENIENCY)
         gamma = self._gamma(splits, shift, seed)
-        method, progress = self._method(gamma, shift), task.progress("nodes")
-        stop = replace(self._stop, leniency=LENIENCY)
-        grown = grow(method, splits, stop, self.fit_intercept, seed, progress=progress)
+        grown = grow(self._method(gamma, shift), splits, stop, self.fit_intercept, seed, progress)
         shift, residuals = judge_penalty(grown, shift)
+        unseen = grown.unseen(sample, residuals)
         choices = {
-            "alpha": shift * total,
+            "alpha": shift * sample.total_weight,
             "gamma": gamma,
             "growth_curve": grown.curve,
-            "hidden_layer_sizes": tuple(map(int, sizes)),
+            "held_out_error": float(np.average(sample.losses(unseen), weights=unseen.weight)),
         }
         # The terms of a sharp node's exponent cancel, and so few nodes are cheap in float64.
-        return Draft(
-            features.then(grown.layers()[0]), choices, True, grown.unseen(sample, residuals)
-        )
+        return Draft(inputs.then(grown.layers()[0]), choices, needs_float64=True, unseen=unseen)
 
     def _method(self, gamma: float, shift: float | None) -> Method:
-        nodes = KernelNodes(gamma, self._optimizer, int(self.max_evals))
+        nodes = KernelNodes(gamma, self._optimizer(), int(self.max_evals))
         if shift is None:
-            return Method(nodes, LeastSquares, lambda one: noise_shift(one.error, one.n_effective))
+            return Method(nodes, LeastSquares, lambda one: noise_shift(one.error, one.split))
         return Method(nodes, LeastSquares, lambda one: shift / one.split.weight)
 
     def _gamma(self, splits: list[Split], shift: float | None, seed: int) -> float:
         if not isinstance(self.gamma, str):
             return float(self.gamma)
-
-        def error(gamma: float) -> float:
-            method = self._method(gamma, shift)
-            return pilot_error(method, splits, self.max_hidden, self.fit_intercept, seed)
-
         usual = usual_sharpness(splits[0].Z)
-        return usual if self.optimizer else best_scale(error, usual)
+        if self.optimizer:
+            return usual
+        method_at = partial(self._method, shift=shift)
+        return best_scale(method_at, usual, splits, self.max_hidden, self.fit_intercept, seed)
 
     def _solve(self, network: Learner) -> RidgeFit:
         assert isinstance(network, Network)
@@ -133,12 +150,10 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         return network.solve(self._targets, backend, alpha, self.fit_intercept)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
-        self._optimizer  # noqa: B018
-        n_inputs, n_targets = rows.X.shape[1], self._targets.n_columns
-        for size in () if isinstance(self.hidden_layer_sizes, str) else self.hidden_layer_sizes:
-            encoding = partial(ELMAutoencoder.working_bytes, n_rows=n_rows, n_inputs=n_inputs)
-            require_memory(encoding, "hidden_layer_sizes", int(size), backend)
-            n_inputs = int(size)
+        self._optimizer()  # An unknown name is refused here.
+        n_features, n_targets = rows.X.shape[1], self._targets.n_columns
+        n_inputs = self._stack(n_features).require_feasible(self._targets, n_rows, n_features, HOST)
+        n_inputs = n_features if isinstance(self.hidden_layer_sizes, str) else n_inputs
 
         def bytes_needed(width: int, itemsize: int) -> float:
             growing = growing_bytes(width, n_rows, n_inputs, n_targets)
@@ -154,7 +169,12 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     @property
     def hidden_layer_sizes_(self) -> tuple[int, ...]:
         """The widths of the autoencoder layers in use."""
-        return self._solved().choices["hidden_layer_sizes"]
+        return tuple(step.width for step in self._solved().features.steps[1:-1])
+
+    @property
+    def loo_error_(self) -> float:
+        """The squared error on held-out rows, since leave-one-out would flatter searched nodes."""
+        return self._solved().choices["held_out_error"]
 
 
 @stored
@@ -168,8 +188,8 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     Parameters
     ----------
     hidden_layer_sizes : sequence of int or "auto", default="auto"
-        The width of each autoencoder layer; () for none. "auto" keeps a layer only if it helps
-        on held-out rows.
+        The width of each autoencoder layer; () for none. "auto" tries a layer of 100 on wider
+        inputs, and keeps it only if it clearly helps on held-out rows.
     max_hidden : int, default=50
         The most Gaussian nodes.
     optimizer : str, subclass of Optimizer or None, default="hcobso"
@@ -180,12 +200,13 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     target_error : float, default=0.0
         Growth stops at this training error, as a share of the targets' variance: 1 − R².
     patience : int or None, default=20
-        Growth stops once this many nodes have not lowered the error on held-out rows, and the
-        nodes after the least error are dropped. None keeps every node.
+        Growth stops once this many nodes have not lowered the error on held-out rows. The largest
+        network within 1 % of the least error is kept. None keeps every node.
     gamma : float or "auto", default="auto"
         The sharpness that DKIELM's nodes share, and that a search starts from.
     alpha : float or "auto", default="auto"
-        The ridge penalty, the paper's 1 / C. "auto" has the least error on held-out rows.
+        The ridge penalty, the paper's 1 / C. "auto" follows the noise, unless held-out rows
+        clearly prefer another.
     precision : {"auto", "float32", "float64"}, default="auto"
         Of the final solve and of predictions. "auto" is float64.
 
@@ -196,7 +217,7 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     n_hidden_ : int
     growth_curve_ : ndarray of shape (n_nodes_added, 3)
     hidden_layer_sizes_ : tuple of int
-    alpha_, gamma_ : float
+    alpha_, gamma_, loo_error_ : float
     """
 
 

@@ -2,20 +2,14 @@
 
 import numpy as np
 
-from elmwood.data.parameters import COMMON_RULES, PENALTY, Rule
+from elmwood.data.parameters import AMOUNT, COUNT, Rule, either
 from elmwood.models.base import Model
 from elmwood.readout.growth.loop import Stop
 
-_COUNT = COMMON_RULES["n_hidden"]
 GROWTH_RULES = {
-    "max_hidden": _COUNT,
-    "max_evals": _COUNT,
-    "patience": Rule(
-        lambda value: value is None or _COUNT.allows(value), f"None or {_COUNT.expected}"
-    ),
-    "target_error": Rule(
-        lambda value: not isinstance(value, str) and PENALTY.allows(value), "a number ≥ 0"
-    ),
+    "max_hidden": COUNT,
+    "patience": either(Rule(lambda value: value is None, "None"), COUNT),
+    "target_error": AMOUNT,
 }
 
 

@@ -16,8 +16,9 @@ from elmwood.features.scaling import typical_deviation
 from elmwood.models.growing import GROWTH_RULES, GrowingModel
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.predictor import Predictor
-from elmwood.readout.growth.loop import Grown, Method, best_scale, grow, pilot_error
+from elmwood.readout.growth.loop import Method, grow
 from elmwood.readout.growth.proposals import FAMILY, family_member
+from elmwood.readout.growth.scale import best_scale
 from elmwood.readout.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import replay
 from elmwood.readout.summary import measure
@@ -84,7 +85,7 @@ class _IncrementalELM(GrowingModel):
         scale = self._weight_scale(splits, seed, earlier)
         method, start = self._method(scale), earlier.layers if earlier else ()
         progress = task.progress("nodes")
-        grown = grow(method, splits, self._stop, self.fit_intercept, seed, start, progress)
+        grown = grow(method, splits, self._stop, self.fit_intercept, seed, progress, start)
         self._state = GrowthState(seed, rows.X.shape[1], inputs, grown.layers(), scale)
 
         features = inputs.then(self._state.layers[0])
@@ -95,7 +96,7 @@ class _IncrementalELM(GrowingModel):
         intercept = moments.target_mean - HOST.matmul(moments.mean[None], weights)[0] * sample.unit
         readout = Readout(weights, sample.unit, intercept)
         choices = {"growth_curve": grown.curve, "weight_scale": scale}
-        unseen = grown.unseen(sample, _held_out_residuals(grown))
+        unseen = grown.unseen(sample, grown.held_out_residuals())
         return Predictor.of(features, readout, "float64", choices, unseen, self._targets)
 
     def _method(self, scale: float) -> Method:
@@ -116,12 +117,9 @@ class _IncrementalELM(GrowingModel):
             Z, rng = splits[0].Z[:1024], np.random.default_rng(seed)
             layer = NODES[self.weights](Z, splits[0].T, 200, self.activation, rng)
             unit /= typical_deviation(layer.argument(Z, HOST))
-
-        def error(scale: float) -> float:
-            method = self._method(scale)
-            return pilot_error(method, splits, self.max_hidden, self.fit_intercept, seed)
-
-        return best_scale(error, unit) if bend else unit
+        if not bend:
+            return unit
+        return best_scale(self._method, unit, splits, self.max_hidden, self.fit_intercept, seed)
 
     def _require_feasible(self, rows: Rows, earlier: GrowthState | None) -> None:
         n_features = rows.X.shape[1]
@@ -138,7 +136,12 @@ class _IncrementalELM(GrowingModel):
         if earlier:
             layer = earlier.layers[0]
             for name, now, before, allowed in (
-                ("X's width", n_features, earlier.n_features, n_features == earlier.n_features),
+                (
+                    "The width of X",
+                    n_features,
+                    earlier.n_features,
+                    n_features == earlier.n_features,
+                ),
                 (
                     "activation",
                     self.activation,
@@ -162,16 +165,6 @@ class _IncrementalELM(GrowingModel):
     def weight_scale_(self) -> float:
         """The factor on the weights of random nodes."""
         return self._solved().choices["weight_scale"]
-
-
-def _held_out_residuals(grown: Grown) -> list[np.ndarray]:
-    residuals = []
-    for growth, columns in grown.pruned():
-        update = growth.method.update(growth.update.T, growth.split.n_seen, len(columns))
-        for column in columns:
-            update.add(column)
-        residuals.append(update.residual[:, growth.split.held_out])
-    return residuals
 
 
 @stored

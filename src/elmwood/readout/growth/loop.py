@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 from elmwood.backend import HOST
-from elmwood.data.rows import block_slices
 from elmwood.features.layers import Layer
-from elmwood.readout.descent import descend
 from elmwood.readout.growth.splits import GrowthSample, Split
 from elmwood.readout.growth.updates import INDEPENDENT, Update, dot
-from elmwood.readout.pilot import SCALE_STEP, SCALE_STEPS
 from elmwood.readout.unseen import Unseen
 
 # After this many dependent nodes in a row, there is nothing left to add.
@@ -22,8 +19,6 @@ MOST_REJECTED = 50
 EQUAL = 1e-3
 # An error that only rounding leaves.
 EXACT = 1e-20
-PILOT_NODES = 50
-PILOT_ROWS = 2048
 
 
 class Node(NamedTuple):
@@ -60,7 +55,6 @@ class Growth:
         self.method, self.split, self.max_hidden = method, split, max_hidden
         self.intercept, self.rng = intercept, np.random.default_rng(seed)
         self.roots = np.sqrt(split.share)
-        self.n_effective = 1 / np.square(split.share[split.seen]).sum()
         self.restart()
         self._proposals = method.propose(self)
 
@@ -143,16 +137,26 @@ class Grown:
 
     @property
     def judges(self) -> list[Growth]:
-        return [growth for growth in self.growths if len(growth.split.Z) > growth.split.n_seen]
+        return [growth for growth in self.growths if growth.split.judges]
 
     def layers(self) -> tuple[Layer, ...]:
         return tuple(growth.layer(self.count) for growth in self.growths)
 
     def pruned(self) -> Iterator[tuple[Growth, np.ndarray]]:
-        """Each judge with the columns of the nodes that are kept, and no nodes added yet."""
+        """Each judge, with the columns of its first `count` nodes."""
         for growth in self.judges:
             columns = np.array([node.column for node in growth.nodes_of(growth.layer(self.count))])
             yield growth, columns
+
+    def held_out_residuals(self) -> list[np.ndarray]:
+        """Each judge's E on its held-out rows, as it was after `count` unpenalised nodes."""
+        residuals = []
+        for growth, columns in self.pruned():
+            update = growth.method.update(growth.update.T, growth.split.n_seen, len(columns))
+            for column in columns:
+                update.add(column)
+            residuals.append(update.residual[:, growth.split.held_out])
+        return residuals
 
     def unseen(self, sample: GrowthSample, residuals: list[np.ndarray]) -> Unseen:
         """From each judge's E on its held-out rows."""
@@ -161,7 +165,7 @@ class Grown:
         scaled = np.hstack(residuals).T / np.where(roots > 0, roots, 1)[:, None]
         order = np.argsort(index)
         index = index[order]
-        return Unseen(sample.T[index], scaled[order] * sample.unit, sample.rows.weight[index])
+        return Unseen(sample.T[index], scaled[order] * sample.unit, sample.weight[index])
 
 
 def grow(
@@ -170,8 +174,8 @@ def grow(
     stop: Stop,
     intercept: bool,
     seed: int,
-    start: Sequence[Layer] = (),
     progress: str | None = None,
+    start: Sequence[Layer] = (),
 ) -> Grown:
     """Grow a network on each split, all in step, from the nodes of `start` if there are any."""
     fewest = start[0].width if start else 0
@@ -183,8 +187,8 @@ def grow(
         for node in growth.nodes_of(start[number % len(start)]):
             growth.add(node, always=True)
     network = growths[0]
-    for _ in block_slices(stop.max_hidden - fewest, 1, progress):
-        count = len(network) + 1
+    counts = range(fewest + 1, stop.max_hidden + 1)
+    for count in tqdm(counts, progress, unit="node") if progress else counts:
         for growth in growths:
             growth.extend(count)
         if len(network) < count or network.error <= max(stop.target_error, EXACT):
@@ -210,22 +214,3 @@ def _best_count(curve: np.ndarray, fewest: int) -> int:
     skipped = max(min(fewest, len(curve)) - 1, 0)
     errors = curve[skipped:, 2]
     return skipped + 1 + int(np.argmax(errors <= errors.min() * (1 + EQUAL) + EXACT))
-
-
-def pilot_error(
-    method: Method, splits: list[Split], n_nodes: int, intercept: bool, seed: int
-) -> float:
-    """The least held-out error of a small network on a few rows, to compare choices by."""
-    pilots, n_rows = [], 0
-    for split in splits[len(splits) > 1 :]:
-        if n_rows < PILOT_ROWS // 2:
-            pilots.append(split.thinned(PILOT_ROWS))
-            n_rows += len(split.Z)
-    stop = Stop(min(n_nodes, PILOT_NODES), patience=10)
-    return float(grow(method, pilots[:3], stop, intercept, seed).curve[:, 2].min())
-
-
-def best_scale(error: Callable[[float], float], unit: float) -> float:
-    """Step away from `unit` while the error falls."""
-    loss = cache(lambda step: error(unit * SCALE_STEP**step) + EXACT)
-    return unit * SCALE_STEP ** descend(loss, 0, -SCALE_STEPS, SCALE_STEPS, tolerance=0.005)

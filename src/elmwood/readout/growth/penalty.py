@@ -5,6 +5,7 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.readout.factorization import Spectral
 from elmwood.readout.growth.loop import EXACT, Grown
+from elmwood.readout.growth.splits import Split
 
 # For each unit of weight. Nodes peak at one, so these need no scale.
 SHIFTS = 10 ** np.arange(-13, 1, 0.5)
@@ -12,9 +13,9 @@ SHIFTS = 10 ** np.arange(-13, 1, 0.5)
 PENALTY = 10.0
 
 
-def noise_shift(error: float, n_rows: float) -> float:
+def noise_shift(error: float, split: Split) -> float:
     """A penalty that follows the residual: firm on noisy targets, and fading on exact ones."""
-    return PENALTY * error / n_rows
+    return PENALTY * error / split.evidence
 
 
 def judge_penalty(grown: Grown, shift: float | None) -> tuple[float, list[np.ndarray]]:
@@ -36,6 +37,6 @@ def judge_penalty(grown: Grown, shift: float | None) -> tuple[float, list[np.nda
     standard_error = excess.std(axis=1) * excess.shape[1] ** 0.5
     # Few rows choose badly, so they must clearly prefer a shift to the one that growth used.
     plausible = shifts[excess.sum(axis=1) <= standard_error + EXACT]
-    usual = noise_shift(grown.curve[grown.count - 1, 1], grown.growths[0].n_effective)
+    usual = noise_shift(grown.curve[grown.count - 1, 1], grown.growths[0].split)
     best = float(plausible[np.abs(np.log(plausible / max(usual, SHIFTS[0]))).argmin()])
     return best, residuals(best)

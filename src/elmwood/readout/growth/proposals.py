@@ -11,7 +11,7 @@ from elmwood.backend import HOST
 from elmwood.features.layers import Layer
 from elmwood.readout.growth.loop import Growth, Method, Node
 from elmwood.readout.growth.ranking import rank_by_sparse_regression
-from elmwood.readout.growth.updates import INDEPENDENT, Convex, Greedy, LeastSquares, Update
+from elmwood.readout.growth.updates import INDEPENDENT, Convex, Greedy, LeastSquares, Update, dot
 
 # From inputs, targets, a width and a source of randomness to a random layer.
 Draw = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], Layer]
@@ -66,8 +66,7 @@ def bidirectional(draw: Draw, growth: Growth) -> Iterator[Node]:
     roots, mean = growth.roots[seen], np.average(growth.split.Z[seen], 0, growth.split.share[seen])
     regress = _least_squares((growth.split.Z[seen] - mean) * roots[:, None])
     for node in random(draw, growth):
-        if len(growth) % 2 == 0:
-            yield node
+        yield node
         combination = HOST.eigh(HOST.gram(growth.residual.T))[1][:, -1:]
         residual = HOST.matmul(combination.T, growth.residual)[0] / np.where(roots > 0, roots, 1)
         place = 2 * (residual - residual.min()) / (np.ptp(residual) or 1) - 1
@@ -131,22 +130,21 @@ def fresh_networks(draw: Draw, growth: Growth) -> Iterator[Node]:
 
 def ranked(draw: Draw, growth: Growth) -> Iterator[Node]:
     """OP-ELM: rank a pool, and offer the prefix with the least leave-one-out error."""
-    seen = growth.split.seen
+    split, seen = growth.split, growth.split.seen
     nodes = growth.nodes_of(_drawn(draw, growth, max(POOL * growth.max_hidden, DRAWN_AT_A_TIME)))
     H, E = np.array([node.column[seen] for node in nodes]), growth.residual.copy()
     order = rank_by_sparse_regression(H, E, growth.max_hidden - len(growth))
-    slack, errors = 1 - growth.intercept * growth.split.share[seen], []
-    if order:
-        for q in linalg.qr(H[order].T, mode="economic", check_finite=False)[0].T:
-            E -= np.einsum("ti,i->t", E, q)[:, None] * q
-            slack = slack - q * q
-            errors.append(np.square(E / np.maximum(slack, 1e-8)).sum())
-        # Where the rows are their own judges, leaving one out says nothing.
-        if not growth.split.by_heart:
-            order = order[: np.argmin(errors) + 1]
-        yield from (nodes[place] for place in order)
-    elif not len(growth):
+    if not order:  # Every node is flat.
         yield from nodes
+        return
+    leverage, errors = growth.intercept * split.share[seen], []
+    for q in linalg.qr(H[order].T, mode="economic", check_finite=False)[0].T:
+        E -= dot(E, q)[:, None] * q
+        leverage = leverage + q * q
+        errors.append(np.square(E / np.maximum(1 - leverage / split.copies[seen], 1e-8)).sum())
+        if leverage.min() > 1 - 1e-8 and split.evidence == split.n_seen:
+            errors[-1] = np.inf  # The fit passes through every row, and only rounding is left.
+    yield from (nodes[place] for place in order[: np.argmin(errors) + 1])
 
 
 FAMILY: dict[str, tuple[Callable[[Draw, Growth], Iterator[Node]], type[Update]]] = {

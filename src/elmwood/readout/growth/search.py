@@ -1,10 +1,7 @@
-"""HI-DKIELM's nodes: Gaussians h(x) = exp(−Σⱼ sⱼ (xⱼ − cⱼ)²), each searched for the largest gain.
+"""HI-DKIELM's nodes: a start at a badly fitted row, then rounds of search for a larger gain.
 
-The gain is what the regularised squared error falls by when all weights are solved anew:
-
-    ‖hᵀE‖² / (hᵀh − ‖Qᵀh‖² + shift)
-
-It takes two matrix products for a whole population: one for log h, and one for hᵀ[Q, E].
+A node has a centre c and a sharpness s along every input, which is too much for a few hundred
+trials. So each round frees a few inputs, and moves all the others together.
 """
 
 from collections.abc import Iterator
@@ -12,32 +9,31 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elmwood.backend import HOST, NumpyBackend
+from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.scaling import Scaler, typical
 from elmwood.optimize import Optimizer
+from elmwood.readout.growth.gain import Gain, Powers, coefficients
 from elmwood.readout.growth.loop import Growth, Node
 from elmwood.readout.growth.splits import GROWTH_LIMIT
-from elmwood.readout.growth.updates import LeastSquares, dot
+from elmwood.readout.growth.updates import dot
 
-# Ranking candidates needs few digits. The winner is computed again in float64.
-SINGLE = NumpyBackend(np.float32)
-SEEDS = 32
+STARTS = 32
 ROUNDS = 3
 POPULATION = 20
-# A round frees the centre and the width along this many inputs, and moves the rest together.
 FREE_INPUTS = 8
-# How far a round may move a centre, and the logarithm of a sharpness.
+# A round moves a centre by at most this much, and by at most this many of the node's widths.
 REACH = 1.5
+REACH_IN_WIDTHS = 3.0
+# It changes log s by at most this much, but an input that has faded out may come back at once.
 LOG_REACH = 2.5
-SHARPEST = 1e4
 REVIVED = 0.3
-# These two are in units of the residual variance of one row, which a useless node would gain:
-# the cost of a sharp node, and the least gain that earns another round.
+FAINTEST, SHARPEST = 1e-6, 1e4
+# In the unit of `Gain`: the cost of a sharp node, and the least gain that earns another round.
 SHARPNESS_COST = 1.5
+GENTLE = 1.0
 WORTH_A_ROUND = 3.0
-LOCAL = 3.0
 
 
 def usual_sharpness(Z: np.ndarray) -> float:
@@ -45,182 +41,137 @@ def usual_sharpness(Z: np.ndarray) -> float:
     return 1 / typical(HOST.squared_norms(np.diff(Z[:512], axis=0)))
 
 
-class _Objective:
-    """Gains on the seen rows, in units of the residual variance of one row."""
-
-    def __init__(self, growth: Growth) -> None:
-        assert isinstance(growth.update, LeastSquares)
-        roots = growth.roots[growth.split.seen]
-        unit = (growth.error / growth.n_effective / len(growth.residual)) ** 0.5 or 1.0
-        rows = np.vstack([growth.intercept * roots, growth.update.basis, growth.residual / unit])
-        self._rows, self._n_basis = SINGLE.asarray(rows * roots), len(rows) - len(growth.residual)
-        self.share = SINGLE.asarray(roots[None] ** 2)
-        self._shift = growth.method.shift(growth)
-
-    def gains(self, logarithms: np.ndarray) -> np.ndarray:
-        """Of the nodes with these rows of log h, which are overwritten."""
-        H = _exponential(logarithms)
-        products = np.square(SINGLE.matmul(H, self._rows.T), dtype=float)
-        lengths = SINGLE.matmul(self.share, np.square(H, out=H).T)[0]
-        inside = products[:, : self._n_basis].sum(axis=1)
-        return products[:, self._n_basis :].sum(axis=1) / self._divisor(lengths, inside)
-
-    def slopes(self, h: np.ndarray) -> np.ndarray:
-        """The gain's derivative by log h on each row, up to a factor."""
-        k, share = self._n_basis, self.share[0]
-        products = SINGLE.matmul(h[None], self._rows.T)[0].astype(float)
-        weights = products[k:] / self._divisor(dot(h * h, share), dot(products[:k], products[:k]))
-        size = dot(weights, weights) ** 0.5
-        mix = SINGLE.asarray(np.append(size * products[:k], weights / (size or 1))[None])
-        return h * (SINGLE.matmul(mix, self._rows)[0] - float(size) * share * h)
-
-    def _divisor(self, lengths: np.ndarray, inside: np.ndarray) -> np.ndarray:
-        # What float32 leaves of a dependent node must not pass for a new direction.
-        return np.maximum(lengths - inside, 0) + 2e-6 * lengths + self._shift + 1e-30
-
-
-def _exponential(logarithms: np.ndarray) -> np.ndarray:
-    # The lower limit keeps squares clear of subnormal numbers, which are very slow.
-    return np.exp(logarithms.clip(-25, 0, out=logarithms), out=logarithms)
-
-
-class _Inputs:
-    """The seen rows as [x, x², 1]ᵀ, of which log h is a combination."""
-
-    def __init__(self, Z: np.ndarray) -> None:
-        self.n_inputs = Z.shape[1]
-        self.powers = np.ones((2 * self.n_inputs + 1, len(Z)), np.float32)
-        self.powers[: self.n_inputs] = Z.T
-        np.square(self.powers[: self.n_inputs], out=self.powers[self.n_inputs : -1])
-
-    def combined(self, weights: np.ndarray) -> np.ndarray:
-        return SINGLE.matmul(SINGLE.asarray(weights), self.powers)
-
-    def sums(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Σ w x, Σ w x² and Σ w."""
-        sums = SINGLE.matmul(weights[None], self.powers.T)[0].astype(float)
-        return sums[: self.n_inputs], sums[self.n_inputs : -1], sums[-1]
-
-
-def _coefficients(centers: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    """Of x, x² and 1 in log h, for each row of c and s."""
-    pull = sharpness * centers
-    return np.concatenate([2 * pull, -sharpness, -(pull * centers).sum(1, keepdims=True)], axis=1)
-
-
-def _cost(sharpness: np.ndarray) -> np.ndarray:
-    """Among many sharp nodes, some fit the noise by chance."""
-    return SHARPNESS_COST * np.log1p(sharpness).sum(axis=-1)
-
-
 @dataclass(frozen=True)
 class KernelNodes:
     """Proposes the best of a few nodes at badly fitted rows, improved by `optimizer` if any."""
 
     sharpness: float
-    optimizer: type[Optimizer] | None = None
-    max_evals: int = 0  # for each node
+    optimizer: type[Optimizer] | None
+    max_evals: int  # for each node
 
     def __call__(self, growth: Growth) -> Iterator[Node]:
         split, rng = growth.split, growth.rng
         # The search has units of its own, since codes and unscaled inputs come in any size.
         rows = Rows(split.Z, split.T, split.share)[split.seen]
         scaler = replace(Scaler.fit(rows, rows[:512]), limit=GROWTH_LIMIT)
-        Z, varies = scaler(rows.X, HOST), scaler.gain > 0
-        inputs, units = _Inputs(Z), 1 / np.where(varies, scaler.gain, np.inf)
+        x, varies = scaler(rows.X, HOST).T.astype(np.float32), scaler.gain > 0
+        powers, units = Powers(x, x * x), 1 / np.where(varies, scaler.gain, np.inf)
+        del x
         # A column that never varied must not start to matter at prediction.
         shapes = [self.sharpness * units**2]
         while True:
-            objective = _Objective(growth)
-            odds = HOST.squared_norms(growth.residual.T) + 1e-300
-            centers = Z[rng.choice(len(Z), SEEDS, p=odds / odds.sum())]
-            sharpness = np.tile(shapes[0], (SEEDS, 1))
-            if self.optimizer:
-                # Inputs that mattered to earlier nodes are likely to matter again.
-                sharpness[::2] = np.array(shapes)[rng.integers(len(shapes), size=SEEDS // 2)]
-                sharpness[::2] *= np.exp(rng.uniform(-0.5, 0.7, (SEEDS // 2, 1)))
-                sharpness[1::2] *= np.exp(rng.uniform(-1.5, 2, (SEEDS // 2, 1)))
-            gains = objective.gains(inputs.combined(_coefficients(centers, sharpness)))
-            best = (gains - _cost(sharpness)).argmax()
+            gain, odds = Gain(growth), HOST.squared_norms(growth.residual.T) + 1e-300
+            picked = rng.choice(len(rows), STARTS, p=odds / odds.sum())
+            centers = scaler(rows.X[picked], HOST)
+            sharpness = self._starting_shapes(shapes, rng)
+            best = (gain(powers.outputs(centers, sharpness)) - _cost(sharpness)).argmax()
             center, shape = centers[best], sharpness[best]
-            for _ in range(ROUNDS if self.optimizer and varies.any() else 0):
-                center, shape, won = self._improved(center, shape, inputs, objective, rng)
-                if won < WORTH_A_ROUND:
-                    break
+            if self.optimizer and varies.any():
+                center, shape = self._searched(center, shape, powers, gain, rng)
             shapes.append(shape)
             center, shape = scaler.center + center * units, shape * scaler.gain**2
             yield from growth.nodes_of(GaussianLayer.at(center[None], shape[None]))
 
-    def _improved(
+    def _starting_shapes(self, shapes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+        """The first shape. A search starts from multiples of it, and of earlier nodes' shapes."""
+        if self.optimizer is None:
+            return np.tile(shapes[0], (STARTS, 1))
+        half = STARTS // 2
+        # Inputs that mattered to earlier nodes are likely to matter again.
+        inherited = np.array([shapes[node] for node in rng.integers(len(shapes), size=half)])
+        inherited *= np.exp(rng.uniform(-0.5, 0.7, (half, 1)))
+        return np.vstack([inherited, shapes[0] * np.exp(rng.uniform(-1.5, 2, (half, 1)))])
+
+    def _searched(
         self,
         center: np.ndarray,
         sharpness: np.ndarray,
-        inputs: _Inputs,
-        objective: _Objective,
+        powers: Powers,
+        gain: Gain,
         rng: np.random.Generator,
-    ) -> tuple[np.ndarray, np.ndarray, float]:
-        """One round of search round this node. Gives the best c and s, and what they won.
-
-        A point holds a move of c and of log s along each free input. Its last pair moves all
-        other inputs at once: c along the gain's gradient, and s by a common factor.
-        """
+    ) -> tuple[np.ndarray, np.ndarray]:
         assert self.optimizer is not None
-        free, gradient = _promising_inputs(center, sharpness, inputs, objective)
-        rest, n_free = sharpness.copy(), len(free)
+        budget = max(self.max_evals // ROUNDS, 1)
+        for _ in range(min(ROUNDS, self.max_evals)):
+            near = Neighbourhood(center, sharpness, powers, gain)
+            here = np.zeros((1, len(near.bounds)))
+            optimizer = self.optimizer(
+                near.bounds, max_evals=budget, rng=rng, population_size=POPULATION, x0=here
+            )
+            while not optimizer.done:
+                optimizer.tell(near.losses(optimizer.ask()))
+            if (won := near.losses(here)[0] - optimizer.best_value) > 0:
+                center, sharpness = near.node_at(optimizer.best_x)
+            if won < WORTH_A_ROUND:
+                break
+        return center, sharpness
+
+
+class Neighbourhood:
+    """The box that one round searches. Its origin is the node that it starts from.
+
+    A point holds moves of c, then as many of log s. Each free input has one of both. The last of
+    each moves all other inputs: c along the gain's gradient, and s by a common factor. Those inputs
+    then act as one, so a trial costs the same however many there are.
+    """
+
+    def __init__(
+        self, center: np.ndarray, sharpness: np.ndarray, powers: Powers, gain: Gain
+    ) -> None:
+        free, gradient = _promising_inputs(center, sharpness, powers, gain)
+        rest = sharpness.copy()
         rest[free] = 0
         direction = gradient * (rest > 0)
         direction /= dot(direction * direction, rest) ** 0.5 or 1
-        pull = rest * direction
+        self._center, self._free, self._rest, self._direction = center, free, rest, direction
+        self._gain = gain
+
+        pull, moved = rest * direction, slice(len(free) + rest.any())
         along = np.concatenate([pull, 0 * pull, [-dot(pull, center)]])
-        projected = inputs.combined(np.vstack([along, -_coefficients(center[None], rest[None])]))
-        gaps = inputs.powers[free] - SINGLE.asarray(center[free, None])
-        n_pairs = n_free + rest.any()
-        linear = np.vstack([gaps, projected[:1]])[:n_pairs]
-        squares = np.vstack([gaps * gaps, projected[1:]])[:n_pairs]
-        powers = np.vstack([linear, squares, inputs.powers[-1:]])
-
-        start = np.append(sharpness[free], 1)[:n_pairs]
-        reach = np.minimum(REACH, LOCAL / np.sqrt(start))
-        sharpest = np.append(sharpness[free], rest.max())[:n_pairs]
-        room = np.log(SHARPEST / sharpest).clip(0, LOG_REACH)
-        # An input that has faded out may come back in one round.
-        room[:n_free] = np.maximum(room, np.log(REVIVED / start))[:n_free]
-        bounds = np.column_stack([np.r_[-reach, [-LOG_REACH] * n_pairs], np.r_[reach, room]])
-        optimizer = self.optimizer(
-            bounds,
-            max_evals=max(self.max_evals // ROUNDS, 1),
-            rng=rng,
-            population_size=POPULATION,
-            x0=np.zeros(2 * n_pairs),
+        as_one = powers.combined(np.vstack([along, -coefficients(center[None], rest[None])]))
+        gaps = powers.matrix[free] - center[free, None]
+        self._powers = Powers(
+            np.vstack([gaps, as_one[0]])[moved], np.vstack([gaps * gaps, as_one[1]])[moved]
         )
-        # The other inputs cost as one of their summed sharpness would.
-        scale = np.append(np.ones(n_free), rest.sum())[:n_pairs]
+        self._start = np.append(sharpness[free], 1)[moved]
+        self._sizes = np.append(np.ones(len(free)), rest.sum())[moved]
 
-        def losses(points: np.ndarray) -> np.ndarray:
-            trial = start * np.exp(points[:, n_pairs:])
-            weights = SINGLE.asarray(_coefficients(points[:, :n_pairs], trial))
-            return _cost(trial * scale) - objective.gains(SINGLE.matmul(weights, powers))
+        reach = np.minimum(REACH, REACH_IN_WIDTHS / np.sqrt(self._start))
+        room = np.log(SHARPEST / np.append(sharpness[free], rest.max())[moved]).clip(0, LOG_REACH)
+        room[: len(free)] = np.maximum(room[: len(free)], np.log(REVIVED / sharpness[free]))
+        self.bounds = np.column_stack([np.r_[-reach, 0 * room - LOG_REACH], np.r_[reach, room]])
 
-        before = losses(np.zeros((1, 2 * n_pairs)))[0]
-        while not optimizer.done:
-            optimizer.tell(losses(optimizer.ask()))
-        moves, growth = np.split(optimizer.best_x, 2)
-        center, sharpness = center + moves[-1] * direction, rest * np.exp(growth[-1])
-        center[free] += moves[:n_free]
-        sharpness[free] = (start * np.exp(growth))[:n_free].clip(1e-6)
-        return center, sharpness, before - optimizer.best_value
+    def losses(self, points: np.ndarray) -> np.ndarray:
+        half = len(self._start)
+        sharpness = self._start * np.exp(points[:, half:])
+        H = self._powers.outputs(points[:, :half], sharpness)
+        return _cost(sharpness * self._sizes) - self._gain(H)
+
+    def node_at(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        moves, logarithms = np.split(point, 2)
+        free, factors = self._free, np.exp(logarithms)
+        center, sharpness = self._center + moves[-1] * self._direction, self._rest * factors[-1]
+        center[free] += moves[: len(free)]
+        sharpness[free] = (self._start * factors)[: len(free)]
+        # An input with no sharpness left could never be freed again.
+        return center, np.maximum(sharpness, FAINTEST * (sharpness > 0) * min(sharpness.max(), 1))
+
+
+def _cost(sharpness: np.ndarray) -> np.ndarray:
+    """Among many sharp nodes, some fit the noise by chance."""
+    return SHARPNESS_COST * np.log1p(sharpness / GENTLE).sum(axis=1)
 
 
 def _promising_inputs(
-    center: np.ndarray, sharpness: np.ndarray, inputs: _Inputs, objective: _Objective
+    center: np.ndarray, sharpness: np.ndarray, powers: Powers, gain: Gain
 ) -> tuple[np.ndarray, np.ndarray]:
     """The inputs along which the gain is steepest, and its gradient for the centre."""
-    h = _exponential(inputs.combined(_coefficients(center[None], sharpness[None])))[0]
-    first, second, total = inputs.sums(objective.slopes(h))
-    mean, square, mass = inputs.sums(h * h * objective.share[0])
-    mean /= mass
+    h = powers.outputs(center[None], sharpness[None])[0]
+    first, second, total = powers.sums(gain.slopes(h))
+    mean, square, mass = powers.sums(h * h * gain.share)
+    mean /= mass or 1
     # Slopes by x and by x² are compared in the spread that x has under the node.
-    variance = np.maximum(square / mass - mean**2, 0) + 0.02
+    variance = np.maximum(square / (mass or 1) - mean**2, 0) + 0.02
     by_center = first - center * total
     by_width = second - 2 * mean * first + (2 * mean - center) * center * total
     promise = by_center**2 / variance + by_width**2 / (2 * variance**2)

@@ -6,17 +6,23 @@ from math import ceil
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.data.anchors import most_anchors
+from elmwood.data.anchors import HEAVIEST
 from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.repeats import Folds
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.task import Task
+from elmwood.readout.unseen import Unseen
 
 # One part in this many is held out.
 PARTS = 5
 # Further parts take their turn until this many rows have been held out.
-ENOUGH_HELD_OUT = 500
+ENOUGH_HELD_OUT = 250
+# The sample is dense, so wide rows get fewer. Beyond the second size, it is split only once.
+MOST_ROWS, FEWEST_ROWS = 8192, 512
+MOST_VALUES, MOST_VALUES_TO_COPY = 2**24, 2**22
+# A row of a truth table is meant to be learnt by heart, as if it had been seen this often.
+BY_HEART = 1e4
 # Scaled inputs are cut off here, or one wild cell could decide when growth stops.
 GROWTH_LIMIT = 30.0
 
@@ -28,6 +34,8 @@ class Split:
     Z: np.ndarray
     T: np.ndarray  # in the sample's `unit`
     share: np.ndarray  # Those of the rows to learn from sum to one.
+    # How many observations each row is worth. It is one, except in a table of few cells.
+    copies: np.ndarray
     n_seen: int
     weight: float  # of the rows to learn from, as a share of the sample's
     index: np.ndarray  # of each row in the sample
@@ -41,20 +49,21 @@ class Split:
         return slice(self.n_seen, None)
 
     @property
-    def by_heart(self) -> bool:
-        """Whether even the held-out rows are learnt, as those of a truth table must be."""
-        held_out = self.index[self.held_out]
-        return bool(len(held_out) and np.isin(held_out, self.index[self.seen]).all())
+    def judges(self) -> bool:
+        return len(self.Z) > self.n_seen
+
+    @property
+    def evidence(self) -> float:
+        """How many observations the rows to learn from are worth."""
+        return float(self.copies[self.seen].sum())
 
     def thinned(self, n_seen: int) -> "Split":
         """With at most so many rows to learn from."""
         if self.n_seen <= n_seen:
             return self
         kept, left = np.r_[:n_seen, self.n_seen : len(self.Z)], self.share[:n_seen].sum()
-        share = self.share[kept] / left
-        return Split(
-            self.Z[kept], self.T[kept], share, n_seen, self.weight * left, self.index[kept]
-        )
+        Z, T, share, copies = self.Z[kept], self.T[kept], self.share[kept], self.copies[kept]
+        return Split(Z, T, share / left, copies, n_seen, self.weight * left, self.index[kept])
 
 
 @dataclass(frozen=True)
@@ -64,6 +73,8 @@ class GrowthSample:
     rows: Rows
     complete: bool  # whether they stand for all rows exactly
     folds: Folds
+    weight: np.ndarray  # of each row while growing
+    total_weight: float  # of all the rows that they stand for, on the same scale
     T: np.ndarray  # expanded, in the user's units
     unit: np.ndarray  # In it the targets' variances sum to one.
 
@@ -73,15 +84,17 @@ class GrowthSample:
         row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
         sample = RowSample.of(task.rows, row_hash.favouring(task.rows, task.targets), capacity)
         T, weight = task.targets.expand(sample.rows.y), sample.rows.weight * sample.stands_for(None)
+        rows, total = replace(sample.rows, weight=weight), task.rows.weight.sum() / weight.sum()
+        # One row must not outweigh all the others so far that nodes for those look useless.
+        weight = np.minimum(weight, np.median(weight) * max(HEAVIEST, len(weight)))
         shares = weight / weight.sum()
         gaps = T - T[0]  # So that a constant target leaves exact zeros.
         variance = np.average(np.square(gaps - np.average(gaps, 0, shares)), 0, shares)
         if task.targets.share_unit:
             variance[:] = variance.mean()
         unit = np.sqrt(np.where(variance > 0, variance, 1)) * len(variance) ** 0.5
-        return GrowthSample(
-            replace(sample.rows, weight=weight), sample.complete, Folds.of(sample), T, unit
-        )
+        total_weight, folds = float(total * weight.sum()), Folds.of(sample)
+        return GrowthSample(rows, sample.complete, folds, weight, total_weight, T, unit)
 
     def splits(self, inputs: FeatureMap) -> list[Split]:
         """The split whose network is kept, then any that only judge it.
@@ -96,26 +109,33 @@ class GrowthSample:
         ranks = np.argsort(self.rows.y[folds.first, 0], kind="stable").argsort()
         parts, stays = (ranks % PARTS)[folds.fold], folds.left_out[folds.fold] < 1
         n_turns = min(PARTS, ceil(ENOUGH_HELD_OUT * PARTS / len(ranks)))
+        n_turns = n_turns if Z.size <= MOST_VALUES_TO_COPY else 1
         judged = [
             self._split(Z, everything[(parts != part) | stays], everything[parts == part])
             for part in range(n_turns)
         ]
         return judged if n_turns == 1 else [self._split(Z, everything, everything[:0]), *judged]
 
+    def losses(self, unseen: Unseen) -> np.ndarray:
+        """The squared error of each row, as a share of the targets' variance."""
+        return HOST.squared_norms(unseen.residuals / self.unit)
+
     def _split(self, Z: np.ndarray, seen: np.ndarray, held_out: np.ndarray) -> Split:
-        index, weight = np.concatenate([seen, held_out]), self.rows.weight
+        index, weight = np.concatenate([seen, held_out]), self.weight
         total = weight[seen].sum()
-        T = self.T[index] / self.unit
-        return Split(Z[index], T, weight[index] / total, len(seen), total / weight.sum(), index)
+        T, share = self.T[index] / self.unit, weight[index] / total
+        copies = 1 / np.maximum(self.folds.left_out[self.folds.fold[index]], 1 / BY_HEART)
+        return Split(Z[index], T, share, copies, len(seen), total / weight.sum(), index)
 
 
 def sample_size(n_features: int, max_hidden: int) -> int:
-    return max(2 * most_anchors(n_features), 4 * int(max_hidden))
+    return max(min(MOST_ROWS, MOST_VALUES // n_features), FEWEST_ROWS, 2 * int(max_hidden))
 
 
 def growing_bytes(max_hidden: int, n_rows: float, n_inputs: int, n_targets: int) -> float:
     """An estimate of the peak memory of growing on all splits."""
     size = min(n_rows, sample_size(n_inputs, max_hidden))
-    all_splits = min((PARTS + 1) * size, size + 3 * PARTS * ENOUGH_HELD_OUT)
-    columns = 3 * n_inputs + 4 * n_targets + 2 * max_hidden
-    return 8 * (all_splits * columns + max_hidden * (12 * max_hidden + 8 * n_inputs + 4 * size))
+    copied = min(size + 3 * PARTS * ENOUGH_HELD_OUT, (PARTS + 1) * size)
+    inputs = 4 * max(size * n_inputs, min(copied * n_inputs, (PARTS + 1) * MOST_VALUES_TO_COPY))
+    nodes = max_hidden * (2 * copied + 4 * size + 12 * max_hidden + 8 * n_inputs)
+    return 8 * (inputs + nodes + 4 * copied * n_targets)

@@ -1,0 +1,294 @@
+"""What users get from the incremental ELMs and from HI-DKIELM."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.datasets import make_classification, make_friedman1
+
+from elmwood import (
+    DeepKernelELMClassifier,
+    DeepKernelELMRegressor,
+    IncrementalELMClassifier,
+    IncrementalELMRegressor,
+    load,
+    save,
+)
+from elmwood.optimize import METHODS
+from elmwood.readout.growth import splits
+from elmwood.readout.growth.proposals import FAMILY
+
+
+@pytest.fixture(autouse=True)
+def one_judge(monkeypatch):
+    """Sets of 500 rows are split once, as larger ones are, which makes the tests quick."""
+    monkeypatch.setattr(splits, "ENOUGH_HELD_OUT", 50)
+
+
+def incremental(max_hidden=15, kind=IncrementalELMRegressor, **settings):
+    return kind(max_hidden, **{"weight_scale": 0.5, "random_state": 0} | settings)
+
+
+def deep(*sizes, kind=DeepKernelELMRegressor, **settings):
+    return kind(*sizes, **{"max_hidden": 8, "max_evals": 240, "random_state": 0} | settings)
+
+
+@pytest.fixture(params=[incremental, deep])
+def regressor(request):
+    return request.param()
+
+
+@pytest.fixture(params=[*FAMILY, "hcobso", None])
+def any_method(request):
+    if request.param in FAMILY:
+        return incremental(method=request.param)
+    return deep(optimizer=request.param, max_evals=60)
+
+
+@pytest.mark.parametrize("method", FAMILY)
+def test_every_method_learns_untuned(method, friedman, digits):
+    X, X_test, y, y_test = friedman
+    model = IncrementalELMRegressor(30, method=method, random_state=0).fit(X, y)
+    assert model.score(X_test, y_test) > 0.6
+    assert (np.diff(model.growth_curve_[:, 1]) <= 1e-12).all()
+    assert model.hidden_outputs(X).shape == (len(X), model.n_hidden_)
+    X, X_test, y, y_test = digits
+    model = incremental(30, IncrementalELMClassifier, method=method).fit(X, y)
+    assert model.score(X_test, y_test) > 0.7
+
+
+@pytest.mark.parametrize("weights", ["data", "random", "uniform"])
+@pytest.mark.parametrize("activation", ["sigmoid", "relu", "sine", "rbf"])
+def test_every_kind_of_node_grows(activation, weights, friedman):
+    X, X_test, y, y_test = friedman
+    settings = {"activation": activation, "weights": weights, "weight_scale": "auto"}
+    for method in "em", "op" if activation == "rbf" else "b":
+        assert incremental(25, method=method, **settings).fit(X, y).score(X_test, y_test) > 0.55
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_weights_come_from_all_rows_not_the_sample(monkeypatch, friedman, intercept):
+    monkeypatch.setattr(splits, "MOST_ROWS", 0)
+    monkeypatch.setattr(splits, "FEWEST_ROWS", 260)
+    X, _, y, _ = friedman
+    for model in incremental(fit_intercept=intercept), deep(alpha=0.1, fit_intercept=intercept):
+        H = model.fit(X, y).hidden_outputs(X)
+        H, mean = H - intercept * H.mean(axis=0), intercept * y.mean()
+        penalty = getattr(model, "alpha", 0) * np.eye(model.n_hidden_)
+        expected = H @ np.linalg.solve(H.T @ H + penalty, H.T @ (y - mean)) + mean
+        assert_allclose(model.predict(X), expected, atol=1e-6)
+
+
+def test_growth_stops_at_the_target_or_the_limit(regressor, friedman):
+    X, _, y, _ = friedman
+    errors = regressor.set_params(patience=None).fit(X, y).growth_curve_[:, 1]
+    assert regressor.n_hidden_ == len(errors) == regressor.max_hidden
+    assert regressor.set_params(target_error=errors[3] * 1.0001).fit(X, y).n_hidden_ == 4
+
+
+@pytest.mark.parametrize("model", [*(incremental(method=name) for name in FAMILY), deep()], ids=str)
+def test_a_small_noisy_set_is_not_overfitted(model, rng):
+    X = rng.normal(size=(2080, 5))
+    y = X[:, 0] + rng.normal(size=len(X))
+    model = clone(model).set_params(max_hidden=150, patience=8).fit(X[:80], y[:80])
+    assert model.n_hidden_ < 60
+    assert model.score(X[80:], y[80:]) > 0.2  # The truth scores 0.5.
+
+
+@pytest.mark.parametrize("method", FAMILY)
+def test_a_warm_start_grows_the_fitted_nodes(method, friedman, tmp_path):
+    X, _, y, _ = friedman
+    model = incremental(6, method=method, patience=None, random_state=None).fit(X, y)
+    H, curve = model.hidden_outputs(X), model.growth_curve_
+    save(model, tmp_path / "model.elm")
+    model = load(tmp_path / "model.elm").set_params(warm_start=True, max_hidden=14).fit(X, y)
+    assert model.n_hidden_ > len(curve)
+    assert model.growth_curve_[-1, 1] < curve[-1, 1]
+    if method != "ag":  # It may swap its nodes for better ones.
+        assert_allclose(model.hidden_outputs(X)[:, : len(curve)], H, atol=1e-12)
+        assert_allclose(model.growth_curve_[: len(curve)], curve)
+
+
+def test_xor_and_rows_with_nothing_to_learn(any_method, rng):
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    model = clone(any_method)
+    if hasattr(model, "method"):
+        model.set_params(max_hidden=200, weight_scale="auto", target_error=1e-4)
+    assert_allclose(model.fit(X, y).predict(X), y, atol=0.02)
+    X = rng.random((12, 2))
+    assert_allclose(any_method.fit(X, np.full(12, 0.1)).predict(X), 0.1)
+    assert_allclose(any_method.fit(np.ones((12, 2)), X[:, 0]).predict(X), X[:, 0].mean(), 1e-6)
+    assert_allclose(any_method.fit(X[:1], [3.0]).predict(X), 3)
+    assert np.isfinite(any_method.growth_curve_).all()
+
+
+def test_b_elm_goes_on_when_no_line_fits_the_residual():
+    X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    for seed in range(8):
+        assert IncrementalELMClassifier(method="b", random_state=seed).fit(X, y).score(X, y) == 1
+
+
+def test_few_distinct_rows_and_equal_columns(any_method, rng):
+    x = rng.integers(3, size=300)
+    X, y = np.column_stack([x, x, 2 * x]), np.array([1.0, 5.0, 2.0])[x]
+    if hasattr(any_method, "method"):
+        any_method.set_params(weight_scale=2.5)
+    assert any_method.fit(X, y).score(X, y) > 0.9
+    assert np.isfinite(any_method.predict(X + 0.5)).all()
+
+
+@pytest.mark.parametrize("model", [incremental(20, method="op"), deep(max_hidden=20)], ids=str)
+def test_a_table_of_cells_is_learnt_cell_by_cell(model, rng):
+    X = rng.integers(2, size=(2000, 3))
+    parity = X.sum(axis=1) % 2
+    assert_array_equal(model.fit(X, parity ^ (rng.random(2000) < 0.1)).predict(X).round(), parity)
+
+
+@pytest.mark.parametrize("model", [incremental(40, weight_scale="auto"), deep(optimizer=None)])
+def test_a_fast_wave_gets_sharp_nodes(model, rng):
+    x = rng.uniform(-10, 10, (600, 1))
+    assert model.fit(x, np.sin(2 * x[:, 0])).score(x, np.sin(2 * x[:, 0])) > 0.6
+
+
+def test_weights_order_and_format_change_nothing(any_method, friedman, rng):
+    X, X_test, y, _ = friedman
+    weight = rng.integers(4, size=len(y))
+    expected = any_method.fit(X, y, weight).predict(X_test)
+    index = rng.permutation(np.arange(len(y)).repeat(weight))
+    actual = any_method.fit(sparse.csr_array(X[index]), y[index]).predict(sparse.csr_array(X_test))
+    assert_allclose(actual, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [incremental(), deep(), deep((4,))], ids=str)
+def test_every_device_grows_the_same_network(model, friedman, cuda):
+    X, X_test, y, _ = friedman
+    expected = clone(model).fit(X, y).predict(X_test)
+    assert_allclose(clone(model).set_params(device=cuda).fit(X, y).predict(X_test), expected, 1e-6)
+
+
+@pytest.mark.parametrize("flaw", ["wild cell", "huge weight", "gaps", "units", "copies"])
+def test_flawed_rows_cost_little(regressor, friedman, rng, flaw):
+    X, X_test, y, y_test = friedman
+    clean, weight = regressor.fit(X, y).score(X_test, y_test), None
+    if flaw == "wild cell":
+        X[:2, 3] = 1e9
+    elif flaw == "huge weight":
+        weight = np.r_[1e10, np.ones(len(y) - 1)]
+    elif flaw == "gaps":
+        X[rng.random(X.shape) < 0.01] = np.nan
+    elif flaw == "units":
+        X, X_test = (A * 10.0 ** np.arange(-60, 120, 30) for A in (X, X_test))
+        y, y_test = y * 1e40, y_test * 1e40
+    else:
+        index = rng.integers(len(y), size=3000)
+        X, y = X[index], y[index] + rng.normal(0, 0.1, len(index))
+    assert regressor.fit(X, y, weight).score(X_test, y_test) > clean - 0.1
+
+
+def test_what_is_claimed_of_unseen_rows_is_true(monkeypatch):
+    monkeypatch.setattr(splits, "ENOUGH_HELD_OUT", 200)
+    X, y = make_classification(4400, 30, flip_y=0.3, random_state=0)
+    for model in (
+        deep(kind=DeepKernelELMClassifier, max_hidden=15, patience=None),
+        incremental(40, IncrementalELMClassifier, method="b", patience=None),
+    ):
+        confidence = model.fit(X[:400], y[:400]).predict_proba(X[400:]).max(axis=1).mean()
+        assert confidence == pytest.approx(model.score(X[400:], y[400:]), abs=0.06)
+    X, y = make_friedman1(4400, noise=4.0, random_state=0)
+    model = deep(max_hidden=15, patience=None).fit(X[:400], y[:400])
+    low, high = model.predict_interval(X[400:]).T
+    assert np.mean((low <= y[400:]) & (y[400:] <= high)) == pytest.approx(0.9, abs=0.05)
+    assert model.loo_error_ == pytest.approx(1 - model.score(X[400:], y[400:]), abs=0.12)
+
+
+def test_the_search_finds_the_inputs_that_matter():
+    X, y = make_friedman1(2000, 40, noise=0.5, random_state=0)
+    searched, plain = (
+        deep(max_hidden=12, max_evals=900, optimizer=name).fit(X[:1000], y[:1000])
+        for name in ("hcobso", None)
+    )
+    assert searched.score(X[1000:], y[1000:]) > 0.9 > 0.75 > plain.score(X[1000:], y[1000:])
+
+
+def test_without_a_search_nodes_sit_on_rows_and_share_a_width(friedman):
+    X, _, y, _ = friedman
+    model = deep(optimizer=None, gamma=0.7, scale_inputs=False).fit(X, y)
+    H = model.hidden_outputs(X)
+    distances = np.square(X[:, None] - X[H.argmax(axis=0)]).sum(axis=2)
+    assert_allclose(H, np.exp(-0.7 * distances), atol=1e-9)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_any_optimizer_searches_within_its_budget(name, friedman):
+    told = []
+
+    class Counted(METHODS[name]):
+        def tell(self, values):
+            told.append(len(values))
+            super().tell(values)
+
+    X, X_test, y, y_test = friedman
+    model = deep(optimizer=Counted, max_hidden=4).fit(X, y)
+    assert 4 * 80 <= sum(told) <= 4 * 240
+    assert model.score(X_test, y_test) > 0.65
+
+
+def test_depth_is_kept_only_where_it_helps(rng):
+    hidden, noise = rng.normal(size=(800, 2)), rng.normal(size=(800, 150))
+    X = hidden @ rng.normal(size=(2, 150)) + 2 * noise
+    y = np.sin(2 * hidden[:, 0]) + hidden[:, 0] * hidden[:, 1]
+    assert deep().fit(X, y).hidden_layer_sizes_ == (100,)
+    assert deep().fit(noise, noise[:, 0] + noise[:, 1] ** 2).hidden_layer_sizes_ == ()
+    assert deep((20, 5), max_hidden=2).fit(X[:300], y[:300]).hidden_layer_sizes_ == (20, 5)
+
+
+def test_later_rows_change_the_weights_and_leave_the_nodes(rng):
+    X, y = make_friedman1(12000, 5, noise=1.0, random_state=0)
+    model = deep(max_hidden=4).fit(X[:9000], y[:9000])
+    H = model.hidden_outputs(X)
+    assert_array_equal(model.partial_fit(X[9000:], y[9000:]).hidden_outputs(X), H)
+    H -= H.mean(axis=0)
+    weights = np.linalg.solve(H.T @ H + model.alpha_ * np.eye(4), H.T @ y)
+    assert_allclose(model.predict(X), H @ weights + y.mean(), atol=1e-6)
+    X[y > 18, 0] = np.nan  # Gaps that tell the target add an input.
+    assert model.partial_fit(X, y).score(X, y) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("model", "error", "words"),
+    [
+        (incremental(method="x"), ValueError, "'method'.*'op'"),
+        (incremental(method="pc", activation="rbf"), ValueError, "additive"),
+        (incremental(method="b", fit_intercept=False), ValueError, "fit_intercept=True"),
+        (incremental(patience=0), ValueError, "'patience'.*None or a positive"),
+        (incremental(10**7), MemoryError, "max_hidden.*A width of"),
+        (deep(max_hidden=10**7), MemoryError, "max_hidden.*A width of"),
+        (deep((10**9,)), MemoryError, "hidden_layer_sizes"),
+        (deep("deep"), ValueError, "'hidden_layer_sizes'.*'auto'"),
+        (deep(optimizer="newton"), ValueError, "optimizer='newton'.*'hcobso'"),
+        (deep(target_error=-1), ValueError, "'target_error'"),
+    ],
+)
+def test_bad_settings_are_refused_with_a_remedy(model, error, words, friedman):
+    with pytest.raises(error, match=words):
+        model.fit(friedman[0], friedman[2])
+
+
+def test_a_warm_start_refuses_another_network(friedman):
+    X, _, y, _ = friedman
+    model = incremental(5, warm_start=True).fit(X, y)
+    expected = model.predict(X)
+    with pytest.raises(ValueError, match=r"width of X is 5.*warm_start=False"):
+        model.fit(X[:, :5], y)
+    with pytest.raises(ValueError, match="max_hidden is 2"):
+        model.set_params(max_hidden=2).fit(X, y)
+    assert_array_equal(model.predict(X), expected)
+
+
+def test_progress_is_shown_only_on_request(regressor, friedman, capsys):
+    X, _, y, _ = friedman
+    regressor.fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    regressor.set_params(verbose=True).fit(X, y)
+    assert "nodes: 100%" in capsys.readouterr().err
