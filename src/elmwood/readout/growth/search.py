@@ -32,7 +32,6 @@ REVIVED = 0.3
 FAINTEST, SHARPEST = 1e-6, 1e4
 # In the unit of `Gain`: the cost of a sharp node, and the least gain that earns another round.
 SHARPNESS_COST = 1.5
-GENTLE = 1.0
 WORTH_A_ROUND = 3.0
 
 
@@ -159,7 +158,7 @@ class Neighbourhood:
 
 def _cost(sharpness: np.ndarray) -> np.ndarray:
     """Among many sharp nodes, some fit the noise by chance."""
-    return SHARPNESS_COST * np.log1p(sharpness / GENTLE).sum(axis=1)
+    return SHARPNESS_COST * np.log1p(sharpness).sum(axis=1)
 
 
 def _promising_inputs(

@@ -109,7 +109,7 @@ class GrowthSample:
         ranks = np.argsort(self.rows.y[folds.first, 0], kind="stable").argsort()
         parts, stays = (ranks % PARTS)[folds.fold], folds.left_out[folds.fold] < 1
         n_turns = min(PARTS, ceil(ENOUGH_HELD_OUT * PARTS / len(ranks)))
-        n_turns = n_turns if Z.size <= MOST_VALUES_TO_COPY else 1
+        n_turns = n_turns if np.prod(self.rows.X.shape) <= MOST_VALUES_TO_COPY else 1
         judged = [
             self._split(Z, everything[(parts != part) | stays], everything[parts == part])
             for part in range(n_turns)
