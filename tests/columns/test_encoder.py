@@ -155,7 +155,9 @@ def test_many_categories_take_one_column_that_is_as_good_on_new_rows(columns):
 @pytest.mark.parametrize("copies", [1, 3])
 def test_categories_that_say_nothing_leak_no_target(copies):
     table, y, _ = shops(1000, effect=0)
-    assert matrix(pl.concat([table] * copies), np.tile(y, (copies, 1))).shape[1] == 1
+    table = pl.concat([table.with_columns(gaps=pl.when(pl.col("x") > 1).then("x"))] * copies)
+    table = table.with_row_index("id")
+    assert matrix(table, np.tile(y, (copies, 1))).shape[1] == 2
 
 
 def test_a_category_that_lives_in_one_group_says_nothing_of_other_groups():

@@ -99,7 +99,7 @@ def fit(
     decimal: o.Decimal = None,
     dates: o.Dates = None,
 ) -> None:
-    """Train a model on a table, score it on rows that it did not see, and save it."""
+    """Train a model on a table, score it on unseen rows, and save it."""
     from elmwood.cli import estimators
     from elmwood.cli.examples import Roles, read_examples
     from elmwood.cli.fitting import fit_and_score
@@ -271,7 +271,7 @@ def export(
 def demo(
     seed: Annotated[int, Option(min=0, help="Seed of the split and the models.")] = 0,
 ) -> None:
-    """Train ELM, ML-ELM and ML-FELM on handwritten digits; nothing is downloaded."""
+    """Train ELM, ML-ELM and ML-FELM on built-in handwritten digits."""
     from elmwood.cli.digits_demo import report
 
     for line in report(seed):

@@ -99,7 +99,9 @@ def _counts_rows(column: pl.Series) -> bool:
     """In a file that is sorted by its target, a row's number would give that away."""
     if not column.dtype.is_numeric() or len(column) < FEWEST_ROWS_OF_IDENTIFIER:
         return False
-    return column[0] in (0, 1) and not column.has_nulls() and bool((column.diff() == 1).all())
+    if column[:2].to_list() not in ([0, 1], [1, 2]):
+        return False
+    return not column.has_nulls() and bool((column.diff() == 1).all())
 
 
 def _groups(table: Table, name: str) -> np.ndarray:

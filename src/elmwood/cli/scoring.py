@@ -98,7 +98,7 @@ def score_lines(result: dict[str, Any]) -> list[str]:
     trivial = "most frequent class" if "accuracy" in result else "mean"
     rows = [("", "model", f"always the {trivial}")]
     for key, baseline in result["baseline"].items():
-        form = ".4g" if key in {"rmse", "mae"} else ".3f"
+        form = ".4g" if key in {"rmse", "mae"} else "z.3f"
         form = ",.0f" if form == ".4g" and result[key] >= 1000 else form
         margin = f" ± {result['margin']:.3f}" * (key in {"accuracy", "r2"})
         rows.append((SCORE_NAMES[key], f"{result[key]:{form}}{margin}", f"{baseline:{form}}"))

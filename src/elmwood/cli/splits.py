@@ -21,8 +21,10 @@ class Split(NamedTuple):
 
 def codes_of(column: pl.Series) -> np.ndarray:
     """The rank of each row's value among the distinct ones, from 1, or 0 for a gap."""
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    return column.rank("dense").fill_null(0).cast(pl.Int64).to_numpy()
+    if column.dtype.is_float():  # For each of thousands of columns, NumPy starts sooner.
+        values = column.to_numpy()
+        return np.where(np.isnan(values), 0, np.unique(values, return_inverse=True)[1] + 1)
+    return column.rank("dense").fill_null(0).to_numpy().astype(int)
 
 
 def copies_in(inputs: pl.DataFrame) -> np.ndarray:

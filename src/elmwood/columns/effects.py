@@ -43,7 +43,7 @@ class Lesson:
         sums = np.zeros(len(self.weight), np.uint64)
         for column in self.columns:
             if column.kind != "text":
-                codes = np.unique_inverse(column.measured(column.kind))[1]
+                codes = np.unique(column.measured(column.kind), return_inverse=True)[1]
             elif column.is_identifier:
                 continue
             else:

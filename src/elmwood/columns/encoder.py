@@ -1,5 +1,6 @@
 """A recipe for each column of a table."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any, Self
@@ -52,7 +53,7 @@ class ColumnEncoder:
                 f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}. "
                 "Pass one target for each row."
             )
-        columns = [_column(table, place) for place in range(n_columns)]
+        columns = list(_columns(table, range(n_columns)))
         lesson = Lesson(columns, y, weight, seed, groups)
         chosen = [choose(column, lesson) for column in columns]
         encoder = cls(n_columns, names, [recipe for recipe, _ in chosen])
@@ -81,11 +82,9 @@ class ColumnEncoder:
             numbers = table if in_order else table[:, list(places.values())]
             if _is_numeric(numbers):
                 return numbers.to_numpy()
-        parts = [
-            recipe(_column(table, places[place]))
-            for place, recipe in enumerate(self._recipes)
-            if not isinstance(recipe, Unused)
-        ]
+        recipes = [recipe for recipe in self._recipes if not isinstance(recipe, Unused)]
+        columns = _columns(table, places.values())
+        parts = [recipe(column) for recipe, column in zip(recipes, columns, strict=True)]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
     def _places(self, table: Any) -> dict[int, int]:
@@ -171,7 +170,8 @@ def _is_numeric(table: Any) -> bool:
     return is_numeric and np.asarray(table.head(1).to_native()).dtype.kind in "iuf"
 
 
-def _column(table: Any, place: int) -> Column:
+def _columns(table: Any, places: Iterable[int]) -> Iterator[Column]:
     if isinstance(table, nw.DataFrame):
-        return Column.of_series(table.get_column(table.columns[place]))
-    return Column(f"x{place}", table[:, place])
+        names = table.columns
+        return (Column.of_series(table.get_column(names[place])) for place in places)
+    return (Column(f"x{place}", table[:, place]) for place in places)

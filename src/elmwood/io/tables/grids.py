@@ -60,7 +60,7 @@ def read_text(
     if not text.strip(PADDING):
         raise ValueError(f"{path} is empty.")
     text = text.removeprefix("# ")  # NumPy writes this before a header.
-    lines = text[: 2**22].split("\n")[:HEAD_ROWS]
+    lines = text[: text.find("\n", 2**18) + 1 or None].split("\n")[:HEAD_ROWS]
     if separator is None:
         separator = max(SEPARATORS, key=lambda tried: _fitness(lines, tried, expected))
     lengths = set(map(len, _glimpse(lines, separator)))

@@ -23,7 +23,7 @@ def split_header(
     if header_row == 0:
         return None, _checked(grid, _usual_length(grid))
     if header_row is None:
-        start, is_header = _find_start(grid.cells.head(HEAD_ROWS).rows(), expected)
+        start, is_header = _find_start(grid.cells.head(_n_sampled(grid)).rows(), expected)
     elif header_row in grid.rows:
         start, is_header = grid.rows.index_of(header_row) or 0, True
     else:
@@ -37,6 +37,10 @@ def split_header(
     header, body = grid.cells.row(start), grid[start + 1 :]
     body = _without_footer(_without_units(_without_repeats(body, header)))
     return header, _checked(body, grid.n_fields[start], _reach(header))
+
+
+def _n_sampled(grid: Grid) -> int:
+    return min(HEAD_ROWS, 20 + 20_000 // grid.cells.width)
 
 
 def _filled(row: Row) -> list[str]:
@@ -127,7 +131,7 @@ def _without_repeats(body: Grid, header: Row) -> Grid:
 
 
 def _without_units(body: Grid) -> Grid:
-    head = body.cells.head(HEAD_ROWS).rows()
+    head = body.cells.head(_n_sampled(body)).rows()
     if len(head) < 3:
         return body
     n_words, n_quantities = _count_words(head[0], _quantities(head[1:]))
@@ -140,8 +144,8 @@ def _without_units(body: Grid) -> Grid:
 
 def _without_footer(body: Grid) -> Grid:
     """Drop a row of totals, and remarks below the table."""
-    tail = body.cells.tail(HEAD_ROWS).rows()
-    numbers, quantities = body.rows.tail(HEAD_ROWS).to_list(), _quantities(tail)
+    tail = body.cells.tail(_n_sampled(body)).rows()
+    numbers, quantities = body.rows.tail(len(tail)).to_list(), _quantities(tail)
     end = len(tail)
     for k in range(len(tail) - 1, max(0, len(tail) - 10), -1):
         row, label = tail[k], _filled(tail[k])[0]

@@ -6,16 +6,18 @@ from functools import cached_property
 import polars as pl
 
 from elmwood.io.tables import spellings
-from elmwood.io.tables.files import Table
+from elmwood.io.tables.files import FileOptions, Table
 from elmwood.io.tables.notes import counted, note
-from elmwood.io.tables.spellings import NO_VALUE
+from elmwood.io.tables.plain_numbers import plain_numbers
+from elmwood.io.tables.spellings import CODE, NO_VALUE
 from elmwood.stored import stored
 
 PARSERS = {"number": spellings.numbers, "date": spellings.dates, "clock": spellings.clocks}
 MOST_STRAYS = 0.1
 FEW_VALUES = 12
 GLIMPSE = 500
-THOUSANDS = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+# With these between fields, 1.234 is a little over one unless the file shows otherwise.
+POINT_SEPARATORS = {",", " ", None}
 QUESTIONS = {
     "number": "could have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,",
     "date": "could start with the day or not. Pass --dates dmy, --dates mdy or --dates ymd.",
@@ -86,8 +88,9 @@ def read_columns(
     """These columns in their types, and how they were read. Those `known` keep their kind."""
     columns = {name: table.frame[name] for name in names}
     readings, parsed = {}, {}
+    plain = _plain_columns(columns, table.options, known)
     for name, column in columns.items():
-        found = _examine(column, known.get(name))
+        found = plain.get(name) or _examine(column, known.get(name))
         if isinstance(found, _Parsed):
             parsed[name] = found
         else:
@@ -102,11 +105,25 @@ def read_columns(
         columns[name], readings[name] = _converted(
             columns[name], found, convention, known.get(name), table.rows
         )
-    for name, column in columns.items():
-        if column.dtype.is_float() and (is_infinite := column.is_infinite()).any():
-            _note_gaps(table.frame[name], is_infinite, table.rows, "finite number")
-            columns[name] = column.set(is_infinite.fill_null(False), None)
-    return pl.DataFrame(columns), {name: readings[name] for name in names}
+    frame = pl.DataFrame(list(columns.values()))
+    has_infinity = frame.select(pl.selectors.float().is_infinite().any())
+    for name in (found.name for found in has_infinity if found[0]):
+        is_infinite = frame[name].is_infinite().fill_null(False)
+        _note_gaps(table.frame[name], is_infinite, table.rows, "finite number")
+        frame = frame.with_columns(frame[name].set(is_infinite, None))
+    return frame, {name: readings[name] for name in names}
+
+
+def _plain_columns(
+    columns: dict[str, pl.Series], options: FileOptions, known: dict[str, Reading]
+) -> dict[str, tuple[pl.Series, Reading]]:
+    def may_be_plain(name: str) -> bool:
+        return name not in known or (known[name].kind == "number" and known[name].unit != "%")
+
+    texts = [c for name, c in columns.items() if c.dtype == pl.String and may_be_plain(name)]
+    marks = {options.decimal, *(reading.convention for reading in known.values())}
+    found = plain_numbers(texts, options.separator in POINT_SEPARATORS and "," not in marks)
+    return {name: (values, Reading("number", mark)) for name, (values, mark) in found.items()}
 
 
 def _kind_of(dtype: pl.DataType) -> str:
@@ -132,12 +149,12 @@ def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Ser
     # Every cell is looked at only where a glimpse suggests that it is worth it.
     filled = text.drop_nulls()
     glimpse = _values_among(filled.gather_every(len(filled) // GLIMPSE + 1))
-    if not known and _is_code(text):
+    if not known and glimpse.is_empty():
+        glimpse = _values_among(filled)[:GLIMPSE]
+    if not known and text.str.contains(CODE).any() and not text.str.contains(r"\d[.,]\d").any():
         return text, Reading("text")
     for tried in [kind] if known else PARSERS:
-        if known or 2 * _Parsed.of(tried, glimpse).is_read.sum() >= len(glimpse):
-            if tried == "number" and (plain := _plain_numbers(text, glimpse)):
-                return plain if known or plain[0].count() else (text, Reading("text"))
+        if known or 2 * _Parsed.of(tried, glimpse).is_read.sum() >= len(glimpse) > 0:
             found = _Parsed.of(tried, _values_among(text), known)
             if known or _is_of_kind(text, found):
                 return found
@@ -148,29 +165,6 @@ def _values_among(text: pl.Series) -> pl.Series:
     """The distinct cells that are no gaps."""
     text = text.unique(maintain_order=True)
     return text.filter(~text.str.to_lowercase().is_in(NO_VALUE))
-
-
-def _is_code(text: pl.Series) -> bool:
-    """Whether digits stand for names, as in postcodes with a leading zero and long serials."""
-    odd = text.filter(text.str.starts_with("0") | (text.str.len_bytes() > 16))
-    codes = odd.str.contains(r"^(0\d+|\d{17,})$")
-    return bool(codes.any() and not text.str.contains(r"\d[.,]\d").any())
-
-
-def _plain_numbers(text: pl.Series, glimpse: pl.Series) -> tuple[pl.Series, Reading] | None:
-    """The quick way, for what programs write: one decimal mark, and no other."""
-    mark = "," if glimpse.str.contains(",", literal=True).any() else "."
-    if mark == ",":
-        if text.str.contains(".", literal=True).any():
-            return None
-        text = text.str.replace(",", ".", literal=True)
-    values = text.cast(pl.Float64, strict=False)
-    if len(_values_among(text.filter(values.is_null()))):
-        return None
-    marked = text.filter(text.str.contains(".", literal=True))
-    if len(marked) and all(part.str.contains(THOUSANDS).all() for part in (marked[:99], marked)):
-        return None
-    return values.fill_nan(None), Reading("number", mark if len(marked) else None)
 
 
 def _is_of_kind(text: pl.Series, found: _Parsed) -> bool:
@@ -194,7 +188,7 @@ def _convention(
     hints: list[set[str | None]] = [{options.decimal, options.dates}]
     if found.possible:  # Else the column itself mixes them.
         hints += [news, {usual}, shown]
-        if options.separator in {",", " ", None} and "." in ambiguous[0]:
+        if options.separator in POINT_SEPARATORS and "." in ambiguous[0]:
             hints.append({"."})
     for hint in hints:
         if len(fitting := hint & set(found.possible or found.values.columns)) == 1:

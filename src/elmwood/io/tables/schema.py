@@ -40,9 +40,10 @@ class Schema:
             frame = frame[:, :width]
             names = inputs if width == len(inputs) else self.layout
             renames = dict(zip(frame.columns, names, strict=True))
-        if missing := [name for name in needed if name not in set(renames.values())]:
+        present = set(renames.values())
+        if missing := [name for name in needed if name not in present]:
             raise ValueError(missing_columns(missing, sorted(set(frame.columns) - set(renames))))
-        return replace(table, frame=frame.rename(renames))
+        return replace(table, frame=frame.rename({a: b for a, b in renames.items() if a != b}))
 
     def inputs(self, table: Table, names: list[str]) -> pl.DataFrame:
         return read_columns(self.aligned(table, names), names, self.readings)[0]

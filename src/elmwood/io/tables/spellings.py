@@ -10,6 +10,8 @@ from elmwood.columns.cells import GAP_WORDS
 
 # Among numbers and dates, these too mean that there is no value.
 NO_VALUE = GAP_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "missing", "\\n"}
+# Digits that stand for a name, as in postcodes with a leading zero and in long serial numbers.
+CODE = r"^(0\d+|\d{17,})$"
 AMOUNT = (
     r"^(?<open>\()?(?<sign>[-+])? ?(?<currency>[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF)? ?(?<late>-)?"
     r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?<power>[eE][-+]?\d+)? ?"
