@@ -38,6 +38,15 @@ def test_predict_matches_names_keeps_order_and_copies_columns(shell, homes):
     assert 0.75 < homes["y"].reverse().is_between(output["lower"], output["upper"]).mean() < 0.95
 
 
+def test_unseen_categories_and_skipped_rows_are_pointed_out(shell, blobs):
+    shell.fit(blobs)
+    Path("new.csv").write_text("a,b,colour\n1,2,green\n,,\n3,4,RED\n5,6,\n")
+    result = shell("predict m.elm new.csv")
+    assert result.stdout.split() == ["prediction", "yes", "yes", "yes"]
+    assert "such as 'green', in 1 row" in result.stderr
+    assert "Skipped 1 row" in result.stderr
+
+
 def test_a_loaded_model_predicts_from_any_frame(shell, homes):
     shell.fit(homes)
     expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)

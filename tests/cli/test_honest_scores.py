@@ -35,6 +35,14 @@ def test_groups_stay_on_one_side(shell, noise, rng):
     assert summary["columns"]["person"].startswith("not used")
 
 
+def test_few_large_groups_are_all_scored_and_leave_a_wide_margin(shell, rng):
+    site, x = np.arange(2700) % 3, rng.normal(size=2700)
+    frame = pl.DataFrame({"site": site, "x": x, "y": x > np.array([0, 0.1, 2])[site]})
+    summary = shell.fit(frame, "--group site")
+    assert summary["scored_rows"] == 2700
+    assert summary["margin"] > 0.1
+
+
 def test_time_scores_the_latest_rows_wherever_they_are_in_the_file(shell, rng):
     day, x = rng.permutation(200), rng.normal(size=200)
     frame = pl.DataFrame({"day": np.datetime64("2024-01-01") + day, "x": x})

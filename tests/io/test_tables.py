@@ -227,6 +227,7 @@ def test_a_column_keeps_the_kind_and_unit_of_the_fit():
     known = typed({"code": ["A1", "12"], "mass": ["1 kg", "2 kg"]})[1]
     assert typed({"code": ["12"], "mass": ["3"]}, known)[0] == {"code": ["12"], "mass": [3]}
     assert typed({"code": [None], "mass": [None]}, known)[0] == {"code": [None], "mass": [None]}
+    assert typed({"x": ["$5"]}, typed({"x": ["4"]})[1])[0] == {"x": [5]}
     with pytest.raises(ValueError, match=r"number in kg.*row 1 has '3 lb'"):
         typed({"code": ["12"], "mass": ["3 lb"]}, known)
 
@@ -239,6 +240,12 @@ def test_a_slip_among_numbers_is_a_gap_with_a_note(slip):
     assert values["x"] == [1, 2, None, 4, 5]
     with pytest.warns(TableWarning):
         assert typed(cells, known)[0] == values
+
+
+def test_numbers_among_too_many_words_are_text_with_a_note():
+    cells = [*map(str, range(20)), *["<5", "<10", ">90"] * 2]
+    with pytest.warns(TableWarning, match="as text, for its many cells like '<5'"):
+        assert typed({"x": cells})[0]["x"] == cells
 
 
 def test_a_workbook_keeps_its_values_and_finds_its_sheet(read, tmp_path):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import special
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -88,9 +89,12 @@ def assess(
         spreads = np.square(y - y.mean())
         deviations = np.square(y - predicted) - (1 - found.get("r2", 1)) * spreads
         deviations /= spreads.mean() or 1
-    if units is not None:
+    n_units = len(y) if units is None else len(np.unique(units))
+    if units is not None:  # Rows of one unit err together.
         deviations = np.append(np.bincount(units, deviations[: len(y)]), deviations[len(y) :])
-    margin = min(1.0, 1.96 * float(np.linalg.norm(deviations)) / len(y))
+    freedom = max(n_units - 1, 1)
+    error = float(np.linalg.norm(deviations)) / len(y) * (n_units / freedom) ** 0.5
+    margin = min(1.0, float(special.stdtrit(freedom, 0.975)) * error) if n_units > 1 else 1.0
     return found | {"margin": margin, "baseline": baseline, "scored_rows": len(y)}
 
 

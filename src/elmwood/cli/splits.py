@@ -9,8 +9,8 @@ from elmwood.data.rows import Rows
 from elmwood.readout.repeats import is_table_of_cells
 
 N_FOLDS = 5
-# Folds are fitted until this many rows have been held out.
-ENOUGH_ROWS = 800
+# Folds are fitted until this many rows, from this many groups, have been held out.
+ENOUGH_ROWS, ENOUGH_UNITS = 800, 40
 
 
 class Split(NamedTuple):
@@ -42,7 +42,9 @@ def shuffled_split(units: np.ndarray, strata: np.ndarray, seed: int, method: str
     _, first, units = np.unique(units, return_index=True, return_inverse=True)
     order = np.lexsort([np.random.default_rng(seed).random(len(first)), strata[first]])
     fold = (np.argsort(order) % N_FOLDS)[units]
-    n_folds = min(np.searchsorted(np.bincount(fold).cumsum(), ENOUGH_ROWS), fold.max()) + 1
+    is_short = np.bincount(fold).cumsum() < ENOUGH_ROWS
+    is_short |= np.bincount(fold[first]).cumsum() < ENOUGH_UNITS
+    n_folds = is_short[:-1].sum() + 1
     folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(n_folds)]
     return Split(folds, units, method)
 

@@ -10,6 +10,8 @@ from sklearn.base import is_classifier
 from elmwood.cli import leaks
 from elmwood.cli.estimators import updatable
 from elmwood.cli.scoring import assess
+from elmwood.columns.cells import category_key, is_gap
+from elmwood.columns.recipes import Marks, Switch
 from elmwood.io import load
 from elmwood.io.tables.files import FileOptions, Table, read_table
 from elmwood.io.tables.model import TableModel
@@ -35,6 +37,21 @@ def read_for(model: TableModel, path: Path, options: FileOptions) -> Table:
     return table
 
 
+def _note_unseen_categories(model: TableModel, inputs: pl.DataFrame) -> None:
+    """Where the fit knew every category, a new one may be a slip, such as 1 for "yes"."""
+    encoder = model.encoder_
+    for name, recipe in zip(encoder.names or [], encoder.recipes or [], strict=True):
+        if isinstance(recipe, Switch) or (isinstance(recipe, Marks) and recipe.is_complete):
+            cells = inputs[name].cast(pl.String)
+            distinct = cells.unique(maintain_order=True)
+            new = [c for c in distinct if not is_gap(c) and category_key(c) not in recipe.levels]
+            if new:
+                note(
+                    f"Column {name!r} has a category that the fit did not see, such as "
+                    f"{new[0][:40]!r}, in {counted(int(cells.is_in(new).sum()), 'row')}."
+                )
+
+
 def predictions(
     model: TableModel, table: Table, keep: list[str], probabilities: bool, coverage: float | None
 ) -> pl.DataFrame:
@@ -47,7 +64,9 @@ def predictions(
     if n_skipped := table.rows[-1] - table.rows[0] + 1 - len(table.rows):
         note(f"Skipped {counted(n_skipped, 'row')} with no data. --keep lines up the others.")
     kept = [table.frame[name] for name in find_all(keep, table.frame.columns, "--keep")]
-    estimator, matrix = model.estimator_, model.encode(table)
+    inputs = model.schema.inputs(table, model.encoder_.used)
+    _note_unseen_categories(model, inputs)
+    estimator, matrix = model.estimator_, model.encode(inputs)
     if probabilities:
         shares = estimator.predict_proba(matrix)
         names = [f"probability_{label}" for label in model.classes_]
@@ -65,6 +84,7 @@ def labelled(model: TableModel, table: Table) -> tuple[pl.DataFrame, np.ndarray]
     """The rows that have a target. The model's schema takes in any new labels."""
     model.schema, inputs, y = model.schema.examples(table, model.encoder_.used)
     inputs, y = inputs.filter(y.is_not_null()), y.drop_nulls()
+    _note_unseen_categories(model, inputs)
     if is_classifier(model) and (new := sorted(set(y.unique()) - set(model.classes_.tolist()))):
         listed = ", ".join(map(repr, new[:5])) + ", …" * (len(new) > 5)
         note(f"These classes are new to the model, and score as errors: {listed}.")

@@ -86,9 +86,12 @@ class Marks:
     def suffixes(self) -> tuple[str, ...]:
         return tuple(f"={level}" if level else " is missing" for level in self.levels)
 
+    @property
+    def is_complete(self) -> bool:
+        return len(set(self.levels) - {GAP}) == self.n_categories
+
     def describe(self) -> str:
-        n_marked = len(set(self.levels) - {GAP})
-        kept = f", of which the {n_marked} most frequent are used" * (n_marked < self.n_categories)
+        kept = "" if self.is_complete else ", of which the frequent ones are used"
         return f"{self.n_categories} {'category' if self.n_categories == 1 else 'categories'}{kept}"
 
     def __call__(self, column: Column) -> np.ndarray:

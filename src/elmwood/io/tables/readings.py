@@ -59,6 +59,8 @@ class _Parsed:
             is_bare = pl.col("unit").is_null()
             if unit == "%":  # Beside 12%, 0.5 is a share, but 50 could be either.
                 is_bare &= pl.coalesce(".", ",").abs() <= 1
+            if known and unit is None:  # A sheet shows a currency that its cells do not hold.
+                is_bare |= pl.col("unit").str.contains(r"\p{Sc}")
             fits = is_bare | pl.col("unit").eq_missing(unit)
             values = values.select(pl.when(fits).then(pl.col(".", ",")))
         return _Parsed(kind, text, values, unit)
@@ -158,6 +160,11 @@ def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Ser
             found = _Parsed.of(tried, _values_among(text), known)
             if known or _is_of_kind(text, found):
                 return found
+            if found.is_read.sum() > FEW_VALUES:
+                odd = found.text.filter(~found.is_read)[0]
+                note(
+                    f"Column {column.name!r} is read as text, for its many cells like {odd[:40]!r}."
+                )
     return text, Reading("text")
 
 
