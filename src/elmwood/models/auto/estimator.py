@@ -43,21 +43,24 @@ class _AutoELM(Model):
         Rows with the same value in `groups` are held out together when models are compared.
         """
         with validation.all_or_nothing(self):
-            self._predictor = self._learn(self._start(X, y, sample_weight), groups)
+            groups = None if groups is None else _numbered(groups)
+            self._predictor = self._learn(self._start(X, y, sample_weight, groups), groups)
             self._early = ()
         return self
 
-    def _start(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Rows:
+    def _start(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Rows:
         check_parameters(self, self._rules)
         self._seed, self._encoder = draw_seed(self.random_state), None
         if not _is_table(X):
             X = validation.check_inputs(self, X, reset=True)
         rows, self._targets = self._check_rows(X, y, sample_weight, None, **options)
         validation.require_weight(rows)
+        if groups is not None and groups.shape != (len(rows),):
+            raise ValueError(f"groups has shape {groups.shape}; expected ({len(rows)},).")
         if not _is_table(X):
             return rows
         T = self._targets.expand(rows.y)
-        self._encoder, matrix = ColumnEncoder.fit_transform(X, T, rows.weight, self._seed)
+        self._encoder, matrix = ColumnEncoder.fit_transform(X, T, rows.weight, self._seed, groups)
         self.n_features_in_ = self._encoder.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if self._encoder.names is not None:
@@ -81,15 +84,8 @@ class _AutoELM(Model):
 
     def _splits(self, rows: Rows, groups: Any) -> Any:
         cv = self.cv
-        if groups is not None:
-            groups = np.asarray(groups)
-            if groups.shape != (len(rows),):
-                raise ValueError(f"groups has shape {groups.shape}; expected ({len(rows)},).")
-            names, groups = np.unique(groups.astype(str), return_inverse=True)
-            if len(names) < 2:
-                raise ValueError("groups has one value, so no group can be held out. Omit it.")
-            if cv is None or isinstance(cv, Integral):
-                cv = GroupKFold(min(cv or N_FOLDS, len(names)))
+        if groups is not None and (cv is None or isinstance(cv, Integral)):
+            cv = GroupKFold(min(cv or N_FOLDS, groups.max() + 1))
         if cv is None:
             return None
         if isinstance(cv, Integral):  # scikit-learn's default would cut a sorted table in runs.
@@ -100,7 +96,7 @@ class _AutoELM(Model):
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         with validation.all_or_nothing(self):
             if not self.__sklearn_is_fitted__():
-                rows = self._start(X, y, sample_weight, **options)
+                rows = self._start(X, y, sample_weight, None, **options)
                 self._predictor, self._early = self._learn(rows), (rows.copy(),)
                 return self
             check_parameters(self, self._rules)
@@ -140,6 +136,14 @@ class _AutoELM(Model):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = True
         return tags
+
+
+def _numbered(groups: Any) -> np.ndarray:
+    """As text first, since gaps and mixed types cannot be sorted."""
+    names, numbers = np.unique(np.asarray(groups).astype(str), return_inverse=True)
+    if len(names) < 2:
+        raise ValueError("groups has one value, so no group can be held out. Omit it.")
+    return numbers
 
 
 def _checked(matrix: Any) -> Any:
