@@ -49,7 +49,8 @@ class Lesson:
             else:
                 codes = column.categories[1]
             sums += rng.integers(2**64, size=codes.max() + 2, dtype=np.uint64)[codes]
-        return np.unique_inverse(sums)[1]
+        _, first, copies = np.unique(sums, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[copies]  # Numbered as they appear, not by their sums.
 
     def units(self, column: Column) -> np.ndarray:
         """A number for each row, shared by rows that must not see each other's targets.

@@ -136,7 +136,9 @@ def _without_units(body: Grid) -> Grid:
         return body
     n_words, n_quantities = _count_words(head[0], _quantities(head[1:]))
     recurs = any(_values((cell,)) and cell in column for cell, *column in zip(*head, strict=True))
-    if n_quantities or recurs or not 0 < n_words >= min(2, len(_values(head[0]))):
+    are_dashes = len(_filled(head[0])) > 1 and not "".join(_filled(head[0])).strip("-–—")
+    are_units = not (n_quantities or recurs) and 0 < n_words >= min(2, len(_values(head[0])))
+    if not (are_units or are_dashes):
         return body
     note(f"Skipped row {body.rows[0]}, which holds units: {', '.join(_filled(head[0]))[:40]}.")
     return body[1:]

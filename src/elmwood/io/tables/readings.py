@@ -197,6 +197,9 @@ def _convention(
         hints += [news, {usual}, shown]
         if options.separator in POINT_SEPARATORS and "." in ambiguous[0]:
             hints.append({"."})
+        # A program writes decimals to a fixed length or without closing zeros, never 1,830 and 7.
+        if found.text.str.contains(r"^-?\d{1,3}$").any() and ambiguous.str.ends_with("0").any():
+            hints.append({"." if "," in ambiguous[0] else ","})
     for hint in hints:
         if len(fitting := hint & set(found.possible or found.values.columns)) == 1:
             return fitting.pop()
