@@ -12,14 +12,20 @@ from examples.make_homes import make_homes
 
 HOMES = Path(__file__).parents[1] / "examples" / "homes.csv"
 READ = """
-import sys, pathlib
+import pathlib, sys, time
 from elmwood.io.tables.files import FileOptions, read_table
 from elmwood.io.tables.readings import read_columns
+start = time.perf_counter()
 table = read_table(pathlib.Path(sys.argv[1]), FileOptions(), ["price"])
 read_columns(table, table.frame.columns, {})
 """
 # pandas is told what elmwood has to find out.
-PANDAS_READ = "import sys, pandas; frame = pandas.read_csv(sys.argv[1], parse_dates=['sold_on']{})"
+PANDAS_READ = """
+import pandas, sys, time
+start = time.perf_counter()
+frame = pandas.read_csv(sys.argv[1], parse_dates=["sold_on"]{})
+"""
+WITHOUT_IMPORTS = "print('seconds', time.perf_counter() - start)"
 EUROPEAN = ", sep=';', decimal=',', date_format='%d.%m.%Y'"
 # The same job as `elmwood fit`: a score on held-out rows, then a model on all of them.
 BOOSTING = """
@@ -46,6 +52,8 @@ def measured(*arguments):
     seconds, output = time.perf_counter() - start, process.communicate()[0].decode()
     if process.returncode:
         raise RuntimeError(f"{arguments} failed")
+    if output.startswith("seconds"):
+        seconds = float(output.split()[1])
     return seconds, peak / 1e6, output
 
 
@@ -71,14 +79,19 @@ def run(options):
             ("read 1M rows", large, clean),
             ("read 1M rows, European", european, PANDAS_READ.format(EUROPEAN)),
         ]:
-            compare(name, ["-c", READ, path], ["-c", peer, path], options.repeats)
+            compare(
+                name,
+                ["-c", READ + WITHOUT_IMPORTS, path],
+                ["-c", peer + WITHOUT_IMPORTS, path],
+                options.repeats,
+            )
         for name, path, effort, repeats in [
             ("fit 600 rows", HOMES, "normal", options.repeats),
             ("fit 600 rows, --effort fast", HOMES, "fast", options.repeats),
-            ("fit 1M rows, --effort fast", large, "fast", 1),
             ("fit 1M rows", large, "normal", 1),
+            ("fit 1M rows, --effort fast", large, "fast", 1),
         ]:
             ours = [*elmwood, "fit", path, "--target", "price", "--effort", effort, "--out", model]
             compare(name, ours, ["-c", clean + BOOSTING, path], repeats)
         seconds, megabytes, _ = measured(*elmwood, "predict", model, large, "--out", european)
-        print(f"{'predict 1M rows':<34}{seconds:>9.2f} s{megabytes:>6.0f} MB")
+        print(f"{'predict 1M rows, with the last':<34}{seconds:>9.2f} s{megabytes:>6.0f} MB")

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier, is_regressor
 
 import elmwood
+from elmwood.cli import fitting
 from elmwood.cli.estimators import build, look_up
 from elmwood.cli.model_names import MODELS
 
@@ -22,6 +23,22 @@ def test_the_saved_model_is_the_estimator_trained_on_all_rows(shell, blobs):
     assert output.columns == ["prediction", "probability_no", "probability_yes"]
     assert_array_equal(output["prediction"], direct.predict(X))
     assert_allclose(output[:, 1:].cast(pl.Float64), direct.predict_proba(X))
+
+
+def test_a_large_table_is_fitted_once_and_its_held_out_rows_are_added(shell, blobs, monkeypatch):
+    blobs = pl.concat([blobs.with_columns(pl.col("a") + k / 1e3) for k in range(14)])
+    twice = shell.fit(blobs)
+    monkeypatch.setattr(fitting, "SETTLING_ROWS", 1000)
+    seen, learn = [], elmwood.ELMClassifier._check_rows
+
+    def counting(self, X, *others, **options):
+        seen.append(len(X))
+        return learn(self, X, *others, **options)
+
+    monkeypatch.setattr(elmwood.ELMClassifier, "_check_rows", counting)
+    assert shell.fit(blobs)["auc"] == twice["auc"]
+    assert (len(seen), sum(seen)) == (2, blobs.height)
+    assert shell.json("evaluate m.elm data.csv")["accuracy"] > 0.8
 
 
 def test_predict_matches_names_keeps_order_and_copies_columns(shell, homes):

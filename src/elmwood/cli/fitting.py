@@ -1,6 +1,7 @@
 """`elmwood fit`: a model on all rows, and an honest score from models on some of them."""
 
 import sys
+from copy import copy
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -23,6 +24,7 @@ FEWEST_ROWS = 4
 RARE_CLASS = 5
 # From here on a fit is slow enough for progress bars of its own.
 MANY_ROWS = 20_000
+SETTLING_ROWS = 80_000
 
 
 def fit_and_score(
@@ -36,14 +38,9 @@ def fit_and_score(
             unlabelled = examples.inputs.filter(examples.y.is_null())
         examples = examples[np.flatnonzero(examples.y.is_not_null())]
     _require_learnable(examples.y, task)
-    with tqdm(desc="Fitting", total=2, unit="fit", leave=False, disable=None) as bar:
-        model = _fitted(examples, estimator, unlabelled)
-        used = examples.inputs[model.encoder_.used]
-        split = _split(examples, used, seed)
-        bar.total, models = 1 + len(split.folds), []
-        for train, _ in split.folds:
-            bar.update()
-            models.append(_fitted(examples[train], estimator, unlabelled))
+    split = _split(examples, seed)
+    models, model = _fit_all(examples, estimator, unlabelled, split)
+    used = examples.inputs[model.encoder_.used]
 
     held = np.concatenate([test for _, test in split.folds])
     fold = np.repeat(np.arange(len(models)), [len(test) for _, test in split.folds])
@@ -68,6 +65,30 @@ def fit_and_score(
         "seconds": perf_counter() - start,
     }
     return model, (*unseen, y)
+
+
+def _fit_all(
+    examples: Examples, estimator: Any, unlabelled: pl.DataFrame | None, split: Split
+) -> tuple[list[TableModel], TableModel]:
+    """A model for each fold, and one on all rows."""
+    with tqdm(
+        desc="Fitting", total=len(split.folds) + 1, unit="fit", leave=False, disable=None
+    ) as bar:
+        models = []
+        for train, _ in split.folds:
+            models.append(_fitted(examples[train], estimator, unlabelled))
+            bar.update()
+        train, held = split.folds[0]
+        # So many rows settle every choice, and the rest need only be added.
+        is_settled = (
+            len(train) >= SETTLING_ROWS and examples.times is None and examples.groups is None
+        )
+        is_balanced = getattr(estimator, "class_weight", None) == "balanced"
+        if not is_settled or is_balanced or not hasattr(estimator, "partial_fit"):
+            return models, _fitted(examples, estimator, unlabelled)
+        model = copy(models[0])
+        model.estimator_ = copy(model.estimator_)  # Learning replaces its parts, and changes none.
+        return models, model.partial_fit(examples.inputs[held], examples.y[held].to_numpy())
 
 
 def _counts(y: pl.Series) -> dict[Any, int]:
@@ -100,7 +121,7 @@ def _fitted(examples: Examples, estimator: Any, unlabelled: pl.DataFrame | None)
     return model.set_params(estimator=estimator)
 
 
-def _split(examples: Examples, used: pl.DataFrame, seed: int) -> Split:
+def _split(examples: Examples, seed: int) -> Split:
     roles = examples.roles
     by_group = f", in whole groups of {roles.group!r}" * bool(roles.group)
     if examples.times is not None:
@@ -108,7 +129,7 @@ def _split(examples: Examples, used: pl.DataFrame, seed: int) -> Split:
         return splits.ordered_split(examples.times, examples.groups, method)
     units, method = examples.groups, by_group
     if units is None:
-        units = splits.copies_in(used)
+        units = splits.copies_in(examples.inputs)
         n_copies = len(units) - len(np.unique(units))
         method = f", with {counted(n_copies, 'repeated row')} kept with their copies" * (
             n_copies > 0

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from elmwood.columns.column import IDENTIFIER_NAME, Column
 from elmwood.data.rows import Rows
 from elmwood.readout.repeats import is_table_of_cells
 
 N_FOLDS = 5
 # Folds are fitted until this many rows, from this many groups, have been held out.
-ENOUGH_ROWS, ENOUGH_UNITS = 800, 40
+ENOUGH_ROWS, ENOUGH_UNITS = 300, 40
 
 
 class Split(NamedTuple):
@@ -27,8 +28,20 @@ def codes_of(column: pl.Series) -> np.ndarray:
     return column.rank("dense").fill_null(0).to_numpy().astype(int)
 
 
+def _is_identifier(cells: pl.Series) -> bool:
+    if cells.dtype.is_numeric() and not IDENTIFIER_NAME.fullmatch(cells.name):
+        return False
+    if 2 * cells.n_unique() < cells.count():  # Polars counts much faster.
+        return False
+    column = Column(cells.name, cells.to_numpy())
+    return column.kind == "text" and column.is_identifier
+
+
 def copies_in(inputs: pl.DataFrame) -> np.ndarray:
     """A number for each row, shared by copies: a model would know one by heart from the other."""
+    inputs = inputs[
+        [name for name in inputs.columns if not _is_identifier(inputs[name])] or inputs.columns
+    ]
     _, first, copies = np.unique(inputs.hash_rows(), return_index=True, return_inverse=True)
     if len(first) < inputs.height:
         cells = np.column_stack([codes_of(column) for column in inputs[first]])
