@@ -5,9 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.backend import NumpyBackend
+from elmwood.data.anchors import draw_anchors
+from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.pilot import (
     SCALE_STEP,
+    Examples,
     has_one_class,
     held_out,
     held_out_losses,
@@ -17,24 +22,43 @@ from elmwood.readout.task import Task
 
 # A narrower pilot favours a code that only makes the classes more nearly linear.
 JUDGE_WIDTH = 400
-# The code was picked on these same anchors, so it must win by this many standard errors.
+# The code was picked on some of the same rows, so it must win by this many standard errors.
 MARGIN = 2.0
 
 
 def code_helps(trial: FeatureMap, task: Task, width: int, seed: int) -> bool:
     """Whether a pilot ELM of at most `width` nodes is clearly better on the code.
 
-    `trial` is the code as learnt from the seen anchors, and the other anchors judge it.
+    `trial` is the code as learnt from the seen anchors, and other rows judge it.
     """
-    out, one_class = held_out(len(task.anchors)), has_one_class(task.targets)
+    host, one_class = NumpyBackend(task.backend.dtype), has_one_class(task.targets)
+    inputs, *layers = trial.steps
+    seen, unseen = _judges(FeatureMap((inputs,)), task, host, seed)
 
     def losses(features: FeatureMap) -> Iterator[np.ndarray]:
-        examples = task.examples(features)
-        examples = replace(examples, Z=examples.Z.astype(task.backend.dtype))
-        seen, unseen, nodes = examples[~out], examples[out], min(width, JUDGE_WIDTH)
+        placed = features.on(host)
+        parts = [replace(part, Z=placed(part.Z, host)) for part in (seen, unseen)]
         for scale in 1.0, SCALE_STEP, 1 / SCALE_STEP:
-            yield held_out_losses(seen, unseen, seed, one_class, nodes, scale)
+            yield held_out_losses(
+                parts[0], parts[1], seed, one_class, min(width, JUDGE_WIDTH), scale
+            )
 
-    weight = task.anchors.weight[out]
-    rival = min(losses(FeatureMap(trial.steps[:1])), key=lambda loss: (loss * weight).sum())
-    return any(is_clearly_less(loss, rival, weight, MARGIN) for loss in losses(trial))
+    rival = min(losses(FeatureMap(())), key=lambda loss: (loss * unseen.weight).sum())
+    on_code = losses(FeatureMap(tuple(layers)))
+    return any(is_clearly_less(loss, rival, unseen.weight, MARGIN) for loss in on_code)
+
+
+def _judges(
+    inputs: FeatureMap, task: Task, host: NumpyBackend, seed: int
+) -> tuple[Examples, Examples]:
+    """The seen anchors, and the others. A small gain shows only on many rows, so more are drawn."""
+    more = draw_anchors(task.rows, N_ANCHORS, np.random.default_rng([seed, 1]))
+    fresh = ~np.isin(more.fingerprints(), task.anchors.fingerprints())
+    parts = [replace(rows, X=inputs.transform(rows.X, host)) for rows in (task.anchors, more)]
+    del more
+    rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
+    # `examples` puts the targets in comparable units, and needs no inputs for that.
+    targets = replace(task, anchors=replace(rows, X=rows.X[:, :0])).examples(FeatureMap(()))
+    examples = replace(targets, Z=rows.X)
+    out = np.r_[held_out(len(task.anchors)), fresh[fresh]]
+    return examples[~out], examples[out]
