@@ -129,6 +129,12 @@ def test_b_elm_goes_on_when_no_line_fits_the_residual():
         assert IncrementalELMClassifier(method="b", random_state=seed).fit(X, y).score(X, y) == 1
 
 
+def test_a_search_takes_no_node_that_is_saturated_on_every_row(rng):
+    X = rng.exponential(size=(400, 3))
+    model = incremental(30, method="pc", weight_scale=6, patience=None).fit(X, rng.normal(size=400))
+    assert model.hidden_outputs(X).std(axis=0).min() > 0.02
+
+
 def test_few_distinct_rows_and_equal_columns(any_method, rng):
     x = rng.integers(3, size=300)
     X, y = np.column_stack([x, x, 2 * x]), np.array([1.0, 5.0, 2.0])[x]

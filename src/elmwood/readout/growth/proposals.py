@@ -9,6 +9,7 @@ from scipy import linalg
 
 from elmwood.backend import HOST
 from elmwood.features.layers import Layer
+from elmwood.features.scaling import typical
 from elmwood.readout.growth.loop import Growth, Method, Node
 from elmwood.readout.growth.ranking import rank_by_sparse_regression
 from elmwood.readout.growth.updates import INDEPENDENT, Convex, Greedy, LeastSquares, Update, dot
@@ -18,6 +19,9 @@ Draw = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], Layer]
 
 DRAWN_AT_A_TIME = 60
 CANDIDATES = 20
+# A node that is saturated on every row takes a huge weight, which a new row could set off. So a
+# choice among nodes passes over those with less than this share of the usual variance.
+FAINT = 0.01
 # PC-ELM's boxes, as shares of the first.
 BOXES = (1, 1, 0.5, 0.25, 0.1)
 # OP-ELM's pool holds this many nodes for each that may be kept.
@@ -37,11 +41,18 @@ def _drawn(draw: Draw, growth: Growth, width: int) -> Layer:
     return draw(growth.split.Z[rows], growth.split.T[rows], width, growth.rng)
 
 
-def _best(nodes: list[Node], growth: Growth) -> Node:
-    """The node whose I-ELM step removes most: ‖hᵀE‖² / hᵀh."""
+def _floor(nodes: list[Node], growth: Growth) -> float:
+    """A squared length that is small for nodes like these."""
+    return FAINT * typical(
+        np.array([dot(node.column, node.column[growth.split.seen]) for node in nodes])
+    )
+
+
+def _best(nodes: list[Node], growth: Growth, floor: float) -> Node:
+    """The node whose I-ELM step removes most: ‖hᵀE‖² / hᵀh, with hᵀh no less than `floor`."""
     columns = np.array([node.column[growth.split.seen] for node in nodes])
     removed = HOST.squared_norms(HOST.matmul(columns, growth.residual.T))
-    return nodes[(removed / (HOST.squared_norms(columns) + 1e-300)).argmax()]
+    return nodes[(removed / np.maximum(HOST.squared_norms(columns), floor)).argmax()]
 
 
 def random(draw: Draw, growth: Growth) -> Iterator[Node]:
@@ -53,7 +64,8 @@ def best_of_several(draw: Draw, growth: Growth) -> Iterator[Node]:
     """EI-ELM."""
     nodes = random(draw, growth)
     while True:
-        yield _best(list(islice(nodes, CANDIDATES)), growth)
+        candidates = list(islice(nodes, CANDIDATES))
+        yield _best(candidates, growth, _floor(candidates, growth))
 
 
 def bidirectional(draw: Draw, growth: Growth) -> Iterator[Node]:
@@ -92,6 +104,7 @@ def _least_squares(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 def chaotic(draw: Draw, growth: Growth) -> Iterator[Node]:
     """PC-ELM: parallel logistic maps sweep a box of (w, b), then smaller ones round the best."""
     usual = _drawn(draw, growth, DRAWN_AT_A_TIME)
+    floor = _floor(growth.nodes_of(usual), growth)
     # The first box is as large as random nodes are. A column that never varied gets no weight.
     sizes = np.vstack([usual.weights, usual.bias]).std(axis=1, keepdims=True) * 2**0.5
     while True:
@@ -102,7 +115,7 @@ def chaotic(draw: Draw, growth: Growth) -> Iterator[Node]:
             orbits = 4 * orbits * (1 - orbits)
             points = (box < 1) * center + box * sizes * (2 * orbits - 1)
             nodes = growth.nodes_of(Layer(points[:-1], points[-1], usual.activation))
-            best = [_best(best + nodes, growth)]
+            best = [_best(best + nodes, growth, floor)]
             layer, place, _ = best[0]
             center = np.append(layer.weights[:, place], layer.bias[place])[:, None]
         yield best[0]
