@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from elmwood.columns.column import IDENTIFIER_NAME, Column
+from elmwood.columns.column import IDENTIFIER_NAME, UNREPEATED_SHARE, Column
 from elmwood.data.rows import Rows
 from elmwood.readout.repeats import is_table_of_cells
 
@@ -31,10 +31,11 @@ def codes_of(column: pl.Series) -> np.ndarray:
 def _is_identifier(cells: pl.Series) -> bool:
     if cells.dtype.is_numeric() and not IDENTIFIER_NAME.fullmatch(cells.name):
         return False
-    if 2 * cells.n_unique() < cells.count():  # Polars counts much faster.
-        return False
-    column = Column(cells.name, cells.to_numpy())
-    return column.kind == "text" and column.is_identifier
+    filled = cells.drop_nulls()
+    # Polars counts repeats much faster, and a few cells show the rest.
+    glimpse = Column(cells.name, filled[:1000].to_numpy())
+    is_unrepeated = filled.is_unique().sum() > UNREPEATED_SHARE * len(filled)
+    return is_unrepeated and glimpse.kind == "text" and glimpse.is_identifier
 
 
 def copies_in(inputs: pl.DataFrame) -> np.ndarray:

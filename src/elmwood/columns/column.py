@@ -15,6 +15,7 @@ KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("
 LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 # With fewer rows, any column may happen to have no repeats.
 FEWEST_ROWS_OF_IDENTIFIER = 12
+UNREPEATED_SHARE = 0.8
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
     r"|.*[a-z](Id|ID)"
@@ -67,7 +68,8 @@ class Column:
         """Whether most rows have a cell of their own, as with identifiers and free text."""
         _, codes = self.distinct
         counts = np.bincount(codes[codes >= 0])
-        return bool((counts == 1).sum() > 0.8 * counts.sum() >= 0.8 * FEWEST_ROWS_OF_IDENTIFIER)
+        n_filled, n_lone = int(counts.sum()), int(np.sum(counts == 1))
+        return n_filled >= FEWEST_ROWS_OF_IDENTIFIER and n_lone > UNREPEATED_SHARE * n_filled
 
     @property
     def is_identifier(self) -> bool:
