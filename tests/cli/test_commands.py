@@ -108,6 +108,13 @@ def test_spellings_of_a_label_are_one_class(shell, blobs):
     assert "'YES' as 'yes'" in summary["notes"][0]
 
 
+def test_a_word_in_the_held_out_rows_alone_is_a_category_in_every_fold(shell, blobs):
+    odd = pl.int_range(120) == 7
+    columns = {"kind": pl.when(odd).then(pl.lit("maybe")).otherwise((pl.col("a") > 0).cast(str))}
+    described = shell.fit(blobs.with_columns(**columns, flag=pl.col("b") > 0))["columns"]
+    assert (described["kind"], described["flag"]) == ("3 categories", "true or false")
+
+
 def test_guesses_can_be_overridden(shell, homes):
     homes = homes.drop("y").rename({"rooms": "y"})
     assert shell.fit(homes)["task"] == "classification"

@@ -59,7 +59,7 @@ def test_every_kind_of_table_gives_the_same_numbers(fitted_on, called_on):
     assert_allclose(X, ENCODED, atol=1e-12)
     assert_array_equal(encoder(TABLES[called_on]), X)
     assert not encoder.plain
-    assert encoder.continuous.tolist() == [True] * 2 + [False] * 5 + [True] * 6
+    assert len(encoder.output_names) == X.shape[1]
 
 
 def test_it_says_what_it_made_of_each_column():

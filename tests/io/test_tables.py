@@ -220,7 +220,8 @@ def test_an_ambiguous_cell_is_settled_by_an_option_the_file_or_the_fit(cell, opt
 def test_a_later_file_may_show_another_convention_than_the_fit():
     known = typed({"x": ["1,234.5"], "y": ["2.5"]})[1]
     assert typed({"x": ["1,234"], "y": ["2.5"]}, known)[0]["x"] == [1234]
-    assert typed({"x": ["1,234"], "y": ["2,5"]}, known)[0]["x"] == [1.234]
+    with pytest.warns(TableWarning, match="'1,234' is read with the decimal comma"):
+        assert typed({"x": ["1,234"], "y": ["2,5"]}, known)[0]["x"] == [1.234]
     mixed = typed({"x": ["1,5"], "y": ["2.5"]})[1]
     assert typed({"x": ["1,234"], "y": ["2.5"]}, mixed)[0]["x"] == [1.234]
 

@@ -124,11 +124,6 @@ class ColumnEncoder:
         return [name + suffix for name, recipe in pairs for suffix in recipe.suffixes]
 
     @property
-    def continuous(self) -> np.ndarray:
-        """For each column of the matrix, whether it is a quantity, and not a mark of 0 or 1."""
-        return np.array([recipe.is_continuous for recipe in self._recipes for _ in recipe.suffixes])
-
-    @property
     def used(self) -> list[str]:
         """The columns that new rows must have."""
         pairs = zip(self._names, self._recipes, strict=True)

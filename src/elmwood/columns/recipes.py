@@ -21,7 +21,6 @@ GAP = ""  # the category of a gap
 class Unused:
     reason: str
     suffixes: ClassVar[tuple[str, ...]] = ()
-    is_continuous: ClassVar[bool] = False
 
     def describe(self) -> str:
         return f"not used: {self.reason}"
@@ -38,10 +37,6 @@ class Measure:
     @property
     def suffixes(self) -> tuple[str, ...]:
         return ("", *(f" ({wave} of {cycle})" for cycle in self.cycles for wave in ("sin", "cos")))
-
-    @property
-    def is_continuous(self) -> bool:
-        return self.kind != "boolean"
 
     def describe(self) -> str:
         if self.kind == "date" and self.cycles:
@@ -64,7 +59,6 @@ class Switch:
 
     levels: list[str]
     suffixes: ClassVar[tuple[str, ...]] = ("",)
-    is_continuous: ClassVar[bool] = False
 
     def describe(self) -> str:
         return "2 categories"
@@ -80,7 +74,6 @@ class Marks:
 
     levels: list[str]
     n_categories: int
-    is_continuous: ClassVar[bool] = False
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -106,7 +99,6 @@ class Effects:
     tokens: list[str]
     by_word: bool
     effects: np.ndarray
-    is_continuous: ClassVar[bool] = True
 
     @property
     def suffixes(self) -> tuple[str, ...]:

@@ -41,6 +41,9 @@ class TableModel(BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None, unlabelled: Any = None) -> Self:
         """Rows of one group are held out together. `unlabelled` rows are for semi-supervision."""
         frame, y = self.schema.inputs(_as_table(X), list(self.schema.readings)), np.asarray(y)
+        # Else text that happens to be all digits in these rows would be taken for numbers.
+        texts = [name for name, reading in self.schema.readings.items() if reading.kind == "text"]
+        frame = frame.cast(dict.fromkeys(texts, pl.Categorical))
         targets = y[:, None] == np.unique(y) if is_classifier(self) else y[:, None]
         seed = draw_seed(self.estimator.random_state)
         encoder, matrix = ColumnEncoder.fit_transform(frame, targets, None, seed, groups)

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import polars as pl
 
+from elmwood.columns.cells import TRUTH_WORDS
 from elmwood.io.tables import spellings
 from elmwood.io.tables.files import FileOptions, Table
 from elmwood.io.tables.notes import counted, note
@@ -28,7 +29,7 @@ CONVENTIONS = {",": "decimal comma", "dmy": "day first", "mdy": "month first", "
 @stored
 @dataclass(frozen=True)
 class Reading:
-    kind: str  # "number", "date", "clock" (time of day), "duration", "text" or "category"
+    kind: str  # number, date, clock (time of day), duration, boolean, text or category (by request)
     convention: str | None = None  # the decimal mark or the order of a date, if the file showed it
     unit: str | None = None
     strays: tuple[str, ...] = ()  # words that stood among the values
@@ -104,6 +105,11 @@ def read_columns(
     news = {shown[name] for name in names if shown[name] != usual.get(name)} - {None}
     for name, found in parsed.items():
         convention = _convention(found, table, news, usual.get(name), set(shown.values()))
+        if usual.get(name) not in (None, convention) and len(doubtful := found.ambiguous()):
+            note(
+                f"Column {name!r} is written differently than at the fit, so {doubtful[0]!r} is "
+                f"read with the {CONVENTIONS.get(convention or '', 'decimal point')}."
+            )
         columns[name], readings[name] = _converted(
             columns[name], found, convention, known.get(name), table.rows
         )
@@ -146,13 +152,15 @@ def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Ser
         is_foreign = column.dtype in (pl.Decimal, pl.Int128, pl.UInt128)  # to NumPy
         return column.cast(pl.Float64) if is_foreign else column, Reading(kind)
     text = column.cast(pl.String).str.strip_chars()
-    if known and kind == "text":
+    if known and kind in {"text", "boolean"}:
         return text, known
     # Every cell is looked at only where a glimpse suggests that it is worth it.
     filled = text.drop_nulls()
     glimpse = _values_among(filled.gather_every(len(filled) // GLIMPSE + 1))
     if not known and glimpse.is_empty():
         glimpse = _values_among(filled)[:GLIMPSE]
+    if not known and _are_truths(glimpse) and _are_truths(_values_among(filled)):
+        return text, Reading("boolean")
     if not known and text.str.contains(CODE).any() and not text.str.contains(r"\d[.,]\d").any():
         return text, Reading("text")
     for tried in [kind] if known else PARSERS:
@@ -172,6 +180,10 @@ def _values_among(text: pl.Series) -> pl.Series:
     """The distinct cells that are no gaps."""
     text = text.unique(maintain_order=True)
     return text.filter(~text.str.to_lowercase().is_in(NO_VALUE))
+
+
+def _are_truths(cells: pl.Series) -> bool:
+    return bool(len(cells) and cells.str.to_lowercase().is_in(list(TRUTH_WORDS)).all())
 
 
 def _is_of_kind(text: pl.Series, found: _Parsed) -> bool:
