@@ -17,11 +17,11 @@ from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Values
 from elmwood.features.partition import Partition
-from elmwood.features.ramps import normal_scores, rank_bands
+from elmwood.features.ramps import clear_steps, normal_scores, rank_bands
 from elmwood.models.auto import effort, search
 from elmwood.models.kernel_draft import Capacity
 from elmwood.readout.blending import blend_weights
-from elmwood.readout.held_out import HeldOut
+from elmwood.readout.held_out import HeldOut, few_splits
 
 
 def coverage(model, X, y):
@@ -113,7 +113,7 @@ def test_a_users_splits_are_respected(rng, cv):
     time = np.arange(120.0)
     rows, groups = Rows(time[:, None], time[:, None], np.ones(120)), time // 4
     splits = cv.split(rows.X, groups=groups if isinstance(cv, LeaveOneGroupOut) else None)
-    held_out = HeldOut.of_splits(rows, Values(1, True), splits, 1000, 1000, rng)
+    held_out = HeldOut.of_splits(rows, Values(1, True), few_splits(splits, 120), 1000, 1000, rng)
     assert 4 <= len(held_out.parts) <= 5
     for part in held_out.parts:
         seen, held = (held_out.rows_of(side).X[:, 0] for side in part)
@@ -173,9 +173,11 @@ def test_wide_sparse_rows(rng):
     ("settings", "groups", "message"),
     [
         ({"effort": "slow"}, None, "'fast', 'normal', 'best'"),
-        ({}, [1, 2], "groups has shape"),
+        ({}, [1, 2], "groups has 2 values"),
         ({}, [1] * 30, "one value"),
         ({"cv": []}, None, "no split"),
+        ({"cv": [([0, 1], [1])]}, None, "both sides"),
+        ({"cv": [([0, 1], [99])]}, None, "positions"),
     ],
 )
 def test_bad_settings_are_named(friedman, settings, groups, message):
@@ -243,3 +245,29 @@ def test_each_row_lies_in_one_region(values, n_regions):
     Z = np.array(values, float)[:, None]
     regions = Partition.of(Z, n_regions)(np.arange(-2.0, 12)[:, None], HOST)
     assert_array_equal(np.sort(regions), np.tile(np.arange(n_regions) == n_regions - 1, (14, 1)))
+
+
+def test_jumps_are_found_among_many_columns(rng):
+    X = rng.random((1600, 140))
+    y = 2 * (X[:, 0] > 0.3) + 2 * (X[:, 1] > 0.7) * (X[:, 2] < 0.4) + rng.normal(0, 0.3, 1600)
+    assert AutoELMRegressor("fast", random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.88
+
+
+def test_noise_gets_no_steps(rng):
+    assert not clear_steps(rng.random((500, 50)), rng.normal(size=(500, 1)), np.ones(500))
+
+
+@pytest.mark.parametrize("by_time", [False, True])
+def test_a_category_does_not_leak_across_splits(rng, by_time):
+    patient, x = np.repeat(np.arange(80), 8), rng.normal(size=640)
+    y = x + 2 * rng.normal(size=80)[patient]
+    frame = pd.DataFrame({"x": x, "patient": [f"p{number}" for number in patient]})
+    model = AutoELMRegressor("fast", cv=TimeSeriesSplit() if by_time else None, random_state=0)
+    assert model.fit(frame, y, groups=None if by_time else patient).leaderboard_[0]["r2"] < 0.5
+
+
+def test_an_encoding_is_not_learnt_from_a_first_batch():
+    rows, y = [[0.5, "a"], [1.5, "b"], [2.5, "a"]] * 4, [1, 2, 3] * 4
+    with pytest.raises(ValueError, match="Call fit"):
+        AutoELMRegressor("fast").partial_fit(rows, y)
+    assert AutoELMRegressor("fast").fit(rows, y).partial_fit(rows, y).score(rows, y) > 0.9

@@ -250,3 +250,16 @@ def test_bad_settings_are_named(problem, settings, message):
 def test_a_function_is_not_saved(problem, tmp_path):
     with pytest.raises(TypeError, match="function"):
         save(KernelELMRegressor(FORMULAS["rbf"]).fit(*problem[:2]), tmp_path / "model.elm")
+
+
+def test_centres_do_not_score_the_model(rng):
+    X = rng.normal(size=(3000, 10))
+    y = np.sin(X[:, 0]) + rng.normal(0, 0.3, 3000)
+    model = KernelELMRegressor(gamma=0.3, alpha=1e-4, n_centers=300, random_state=0)
+    model.fit(X[:1500], y[:1500])
+    assert model.loo_error_ == pytest.approx(1 - model.score(X[1500:], y[1500:]), rel=0.15)
+
+
+def test_rows_that_are_mostly_empty(rng):
+    X = sparse.random_array((80, 20), density=0.02, rng=rng, format="csr")
+    assert KernelELMRegressor(n_centers=10).fit(X, X.sum(axis=1)).n_centers_ == 10

@@ -1,21 +1,27 @@
 """Features of each column's ranks, for the skewed and step-like columns that trees do well on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import special
+from sklearn.tree import DecisionTreeRegressor
 
 from elmwood.backend import Array, Backend
 from elmwood.data.rows import block_slices
 from elmwood.stored import stored
 
 # A column's ranks are followed by this many straight pieces.
-PIECES = 32
+PIECES = 64
 # Bands spread those over up to this many features a column, and about this many in all.
-MOST_BANDS = 8
+MOST_BANDS = 16
 BAND_FEATURES = 256
+MOST_STEPS = 24
+STEP_HEIGHT = 0.3
+
+# A column, knots in it, and the heights at those.
+Curve: TypeAlias = tuple[int, np.ndarray, np.ndarray]
 
 
 @stored
@@ -52,8 +58,7 @@ class Ramps:
         return features
 
     @staticmethod
-    def of(curves: list[tuple[int, np.ndarray, np.ndarray]]) -> "Ramps":
-        """From (column, knots, heights) for each feature."""
+    def of(curves: list[Curve]) -> "Ramps":
         start, slope, rise = np.zeros((3, max(2, *(len(c[1]) for c in curves)) - 1, len(curves)))
         for feature, (_, knots, heights) in enumerate(curves):
             used = slice(len(knots) - 1), feature
@@ -75,21 +80,46 @@ def normal_scores(Z: np.ndarray) -> Ramps:
     return Ramps.of(curves)
 
 
-def rank_bands(Z: np.ndarray) -> Ramps:
+def rank_bands(Z: np.ndarray, steps: Sequence[Curve] = ()) -> Ramps:
     """A few features for each column, each of which rises over one band of its ranks.
 
     Distances then grow more slowly than the gap in a column, and a metric can single out a band.
-    A column of few values gets a feature for each step between them.
     """
-    curves, most = [], min(MOST_BANDS, max(3, BAND_FEATURES // Z.shape[1]))
+    curves, most = list(steps), min(MOST_BANDS, max(3, BAND_FEATURES // Z.shape[1]))
     for column, values in enumerate(Z.T):
         knots, ranks = _knots(values, lambda ranks: ranks)
-        n_bands = max(1, min(most, len(knots) - 1))
+        # Each value of a code, such as a shop's number, may have an effect of its own.
+        is_code = len(knots) <= len(Z) / 8 and np.isin(values, knots).all()
+        room = PIECES if is_code and len(curves) < 2 * BAND_FEATURES else most
+        n_bands = max(1, min(room, len(knots) - 1))
         for band in np.array_split(np.arange(1, len(knots)), n_bands):
             span = slice(band[0] - 1, band[-1] + 1) if len(band) else slice(None)
             heights = ranks[span] / (np.ptp(ranks[span]) or 1) / n_bands**0.5
             curves.append((column, knots[span], heights))
     return Ramps.of(curves)
+
+
+def clear_steps(Z: np.ndarray, T: np.ndarray, weight: np.ndarray) -> list[Curve]:
+    """A sharp rise at each threshold where the targets change far more than chance would have it.
+
+    Bands alone would smear a jump.
+    """
+    shares = weight / weight.sum()
+    variance = np.average(np.square(T - np.average(T, 0, shares)), 0, shares).mean()
+    by_chance = 2 * np.log(Z.size) * variance * np.square(shares).sum()
+    tree = DecisionTreeRegressor(
+        max_leaf_nodes=MOST_STEPS + 1,
+        min_samples_leaf=5,
+        min_impurity_decrease=by_chance / T.shape[1] ** 0.5,
+        random_state=0,
+    )
+    nodes, steps = tree.fit(Z, T, shares).tree_, []
+    for column, threshold in sorted(set(zip(nodes.feature, nodes.threshold, strict=True))):
+        above = Z[:, max(column, 0)] > threshold
+        if column >= 0 and above.any() and not above.all():
+            knots = np.array([Z[~above, column].max(), Z[above, column].min()])
+            steps.append((int(column), knots, np.array([0, STEP_HEIGHT])))
+    return steps
 
 
 def _knots(

@@ -92,7 +92,7 @@ class _KernelELM(StreamingModel):
         self._require_feasible(rows, n_rows, backend)
         task = Task.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
         row_hash = RowHash.draw(task.scaler, task.anchors, task.rng).favouring(rows, self._targets)
-        capacity = max(width + 2, PROBE_ROWS * (3 if self.learn_metric else 1))
+        capacity = width + PROBE_ROWS * (3 if self.learn_metric else 1)
         source, progress = (
             Source.of(rows, self._targets, row_hash, capacity),
             task.progress("kernel"),
@@ -125,6 +125,7 @@ class _KernelELM(StreamingModel):
             alpha *= min(1, width / len(task.rows))
         if self.learn_metric and source.n_points >= FEWEST_ROWS_FOR_A_METRIC:
             count, n_scored = most_anchors(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
+            n_scored += 0 if exact else width  # Centres are spread among the first rows.
             held_out = source.held_out(count, METRIC_JUDGES, n_scored)
             splits = splits_of(held_out, inputs.transform(held_out.rows.X, HOST))
             start = search.best(splits, kernel, alpha)
@@ -133,9 +134,9 @@ class _KernelELM(StreamingModel):
                 unseen = None if held_out.apart else held_out.unseen(trial.residuals)
                 draft = replace(draft, inputs=inputs.then(metric.step), unseen=unseen)
         elif search.free_gamma or (search.free_alpha and exact):
-            # A small share of the final fit's time, and not many more rows than there are centres.
+            # A small share of the final fit's time, and no more rows than there are centres.
             count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
-            points = first_points(source, inputs, min(count, max(ROUGH_ROWS, 2 * width)))
+            points = first_points(source, inputs, min(count, max(ROUGH_ROWS, width)))
             trial = search.best([Split(points)], kernel, alpha)
         else:
             return draft

@@ -37,10 +37,11 @@ class KernelDraft:
             settings = self.kernel, self.alpha, self.intercept
             exact = ExactNetwork.of(source, inputs, *settings, backend, progress)
             return replace(exact, unseen=self.unseen)
-        sample, picks = source.sample, source.folds.first[:n_centers]
+        sample, (picks, probes) = source.sample, source.centers(n_centers)
         centers = as_centers(inputs, sample.rows.X, picks, backend.dtype)
         features = inputs.then(self.kernel.at(centers))
         summary = Summary.of(source.rows, sample, features, source.targets, backend, progress)
+        summary = replace(summary, sample=probes)
         return Network(features, backend.dtype.name, {}, source.row_hash, summary, self.unseen)
 
 
@@ -48,7 +49,7 @@ def require_kernel_memory(
     rows: Rows, n_rows: float, n_centers: int, targets: Targets, backend: Backend
 ) -> None:
     """Refuse a fit to `n_rows` rows like these that would not fit in memory."""
-    n_inputs = rows.X.nnz // len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
+    n_inputs = 1 + rows.X.nnz // len(rows) if sparse.issparse(rows.X) else rows.X.shape[1]
 
     def bytes_needed(width: int, itemsize: int) -> float:
         if width < n_rows:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,6 +18,8 @@ N_FOLDS = 4
 # A user's splits are merged into fewer if there are more than this, and refused past the second.
 MOST_FITS = 10
 MOST_SPLITS = 1000
+
+Splits: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
 
 
 class Side(NamedTuple):
@@ -65,7 +67,7 @@ class HeldOut:
     def of_splits(
         rows: Rows,
         targets: Targets,
-        splits: Iterable[tuple[np.ndarray, np.ndarray]],
+        splits: Splits,
         count: int,
         n_held: int,
         rng: np.random.Generator,
@@ -83,7 +85,7 @@ class HeldOut:
             _, first, copy_of = np.unique(picked.fingerprints(), True, True)
             return Side(positions[first], np.bincount(copy_of, picked.weight))
 
-        for train, test in reversed(_merged(splits, len(rows))):
+        for train, test in reversed(splits):
             part = Part(some(train, count - count // N_FOLDS), some(test, count // N_FOLDS))
             if n_chosen < n_held and all(len(side.positions) for side in part):
                 chosen.append(part)
@@ -123,14 +125,17 @@ def comparable_unit(T: np.ndarray, targets: Targets) -> np.ndarray:
     return np.where(spread > 0, spread, 1)
 
 
-def _merged(
-    splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int
-) -> list[tuple[np.ndarray, np.ndarray]]:
+def few_splits(splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int) -> Splits:
     """Many small splits, such as one for each group, joined into few. No side gains a wrong row."""
     masks = []
     for split in islice(splits, MOST_SPLITS + 1):
         sides = np.zeros((2, n_rows), bool)
-        sides[0, split[0]] = sides[1, split[1]] = True
+        try:
+            sides[0, split[0]] = sides[1, split[1]] = True
+        except IndexError as error:
+            raise ValueError(f"cv must give positions among the {n_rows} rows: {error}.") from error
+        if sides.all(axis=0).any():
+            raise ValueError("cv puts a row on both sides of a split, so it would score itself.")
         masks.append(np.packbits(sides, axis=1))
     if len(masks) > MOST_SPLITS:
         raise ValueError(f"cv gives over {MOST_SPLITS} splits. Use a few, such as GroupKFold(5).")

@@ -28,7 +28,9 @@ class Intervals:
     @staticmethod
     def fit(unseen: Unseen) -> "Intervals":
         scores, errors, n_rows = unseen.scores, np.abs(unseen.residuals), len(unseen.weight)
-        n_bins = min(max(n_rows // ROWS_PER_BIN, 1), MOST_BINS)
+        # Uneven weights leave fewer rows that count.
+        n_effective = 1 / np.square(unseen.weight / unseen.weight.sum()).sum()
+        n_bins = min(max(round(n_effective) // ROWS_PER_BIN, 1), MOST_BINS)
         bins = np.array_split(scores.argsort(axis=0, kind="stable"), n_bins)
         knots, sizes = (
             np.column_stack([np.take_along_axis(values, rows, 0).mean(axis=0) for rows in bins])
@@ -37,8 +39,8 @@ class Intervals:
         # A bin without errors must not promise that there will be none.
         sizes = np.maximum(sizes, 0.05 * sizes.mean(axis=1, keepdims=True)) + 1e-300
         # The new row counts as one more, with an error above all the others.
-        levels = COVERAGES * (n_rows + 1) / n_rows
-        known = levels <= 1 + 1e-9
+        levels = COVERAGES * (n_effective + 1) / n_effective
+        known = COVERAGES * (n_rows + 1) / n_rows <= 1 + 1e-9
         quantiles = np.quantile(
             errors / _interpolate(scores, knots, sizes),
             (levels[known] - 1e-9).clip(max=1),

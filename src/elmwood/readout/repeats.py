@@ -1,4 +1,4 @@
-"""What leave-one-out does with rows that have the same inputs.
+"""What leave-one-out does with rows that have the same inputs, or are twins.
 
 Usually they leave together, or each would vouch for the others. But in a table of few cells,
 such as counts by sex and class, the next row is a repeat too, so there one copy leaves.
@@ -12,6 +12,7 @@ from scipy import sparse, special
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows, same_inputs
 from elmwood.readout.sample import RowSample
+from elmwood.readout.twins import twin_groups
 
 # In a table of cells, a row that comes more often than this is expected to come again.
 MOST_COPIES = 8
@@ -38,9 +39,14 @@ class Folds:
         # A truth table lists every case, and is meant to be learnt by heart.
         few = len(fold) <= FEWEST_ROWS or (len(fold) <= 8 and len(np.unique(sample.rows.y)) <= 4)
         repeats = len(first) < len(fold) or copies.max() > MOST_COPIES
-        if few or (repeats and is_table_of_cells(sample.rows[first])):
+        # Inputs that come back with other targets, or very often, are surely discrete.
+        discrete = len(fold) >= 1.5 * len(first) or np.median(copies) > MOST_COPIES
+        if few or (repeats and is_table_of_cells(sample.rows[first], discrete)):
             rows = np.arange(len(fold))
             return Folds(rows, rows, np.where(copies > MOST_COPIES, 1 / copies, float(not few)))
+        # In a part of the rows, a row's twin is seldom there to be found.
+        if sample.complete and (twins := twin_groups(sample.rows[first])) is not None:
+            fold, first = twins[fold], first[np.unique(twins, return_index=True)[1]]
         return Folds(fold, first, np.ones(len(first)))
 
     def pooled(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,12 +57,12 @@ class Folds:
         return origin + shares @ (T - origin[self.fold]), total
 
 
-def is_table_of_cells(cells: Rows) -> bool:
+def is_table_of_cells(cells: Rows, discrete: bool = False) -> bool:
     """Whether these distinct inputs fill much of the grid that their columns' values span."""
     if cells.X.shape[1] > MOST_COLUMNS:
         return False
     counts = [np.unique(column, return_counts=True)[1] for column in HOST.asarray(cells.X).T]
-    if max(map(len, counts)) > MOST_LEVELS:
+    if max(map(len, counts)) > MOST_LEVELS and not discrete:
         return False
     # Twice, since one-hot columns span a grid of up to the square of their cells.
     return bool(

@@ -11,7 +11,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, Kernel
 from elmwood.features.layers import FeatureMap
-from elmwood.features.ramps import normal_scores, rank_bands
+from elmwood.features.ramps import clear_steps, normal_scores, rank_bands
 from elmwood.models.auto.committee import AnyMember
 from elmwood.models.auto.effort import KernelFamily
 from elmwood.models.auto.member import Member, Setting
@@ -28,8 +28,8 @@ from elmwood.readout.kernel.search import KernelSearch
 from elmwood.readout.sample import RowHash
 from elmwood.readout.task import Task
 
-# Ranks mean little for pixels or word counts, and beyond these widths they are dear.
-VIEWS = {"ranks": (normal_scores, 512), "bands": (rank_bands, 128)}
+# Beyond this, columns are mostly pixels or word counts, whose ranks mean little.
+MOST_RANKED_COLUMNS = 512
 # A network is fitted anew for each fold, which very wide rows make slow.
 MOST_NETWORK_COLUMNS = 4096
 # A regional member keeps every row.
@@ -69,11 +69,14 @@ class Contest:
         if name == "scaled":
             inputs = self.task.inputs(True, KERNEL_INPUT_LIMIT)
             return inputs, inputs.transform(X, HOST)
-        inputs, (ramps_of, most_columns) = self.task.inputs(True), VIEWS[name]
-        if inputs.width > most_columns:
+        inputs = self.task.inputs(True)
+        if inputs.width > MOST_RANKED_COLUMNS:
             return None
-        Z = inputs.transform(X, HOST)
-        ramps = ramps_of(Z)
+        Z, (seen, weight) = inputs.transform(X, HOST), self.held_out.parts[0].seen
+        if name == "ranks":
+            ramps = normal_scores(Z)
+        else:
+            ramps = rank_bands(Z, clear_steps(Z[seen], self.held_out.T[seen], weight))
         return inputs.then(ramps), ramps(Z, HOST)
 
     def _kernels(
@@ -100,7 +103,8 @@ class Contest:
             if self._suits_regions(draft):
                 fit = partial(self._fit_regions, draft)
                 by_region = Candidate(f"{name}, by region", trial.residuals, fit)
-            yield Candidate(name, trial.residuals, partial(self._fit_kernel, draft), by_region)
+            if trial.residuals:
+                yield Candidate(name, trial.residuals, partial(self._fit_kernel, draft), by_region)
 
     def _fit_kernel(self, draft: KernelDraft, rows: Rows) -> Member:
         return Member.of_kernel(draft, rows, self.row_hash, self.setting)

@@ -21,7 +21,7 @@ from elmwood.models.base import Model
 from elmwood.models.batches import gathered
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.predictor import Predictor
-from elmwood.readout.held_out import N_FOLDS
+from elmwood.readout.held_out import N_FOLDS, Splits, few_splits
 from elmwood.stored import stored
 
 
@@ -43,61 +43,73 @@ class _AutoELM(Model):
         Rows with the same value in `groups` are held out together when models are compared.
         """
         with validation.all_or_nothing(self):
-            groups = None if groups is None else _numbered(groups)
-            self._predictor = self._learn(self._start(X, y, sample_weight, groups), groups)
+            self._predictor = self._learn(*self._start(X, y, sample_weight, groups))
             self._early = ()
         return self
 
-    def _start(self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any) -> Rows:
+    def _start(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, **options: Any
+    ) -> tuple[Rows, Splits | None]:
         check_parameters(self, self._rules)
         self._seed, self._encoder = draw_seed(self.random_state), None
+        X = _with_text_kept(X)
         if not _is_table(X):
             X = validation.check_inputs(self, X, reset=True)
         rows, self._targets = self._check_rows(X, y, sample_weight, None, **options)
         validation.require_weight(rows)
-        if groups is not None and groups.shape != (len(rows),):
-            raise ValueError(f"groups has shape {groups.shape}; expected ({len(rows)},).")
+        groups = None if groups is None else _numbered(groups, len(rows))
+        splits = self._splits(rows, groups)
         if not _is_table(X):
-            return rows
+            return rows, splits
+        if groups is None and splits is not None:
+            # A category's effect on a held-out row must not come from the rows held out with it.
+            groups = np.zeros(len(rows), int)
+            for number, (_, test) in enumerate(splits, start=1):
+                groups[test] = number
         T = self._targets.expand(rows.y)
         self._encoder, matrix = ColumnEncoder.fit_transform(X, T, rows.weight, self._seed, groups)
         self.n_features_in_ = self._encoder.n_columns
         self.__dict__.pop("feature_names_in_", None)
         if self._encoder.names is not None:
             self.feature_names_in_ = np.array(self._encoder.names, object)
-        return replace(rows, X=_checked(matrix))
+        return replace(rows, X=_checked(matrix)), splits
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         if self._encoder is None:
             return validation.check_inputs(self, X, reset=reset)
-        return _checked(self._encoder(X))
+        return _checked(self._encoder(_with_text_kept(X)))
 
     @property
     def _setting(self) -> Setting:
         return Setting(self._targets, EFFORTS[self.effort], self._seed, self.device)
 
-    def _learn(self, rows: Rows, groups: Any = None) -> Predictor:
-        splits = self._splits(rows, groups)
+    def _learn(self, rows: Rows, splits: Splits | None = None) -> Predictor:
         self._committee = form_committee(rows, splits, self._setting, bool(self.verbose))
         self._n_searched = len(rows)
         return self._committee.predictor(self._targets)
 
-    def _splits(self, rows: Rows, groups: Any) -> Any:
+    def _splits(self, rows: Rows, groups: Any) -> Splits | None:
         cv = self.cv
         if groups is not None and (cv is None or isinstance(cv, Integral)):
             cv = GroupKFold(min(cv or N_FOLDS, groups.max() + 1))
-        if cv is None:
+        if cv is None or len(rows) == 1:
             return None
         if isinstance(cv, Integral):  # scikit-learn's default would cut a sorted table in runs.
-            cv = KFold(cv, shuffle=True, random_state=self._seed % 2**32)
+            cv = KFold(min(int(cv), len(rows)), shuffle=True, random_state=self._seed % 2**32)
         y = rows.y[:, 0] if rows.y.shape[1] == 1 else rows.y
-        return check_cv(cv).split(rows.X, y, groups)
+        return few_splits(check_cv(cv).split(np.empty((len(rows), 0)), y, groups), len(rows))
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         with validation.all_or_nothing(self):
             if not self.__sklearn_is_fitted__():
-                rows = self._start(X, y, sample_weight, None, **options)
-                self._predictor, self._early = self._learn(rows), (rows.copy(),)
+                rows, splits = self._start(X, y, sample_weight, None, **options)
+                if self._encoder and not self._encoder.plain:
+                    raise ValueError(
+                        "What to make of text, dates and constant columns is learnt once, and a "
+                        "first batch may not show it. Call fit on a fair sample of the rows, and "
+                        "then partial_fit on the others."
+                    )
+                self._predictor, self._early = self._learn(rows, splits), (rows.copy(),)
                 return self
             check_parameters(self, self._rules)
             committee = self._trainable(self._committee)
@@ -106,7 +118,8 @@ class _AutoELM(Model):
             if self._early:
                 self._early = gathered(self._early, rows.copy())
                 if sum(map(len, self._early)) >= 2 * self._n_searched:
-                    self._predictor = self._learn(Rows.concatenate(self._early))
+                    rows = Rows.concatenate(self._early)
+                    self._predictor = self._learn(rows, self._splits(rows, None))
                     if self._n_searched >= 2 * self._setting.effort.search_rows:
                         self._early = ()
                     return self
@@ -138,12 +151,22 @@ class _AutoELM(Model):
         return tags
 
 
-def _numbered(groups: Any) -> np.ndarray:
+def _numbered(groups: Any, n_rows: int) -> np.ndarray:
     """As text first, since gaps and mixed types cannot be sorted."""
-    names, numbers = np.unique(np.asarray(groups).astype(str), return_inverse=True)
+    names, numbers = np.unique([str(group) for group in groups], return_inverse=True)
+    if len(numbers) != n_rows:
+        raise ValueError(
+            f"groups has {len(numbers)} values; expected one for each of {n_rows} rows."
+        )
     if len(names) < 2:
         raise ValueError("groups has one value, so no group can be held out. Omit it.")
     return numbers
+
+
+def _with_text_kept(X: Any) -> Any:
+    """NumPy would turn the numbers in a list with text into text too."""
+    has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "OUS"
+    return np.array(X, object) if has_text else X
 
 
 def _checked(matrix: Any) -> Any:

@@ -61,7 +61,7 @@ class Member:
         n_rows, targets = int(np.count_nonzero(rows.weight)), setting.targets
         width, backend = setting.capacity.centers_for(n_rows), setting.first_backend(n_rows)
         require_kernel_memory(rows, n_rows, width, targets, backend)
-        source = Source.of(rows, targets, row_hash, max(width + 2, PROBE_ROWS))
+        source = Source.of(rows, targets, row_hash, width + PROBE_ROWS)
         # Sampled Laplace nodes are far from dependent, so only smooth targets need float64.
         smooth = draft.needs_float64 and not targets.share_unit
         robust = draft.kernel.form == "laplace" and not (source.fits_exactly(width) or smooth)

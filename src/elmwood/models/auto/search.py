@@ -1,6 +1,5 @@
 """From rows to a committee: score the candidates, then fit the chosen ones to everything."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from elmwood.models.auto.candidates import Candidate, Contest
 from elmwood.models.auto.committee import AnyMember, Committee
 from elmwood.models.auto.member import Setting
 from elmwood.readout.blending import blend_weights
-from elmwood.readout.held_out import HeldOut
+from elmwood.readout.held_out import HeldOut, Splits
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.sample import RowHash
 from elmwood.readout.task import Task
@@ -26,7 +25,7 @@ CHECK_ROWS = 1500
 
 def form_committee(
     rows: Rows,
-    splits: Iterable[tuple[np.ndarray, np.ndarray]] | None,
+    splits: Splits | None,
     setting: Setting,
     verbose: bool,
 ) -> Committee:
@@ -48,6 +47,8 @@ def form_committee(
     contest = Contest(task, row_hash, held_out, setting)
     tried = contest.candidates()
     candidates = list(tqdm(tried, "models tried", unit=" models") if verbose else tried)
+    if not candidates:
+        raise ValueError("No model could be scored. Are the weights of comparable sizes?")
 
     unseen = [held_out.unseen(candidate.residuals) for candidate in candidates]
     # Members cost next to nothing where the rows are few.

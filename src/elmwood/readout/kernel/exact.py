@@ -158,7 +158,7 @@ class ExactFit:
         missed = (checked.T - readout.intercept) / readout.unit
         missed -= A[-CHECKED_ROWS:] * (system.alpha / checked.weight)[:, None]
         layer = system.kernel.at(checked.Z.astype(np.float64))
-        for part in block_slices(len(A), HOST.block_rows(8 * checked.Z.shape[1])):
+        for part in block_slices(len(A), HOST.block_rows(64 * checked.Z.shape[1])):
             values = layer(system.points.Z[part].astype(np.float64), HOST)
             missed -= HOST.matmul(values.T, A[part])
         return (

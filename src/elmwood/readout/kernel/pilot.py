@@ -35,7 +35,8 @@ def splits_of(held_out: HeldOut, Z: Any) -> list[Split]:
 
 def widen_for_centers(points: Points, kernel: Kernel, n_centers: int) -> Kernel:
     """The best γ for so few centres, each of which must reach further than in an exact fit."""
-    examples, centers = Examples(points.Z, points.T, points.weight), points.Z[:n_centers]
+    centers, points = points.Z[-n_centers:], points[: max(len(points) - n_centers, n_centers)]
+    examples = Examples(points.Z, points.T, points.weight)
 
     def at(step: int) -> Kernel:
         return replace(kernel, gamma=kernel.gamma * GAMMA_STEP**step)

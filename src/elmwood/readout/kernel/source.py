@@ -1,6 +1,6 @@
 """The rows from which a kernel model takes its centres and chooses its settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,8 @@ from elmwood.readout.kernel.exact import Points
 from elmwood.readout.repeats import Folds
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.unseen import Unseen
+
+FEWEST_PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ class Source:
         T, weight = folds.pooled(self.targets.expand(rows.y), rows.weight)
         Z = as_centers(inputs, rows.X, folds.first[part], dtype)
         return Points(Z, T[part], weight[part], folds.left_out[part])
+
+    def centers(self, count: int) -> tuple[np.ndarray, RowSample]:
+        """Positions in the sample, spread evenly, and the sample without those points.
+
+        A new row is not a centre, so a centre's leave-one-out error would mislead.
+        """
+        sample, n_points = self.sample, self.n_points
+        picked = np.unique(np.arange(count) * n_points // count)
+        kept = ~np.isin(self.folds.fold, picked) | (n_points - count < FEWEST_PROBES)
+        parts = "rows", "copies", "keys", "favour", "fingerprints"
+        rest = replace(sample, **{name: getattr(sample, name)[kept] for name in parts})
+        return self.folds.first[picked], rest
 
     def held_out(self, count: int, n_held: int, n_scored: int) -> HeldOut:
         return HeldOut.of_sample(self.sample, self.folds, self.targets, count, n_held, n_scored)
