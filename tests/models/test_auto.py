@@ -250,7 +250,10 @@ def test_each_row_lies_in_one_region(values, n_regions):
 def test_jumps_are_found_among_many_columns(rng):
     X = rng.random((1600, 140))
     y = 2 * (X[:, 0] > 0.3) + 2 * (X[:, 1] > 0.7) * (X[:, 2] < 0.4) + rng.normal(0, 0.3, 1600)
-    assert AutoELMRegressor("fast", random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.88
+    assert (
+        AutoELMRegressor("fast", random_state=0).fit(X[:600], y[:600]).score(X[600:], y[600:])
+        > 0.88
+    )
 
 
 def test_noise_gets_no_steps(rng):
