@@ -8,7 +8,6 @@ import numpy as np
 
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, Kernel
 from elmwood.features.layers import FeatureMap
 from elmwood.features.ramps import clear_steps, normal_scores, rank_bands
@@ -25,6 +24,7 @@ from elmwood.readout.held_out import HeldOut
 from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, learn_metric
 from elmwood.readout.kernel.pilot import splits_of
 from elmwood.readout.kernel.search import KernelSearch
+from elmwood.readout.pilot import has_one_class
 from elmwood.readout.sample import RowHash
 from elmwood.readout.task import Task
 
@@ -61,7 +61,9 @@ class Contest:
                 yield from self._kernels(family, *viewed)
         rows = self.held_out.rows
         if len(rows) >= FEWEST_ROWS_FOR_A_METRIC and rows.X.shape[1] <= MOST_NETWORK_COLUMNS:
-            yield from map(self._network, self.setting.effort.networks)
+            effort = self.setting.effort
+            for_classes = effort.class_networks if has_one_class(self.task.targets) else ()
+            yield from map(self._network, effort.networks + for_classes)
 
     def _view(self, name: str) -> tuple[FeatureMap, np.ndarray] | None:
         """A map from raw rows, and the search rows after it; None if it does not suit them."""
@@ -82,7 +84,8 @@ class Contest:
     def _kernels(
         self, family: KernelFamily, inputs: FeatureMap, Z: np.ndarray
     ) -> Iterator[Candidate]:
-        search = KernelSearch(True, True, True, (self.task.backend.dtype.name, "float64"))
+        precisions = self.task.backend.dtype.name, "float64"
+        search = KernelSearch(True, True, True, precisions, self.setting.effort.stride)
         splits = splits_of(self.held_out, Z)
         start = search.best(splits, Kernel(family.kernel), 1.0)
         trials = {"none": (inputs, start)} if "none" in family.metrics else {}
@@ -137,9 +140,8 @@ class Contest:
         if name == "wide":
             model = ELMRegressor(4 * width)
         elif name == "deep":
-            one_class = isinstance(targets, Labels) and len(targets.classes) == 1
-            kind = "fisher" if one_class else "plain"
-            model = MultilayerELMRegressor((width // 3, width), autoencoder=kind)
+            kind = "fisher" if has_one_class(targets) else "plain"
+            model = MultilayerELMRegressor((width // 3, width), autoencoder=kind, depth="full")
         else:
             model = DeepKernelELMRegressor((), max_hidden=30)
         return Member.of(

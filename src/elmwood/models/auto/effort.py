@@ -17,12 +17,14 @@ class KernelFamily(NamedTuple):
 @dataclass(frozen=True)
 class Effort:
     kernels: tuple[KernelFamily, ...]
-    networks: tuple[str, ...]
     search_rows: int
     held_rows: int  # Folds are added until this many rows have been held out.
     metric_rounds: int
     most_members: int
     capacity: Capacity  # of each member
+    stride: int = 1  # of the search for γ and α
+    networks: tuple[str, ...] = ()
+    class_networks: tuple[str, ...] = ()  # Only Fisher scatter makes these worth their time.
     # Many classes need many centres, so capacity grows with them, up to this factor.
     most_boost: int = 1
     region_rows: int = 0  # in each region of a regional member; 0 for no such member
@@ -37,13 +39,13 @@ EFFORTS = {
             KernelFamily("scaled", "laplace", ("full",)),
             KernelFamily("bands", "laplace", ("diagonal",)),
         ),
-        networks=(),
         search_rows=1024,
         held_rows=256,
         metric_rounds=3,
         most_members=2,
         capacity=Capacity(2500, 4e9, 600),
         most_boost=16,
+        stride=2,
     ),
     "normal": Effort(
         kernels=(
@@ -52,7 +54,7 @@ EFFORTS = {
             KernelFamily("ranks", "laplace", ("none", "full")),
             KernelFamily("bands", "laplace", ("none", "diagonal")),
         ),
-        networks=("deep",),
+        class_networks=("deep",),
         search_rows=3072,
         held_rows=768,
         metric_rounds=5,

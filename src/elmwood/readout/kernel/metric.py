@@ -22,6 +22,8 @@ POWERS = (0.25, 0.5)
 MOST_ROUNDS = 5
 # A round must lower the held-out error by this share to be followed by another.
 WORTH_A_ROUND = 0.01
+# After a round that gains this much, γ and α are sought again.
+WORTH_RETUNING = 0.05
 # Below this many distinct rows, held-out errors cannot tell a metric from noise.
 FEWEST_ROWS_FOR_A_METRIC = 40
 GRADIENT_ROWS = 1024
@@ -92,9 +94,9 @@ def learn_metric(
             trial = search.trial(mapped, best.kernel, best.alpha)
             if not trial.error < best.error:
                 break
-            best, metrics, winners, chosen = trial, tried, mapped, (sum(products), power)
-        if best.error < before:
-            best = min(best, search.refine(winners, best), key=lambda trial: trial.error)
+            best, metrics, chosen = trial, tried, (sum(products), power)
+        if best.error < before * (1 - WORTH_RETUNING):
+            best = search.refine(best.splits, best)
         if not best.error < before * (1 - WORTH_A_ROUND):
             break
     return chosen and Metric.of(np.asarray(chosen[0]), chosen[1], splits[0].seen), best

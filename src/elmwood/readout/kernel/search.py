@@ -48,6 +48,7 @@ class Trial:
     error: float = np.inf
     fits: tuple[ExactFit, ...] = ()
     residuals: tuple[np.ndarray, ...] = ()
+    splits: Sequence[Split] = ()
 
     @property
     def needs_float64(self) -> bool:
@@ -62,10 +63,12 @@ class KernelSearch:
     free_alpha: bool
     intercept: bool
     precisions: tuple[str, ...]  # tried in turn while rounding limits a fit
+    stride: int = 1  # how many steps of γ and α are taken at once
 
     def best(self, splits: Sequence[Split], kernel: Kernel, alpha: float) -> Trial:
         """The best setting. `kernel.gamma` and `alpha` count only if they are not free."""
-        few = [split.first(ROUGH_ROWS) for split in splits]
+        is_small = len(splits[0].seen) <= 1.5 * ROUGH_ROWS
+        few = splits if is_small else [split.first(ROUGH_ROWS) for split in splits]
         points = few[0].seen
         if self.free_gamma:
             kernel = replace(kernel, gamma=_gamma_range(points, kernel)[0])
@@ -74,23 +77,31 @@ class KernelSearch:
         start = Trial(kernel, alpha)
         # Leaving out one of a handful of rows says nothing about the width.
         search = self if len(points) > 2 * FEWEST_ROWS else replace(self, free_gamma=False)
-        trial = search.refine(few, search._scan(few, start), stride=2)
-        if trial.error > NOTHING_FOUND and len(splits[0].seen) > ROUGH_ROWS:
+        trial = replace(search, stride=2).refine(few, search._scan(few, start))
+        if trial.error > NOTHING_FOUND and not is_small:
             trial = search._scan(splits, start)
         if kernel.form == "laplace" and trial.kernel == kernel:  # A wide one has no scale to tune.
             search = replace(search, free_gamma=False)
-        return search.refine(splits, trial)
+        return trial if is_small and self.stride == 2 else search.refine(splits, trial)
 
-    def refine(self, splits: Sequence[Split], start: Trial, stride: int = 1) -> Trial:
+    def refine(self, splits: Sequence[Split], start: Trial) -> Trial:
         """Descend over γ, and for each γ over α, since the best α moves with γ."""
+        stride = self.stride
         best, alpha_steps = replace(start, error=np.inf, fits=()), {0: 0}
+
+        # A Laplace kernel is rough, so a penalty far below the error changes nothing.
+        negligible = 0.005 * typical(splits[0].seen.weight) if start.kernel.form == "laplace" else 0
 
         @cache
         def error(gamma_step: int, alpha_step: int) -> float:
             nonlocal best
             gamma = start.kernel.gamma * GAMMA_STEP ** (stride * gamma_step)
             alpha = start.alpha * ALPHA_STEP ** (stride * alpha_step)
-            trial = self.trial(splits, replace(start.kernel, gamma=gamma), alpha)
+            if alpha_step < 0 and best.fits and alpha < negligible * best.error:
+                return np.inf
+            trial = start
+            if gamma_step or alpha_step or start.splits is not splits:
+                trial = self.trial(splits, replace(start.kernel, gamma=gamma), alpha)
             if trial.error < best.error * (1 - WORTH_A_STEP):
                 best = trial
             return trial.error
@@ -151,7 +162,7 @@ class KernelSearch:
             errors.append(relative_error(missed, fit.readout.unit, weight))
             weights.append(weight.sum())
         error = float(np.average(errors, 0, weights))
-        return Trial(kernel, alpha, error, tuple(fits), tuple(residuals))
+        return Trial(kernel, alpha, error, tuple(fits), tuple(residuals), splits)
 
 
 def squared_distances(points: Points, count: int = 128) -> np.ndarray:
