@@ -2,6 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -16,6 +17,7 @@ from elmwood.backend import HOST, NumpyBackend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
 from elmwood.data.anchors import most_anchors
+from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets, Values
@@ -69,6 +71,8 @@ class BaseAutoencoder(
         "activation": one_of(ADDITIVE),
         "code_scale": SCALE,
     }
+    # Whether X is met only through `Reconstruction.fold` and the anchors.
+    _reads_chunks: ClassVar = False
 
     n_hidden: int
     activation: str
@@ -86,6 +90,12 @@ class BaseAutoencoder(
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         """Read the rows once, and prepare to solve for any strengths."""
 
+    def _check_inputs(self, X: Any, *, reset: bool) -> Any:
+        return validation.check_inputs(self, X, reset=reset)
+
+    def _for_prediction(self) -> Self:
+        return copy(self)
+
     def _check_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, Targets]:
         """An autoencoder by itself ignores y, unless its penalty needs labels."""
         return np.broadcast_to(0.0, (n_rows, 1)), Values(0, flat=True)
@@ -97,7 +107,7 @@ class BaseAutoencoder(
         """Learn the encoder from X of shape (n_rows, n_features)."""
         with validation.all_or_nothing(self):
             check_parameters(self, self._rules)
-            X = validation.check_inputs(self, X, reset=True)
+            X = training_inputs(self, X)
             codes, targets = self._check_targets(y, X.shape[0])
             self.require_targets(targets)
             rows = validation.check_rows(X, codes, sample_weight)
@@ -120,10 +130,11 @@ class BaseAutoencoder(
                 setattr(self, f"{name}_", strength)
         return self
 
+    @by_chunks
     def transform(self, X: Any) -> np.ndarray:
         """The code of each row, of shape (n_rows, n_hidden)."""
         check_is_fitted(self)
-        X = validation.check_inputs(self, X, reset=False)
+        X = self._check_inputs(X, reset=False)
         return self._features.transform(X, select(self.device, self.precision_))
 
     @property

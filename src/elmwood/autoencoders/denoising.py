@@ -47,6 +47,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
 
     corruption: str
 
+    _reads_chunks: ClassVar = True
     _candidates: ClassVar = {"noise": (0.5, 0.02, 0.15, 1.5), "alpha": (1e-5, 1e-9, 1e-3, 0.03)}
 
     @property

@@ -1,5 +1,7 @@
 """FELM-AE: the autoencoder that is also penalised for scatter within classes."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,6 +9,7 @@ from sklearn.utils import Tags
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import (
+    Block,
     Reconstruction,
     Solution,
     Spectrum,
@@ -14,7 +17,7 @@ from elmwood.autoencoders.reconstruction import (
     leading,
     span,
 )
-from elmwood.backend import HOST
+from elmwood.backend import HOST, Backend
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
@@ -65,6 +68,7 @@ class FisherAutoencoder(BaseAutoencoder):
     scatter: str
     scatter_power: int
 
+    _reads_chunks: ClassVar = True
     _candidates: ClassVar = {
         "fisher": (0.1, 0.01, 1, 5, 30, 300, 1e4),
         "alpha": (1e-9, 1e-3, 0.03),
@@ -108,15 +112,9 @@ class FisherAutoencoder(BaseAutoencoder):
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         backend, basis = problem.backend, self._input_span(problem, anchors)
-        placed_basis = None if basis is None else backend.asarray(basis)
-        reconstruction, classes = MomentSum(backend), MomentSum(backend)
-        for block in problem.blocks():
-            scattered = block.X if self.scatter == "code" else 1 * block.H
-            reconstruction.add(block.H, block.X, block.rows.weight)
-            if placed_basis is not None:
-                scattered = backend.matmul(scattered, placed_basis)
-            classes.add(scattered, problem.targets.expand(block.rows.y), block.rows.weight)
-        spectrum, scatter = problem.spectrum(reconstruction), _fisher_scatter(classes.result())
+        summed = partial(_sums, self.scatter, basis, problem.targets, backend)
+        sums, classes = problem.fold(summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
+        spectrum, scatter = problem.spectrum(sums), _fisher_scatter(classes)
         if self.scatter == "hidden":
             return _hidden_decoder(spectrum, scatter)
         values, vectors = eigh(scatter, backend)
@@ -141,6 +139,25 @@ class FisherAutoencoder(BaseAutoencoder):
         return tags
 
 
+def _sums(
+    scatter: str,
+    basis: np.ndarray | None,
+    targets: Targets,
+    backend: Backend,
+    blocks: Iterator[Block],
+) -> tuple[Moments, Moments]:
+    """The moments of (H, X), and those of what is scattered with the classes."""
+    placed_basis = None if basis is None else backend.asarray(basis)
+    reconstruction, classes = MomentSum(backend), MomentSum(backend)
+    for block in blocks:
+        scattered = block.X if scatter == "code" else 1 * block.H
+        reconstruction.add(block.H, block.X, block.rows.weight)
+        if placed_basis is not None:
+            scattered = backend.matmul(scattered, placed_basis)
+        classes.add(scattered, targets.expand(block.rows.y), block.rows.weight)
+    return reconstruction.result(), classes.result()
+
+
 def _fisher_scatter(classes: Moments) -> np.ndarray:
     """S = Sw / tr Sb, kept finite where the class means coincide."""
     within, between = classes.scatter()
@@ -151,8 +168,8 @@ def _code_decoder(spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray) -
     """A Sylvester equation. With Sᵖ = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
     cross = HOST.matmul(spectrum.cross, vectors)
     # V may span only part of the inputs; the rest meets no scatter.
-    partial = vectors.shape[1] < len(vectors)
-    rest = spectrum.cross - HOST.matmul(cross, vectors.T) if partial else 0
+    in_part = vectors.shape[1] < len(vectors)
+    rest = spectrum.cross - HOST.matmul(cross, vectors.T) if in_part else 0
 
     def solve(fisher: float, alpha: float) -> Solution:
         shifted = spectrum.shifted(alpha)

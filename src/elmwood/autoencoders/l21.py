@@ -158,7 +158,7 @@ class _Reweighting:
         total = MomentSum(self.problem.backend)
         for block in blocks:
             total.add(1 * block.H, block.T, block.weight)
-        moments, dtype = self.problem.moments(total), self.problem.backend.dtype
+        moments, dtype = self.problem.moments(total.result()), self.problem.backend.dtype
         floor = rounding_floor(float(moments.covariance.trace()), len(nodes), dtype)
         matrix = moments.covariance + np.diag(np.maximum(alpha / moments.weight / nodes, floor))
         return _Fit(solve_definite(matrix, moments.cross, floor), moments.target_mean, moments.mean)

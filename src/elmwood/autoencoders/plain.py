@@ -54,6 +54,7 @@ class ELMAutoencoder(BaseAutoencoder):
     precision_ : str
     """
 
+    _reads_chunks: ClassVar = True
     _candidates: ClassVar = {"alpha": (1e-3, 1e-9, 1e-6, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
 
     def __init__(

@@ -1,5 +1,6 @@
 """The problem that every autoencoder solves: B such that H B ≈ X, where H = g(X W + b)."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
-from elmwood.data.rows import Rows
+from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.readout.definite import solve_definite, symmetric
@@ -52,22 +53,43 @@ class Reconstruction:
         """
         if len(self.rows) >= self.hidden.width or not self.in_span:
             return None
-        blocks = replace(self, backend=HOST, progress=None, in_span=False).blocks()
-        return span(np.concatenate([block.H for block in blocks]))
+        on_host = replace(self, backend=HOST, progress=None, in_span=False)
+        H = on_host.fold(lambda blocks: [block.H for block in blocks], operator.add)
+        return span(np.concatenate(H))
 
     @cached_property
-    def _placed(self) -> tuple[FeatureMap, Step]:
-        return self.inputs.on(self.backend), self.hidden.on(self.backend)
+    def block(self) -> Callable[[Rows], Block]:
+        """A function that holds no rows, and so can be sent to where they are."""
+        backend, basis, corrupt = self.backend, self.hidden_basis, self.corrupt
+        inputs, hidden = self.inputs.on(backend), self.hidden.on(backend)
 
-    def block(self, rows: Rows) -> Block:
-        backend, basis, (inputs, hidden) = self.backend, self.hidden_basis, self._placed
-        X = inputs(rows.X, backend)
-        H = hidden(X if self.corrupt is None else self.corrupt(X, rows, backend), backend)
-        return Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)
+        def block(rows: Rows) -> Block:
+            X = inputs(rows.X, backend)
+            H = hidden(X if corrupt is None else corrupt(X, rows, backend), backend)
+            return Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)
+
+        return block
+
+    @property
+    def _block_rows(self) -> int:
+        return self.inputs.then(self.hidden).block_rows(self.backend)
 
     def blocks(self) -> Iterator[Block]:
-        size = self.inputs.then(self.hidden).block_rows(self.backend)
-        return map(self.block, self.rows.blocks(size, self.progress))
+        """Of rows in memory."""
+        return map(self.block, self.rows.blocks(self._block_rows, self.progress))
+
+    def fold(
+        self,
+        function: Callable[[Iterator[Block]], Result],
+        merge: Callable[[Result, Result], Result],
+    ) -> Result:
+        """As `Rows.fold`, for a function of a chunk's blocks."""
+        block, size = self.block, self._block_rows
+
+        def of_chunk(chunk: Rows, progress: str | None) -> Result:
+            return function(map(block, chunk.blocks(size, progress)))
+
+        return self.rows.fold(of_chunk, merge, self.progress)
 
     def on_anchors(self, anchors: Rows) -> "Reconstruction":
         """Weighing as much as all rows, the anchors give a strength its full-size meaning."""
@@ -75,19 +97,24 @@ class Reconstruction:
         host = NumpyBackend(self.backend.dtype)
         return replace(self, rows=replace(anchors, weight=weight), backend=host, progress=None)
 
-    def sums(self) -> MomentSum:
+    def sums(self) -> Moments:
         """One pass over (H, X)."""
-        total = MomentSum(self.backend)
-        for block in self.blocks():
-            total.add(block.H, block.X, block.rows.weight)
-        return total
+        backend = self.backend
 
-    def moments(self, total: MomentSum) -> Moments:
-        return total.result() if self.intercept else total.result().about_origin()
+        def summed(blocks: Iterator[Block]) -> Moments:
+            total = MomentSum(backend)
+            for block in blocks:
+                total.add(block.H, block.X, block.rows.weight)
+            return total.result()
 
-    def spectrum(self, total: MomentSum) -> "Spectrum":
+        return self.fold(summed, Moments.merge)
+
+    def moments(self, sums: Moments) -> Moments:
+        return sums if self.intercept else sums.about_origin()
+
+    def spectrum(self, sums: Moments) -> "Spectrum":
         """Diagonalise the sums of (H, X) over `blocks`."""
-        moments = self.moments(total)
+        moments = self.moments(sums)
         values, vectors = eigh(moments.covariance, self.backend)
         floor = rounding_floor(float(values.sum()), len(values), self.backend.dtype)
         cross = HOST.matmul(vectors.T, moments.cross)

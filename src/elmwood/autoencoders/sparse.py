@@ -37,6 +37,7 @@ class SparseAutoencoder(BaseAutoencoder):
 
     n_steps: int
 
+    _reads_chunks: ClassVar = True
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
     _rules: ClassVar = BaseAutoencoder._rules | {"n_steps": COUNT}
 

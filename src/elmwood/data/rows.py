@@ -1,15 +1,17 @@
 """A batch of training rows, which is read in blocks and never converted as a whole."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
 from elmwood.stored import stored
+
+Result = TypeVar("Result")
 
 
 def block_slices(n_rows: int, size: int, progress: str | None = None) -> Iterator[slice]:
@@ -31,6 +33,14 @@ def gaps_in(X: Any) -> np.ndarray:
     return np.isnan(X.toarray() if sparse.issparse(X) else X)
 
 
+def stacked(matrices: Sequence[Any]) -> Any:
+    if len(matrices) == 1:
+        return matrices[0]
+    if any(sparse.issparse(X) for X in matrices):
+        return sparse.vstack([sparse.csr_array(X) for X in matrices], format="csr")
+    return np.concatenate(matrices)
+
+
 @stored
 @dataclass(frozen=True)
 class Rows:
@@ -45,6 +55,10 @@ class Rows:
         return Rows(self.X[index], self.y[index], self.weight[index])
 
     @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.X)
+
+    @property
     def nbytes(self) -> int:
         X = self.X
         return (X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) + (
@@ -54,6 +68,19 @@ class Rows:
     def copy(self) -> "Rows":
         """Rows that are safe to keep: the caller may overwrite its arrays."""
         return Rows(self.X.copy(), self.y.copy(), self.weight.copy())
+
+    def fold(
+        self,
+        function: Callable[["Rows", str | None], Result],
+        merge: Callable[[Result, Result], Result],
+        progress: str | None = None,
+    ) -> Result:
+        """One pass: `function(chunk, progress)` for each chunk of rows, with the results merged.
+
+        Rows in memory are one chunk. Others may be on other machines, to which both functions are
+        then sent, so neither may hold on to the rows.
+        """
+        return function(self, progress)
 
     def blocks(self, size: int | None = None, progress: str | None = None) -> Iterator["Rows"]:
         """The rows of positive weight. By default a block is small enough to stay in cache."""
@@ -73,11 +100,7 @@ class Rows:
     def concatenate(batches: Sequence["Rows"]) -> "Rows":
         if len(batches) == 1:
             return batches[0]
-        matrices = [batch.X for batch in batches]
-        if any(sparse.issparse(X) for X in matrices):
-            X = sparse.vstack([sparse.csr_array(X) for X in matrices], format="csr")
-        else:
-            X = np.concatenate(matrices)
+        X = stacked([batch.X for batch in batches])
         y = np.concatenate([batch.y for batch in batches])
         return Rows(X, y, np.concatenate([batch.weight for batch in batches]))
 
@@ -140,16 +163,20 @@ def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
 
 def column_extremes(rows: Rows, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The least and greatest value in each of these columns of X; ∞ and −∞ if it has none."""
-    low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-    for block in rows.blocks():
-        X = block.X[:, columns]
-        if sparse.issparse(X):
-            least, greatest = (end.toarray().ravel() for end in (X.nanmin(0), X.nanmax(0)))
-        else:
-            least, greatest = np.fmin.reduce(X), np.fmax.reduce(X)
-        np.fmin(low, least, out=low)
-        np.fmax(high, greatest, out=high)
-    return low, high
+
+    def of_chunk(chunk: Rows, _: str | None) -> tuple[np.ndarray, np.ndarray]:
+        low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+        for block in chunk.blocks():
+            X = block.X[:, columns]
+            if sparse.issparse(X):
+                least, greatest = (end.toarray().ravel() for end in (X.nanmin(0), X.nanmax(0)))
+            else:
+                least, greatest = np.fmin.reduce(X), np.fmax.reduce(X)
+            np.fmin(low, least, out=low)
+            np.fmax(high, greatest, out=high)
+        return low, high
+
+    return rows.fold(of_chunk, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])))
 
 
 def same_inputs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:

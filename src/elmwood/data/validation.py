@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from elmwood.data.chunked_rows import ChunkedMatrix, ChunkedRows
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Labels, Values
 
@@ -155,7 +157,8 @@ def check_rows(X: Any, y: np.ndarray, sample_weight: Any) -> Rows:
             "sample_weight holds a negative, NaN or infinite value. "
             f"Weights must lie between 0 and {LARGEST_TARGET:g}."
         )
-    return Rows(X, y, np.broadcast_to(weight, n_rows))
+    kind = ChunkedRows if isinstance(X, ChunkedMatrix) else Rows
+    return kind(X, y, np.broadcast_to(weight, n_rows))
 
 
 def require_weight(rows: Rows) -> None:
@@ -189,7 +192,7 @@ def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
         factors = np.empty(labels.n_columns)
         for table, classes, columns in zip(tables, labels.classes, labels.columns, strict=True):
             factors[columns] = [table.get(label, 1.0) for label in classes.tolist()]
-    return Rows(rows.X, rows.y, rows.weight * factors[rows.y].prod(axis=1))
+    return replace(rows, weight=rows.weight * factors[rows.y].prod(axis=1))
 
 
 def require_known_classes(labels: Labels, class_weight: Any) -> None:

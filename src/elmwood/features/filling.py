@@ -64,7 +64,7 @@ class Filler:
     @staticmethod
     def fit(rows: Rows, anchors: Rows, scaler: Scaler) -> "Filler":
         rank, n_examples = EFFORT["gaps" if has_gaps(anchors.X) else "complete"]
-        if sparse.issparse(rows.X) and scaler.width > WIDEST_SPARSE:
+        if rows.is_sparse and scaler.width > WIDEST_SPARSE:
             return Filler(scaler.center, scaler.gain, np.zeros((scaler.width, 0), np.float32))
         U = HOST.standardize(anchors.X[:n_examples], scaler.center, scaler.gain, LARGEST_VALUE)
         missing = np.isnan(U)

@@ -1,6 +1,7 @@
 """What every estimator with targets does around its own way of fitting."""
 
 from abc import ABCMeta, abstractmethod
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from elmwood.backend import select
 from elmwood.data import validation
+from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import Rule, check_parameters, draw_seed
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
@@ -46,14 +48,20 @@ class Model(BaseEstimator, metaclass=ABCMeta):
         """X as a matrix of numbers."""
         return validation.check_inputs(self, X, reset=reset)
 
+    @property
+    def _reads_chunks(self) -> bool:
+        """Whether `_learn` meets X only through `Rows.fold` and the anchors."""
+        return False
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X of shape (n_rows, n_features) and y of shape (n_rows,) or (n_rows, n_outputs).
 
-        A weight of k in `sample_weight` counts like k copies of the row.
+        A weight of k in `sample_weight` counts like k copies of the row. X may be a mapped file,
+        an HDF5 or Zarr array, or a Dask array or frame.
         """
         with validation.all_or_nothing(self):
             check_parameters(self, self._rules)
-            X = self._check_inputs(X, reset=True)
+            X = training_inputs(self, X)
             rows, self._targets = self._check_rows(X, y, sample_weight, None)
             validation.require_weight(rows)
             self._seed = draw_seed(self.random_state)
@@ -74,6 +82,11 @@ class Model(BaseEstimator, metaclass=ABCMeta):
         assert self._predictor is not None
         return self._predictor
 
+    def _for_prediction(self) -> Self:
+        """A copy that later fits leave alone."""
+        self._solved()
+        return copy(self)
+
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         X = self._check_inputs(X, reset=False)
@@ -85,6 +98,7 @@ class Model(BaseEstimator, metaclass=ABCMeta):
         X = self._check_inputs(X, reset=False)
         return features.transform(X, select(self.device, predictor.precision))
 
+    @by_chunks
     def hidden_outputs(self, X: Any) -> np.ndarray:
         """The matrix H that the readout sees, with a row for each row of X."""
         return self._features_of(X, None)

@@ -13,6 +13,7 @@ from elmwood.autoencoders.base import N_ANCHORS
 from elmwood.autoencoders.depth import code_helps
 from elmwood.autoencoders.stack import AUTOENCODER, Stack
 from elmwood.backend import Backend, NumpyBackend, select
+from elmwood.data.lazy import by_chunks
 from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
@@ -45,6 +46,10 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     def _stack(self) -> Stack:
         return Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
 
+    @property
+    def _reads_chunks(self) -> bool:
+        return all(autoencoder._reads_chunks for autoencoder in self._stack.autoencoders)
+
     def _draw(self, task: Task) -> Draft:
         code, encoders = self._stack.learn(task, self.scale_inputs)
         choices: dict[str, Any] = {"autoencoders": [encoder.strengths for encoder in encoders]}
@@ -71,6 +76,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
         predictor = self._solved()
         return predictor.choices.get("unused_code") or FeatureMap(predictor.features.steps[:-1])
 
+    @by_chunks
     def transform(self, X: Any) -> np.ndarray:
         """The learned features: the last autoencoder's code, whatever `depth_` is."""
         code, backend = self._code, select(self.device, self.precision_)

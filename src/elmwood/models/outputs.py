@@ -4,11 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood.data import validation
+from elmwood.data.lazy import by_chunks, computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Values
 from elmwood.models.base import Model
@@ -30,13 +32,20 @@ class Regressor(RegressorMixin, Model):
     @available_if(_streams)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn further rows, in batches of any size. A failure leaves the model as it was."""
-        return self._partial_fit(X, y, sample_weight)
+        return self._partial_fit(in_memory(X, "partial_fit"), y, sample_weight)
 
+    @by_chunks
     def predict(self, X: Any) -> np.ndarray:
         """Predictions of shape (n_rows,) or (n_rows, n_outputs), as y was."""
         scores = self._scores(X)
         return scores[:, 0] if self._targets.flat else scores
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        y, predicted, weight = map(computed, (y, self.predict(X), sample_weight))
+        return float(r2_score(y, predicted, sample_weight=weight))
+
+    @by_chunks
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds that hold this share of new targets, on average over rows.
 
@@ -75,7 +84,7 @@ class Classifier(ClassifierMixin, Model):
                 "class_weight='balanced' needs the final class counts, which partial_fit does not "
                 "have. Pass a dict of weights, such as from sklearn.utils.compute_class_weight."
             )
-        return self._partial_fit(X, y, sample_weight, classes=classes)
+        return self._partial_fit(in_memory(X, "partial_fit"), y, sample_weight, classes=classes)
 
     @property
     def classes_(self) -> Any:
@@ -90,6 +99,7 @@ class Classifier(ClassifierMixin, Model):
         scores = self._scores(X)
         return [scores[:, columns] for columns in self._targets.columns]
 
+    @by_chunks
     def decision_function(self, X: Any) -> Any:
         """The ridge score of each class. Two classes give one score, positive for the second."""
         outputs = [
@@ -100,12 +110,14 @@ class Classifier(ClassifierMixin, Model):
             return np.column_stack(outputs)
         return outputs[0] if len(outputs) == 1 else outputs
 
+    @by_chunks
     def predict(self, X: Any) -> np.ndarray:
         """The best-scoring class of each row, in each output."""
         pairs = zip(self._class_scores(X), self._targets.classes, strict=True)
         outputs = [classes[scores.argmax(axis=1)] for scores, classes in pairs]
         return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
 
+    @by_chunks
     def predict_proba(self, X: Any) -> Any:
         """Probabilities of shape (n_rows, n_classes), calibrated on leave-one-out scores.
 
@@ -117,6 +129,11 @@ class Classifier(ClassifierMixin, Model):
         if self._targets.multilabel:
             return np.column_stack([output[:, 1] for output in outputs])
         return outputs[0] if len(outputs) == 1 else outputs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows whose every output is right."""
+        y, predicted, weight = map(computed, (y, self.predict(X), sample_weight))
+        return float(accuracy_score(y, predicted, sample_weight=weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -48,14 +48,19 @@ class RidgeNetwork(StreamingModel):
         row_hash = row_hash.favouring(rows, self._targets)
         draft, progress = self._draw(task), task.progress("readout")
         del task  # Its anchors are as large as a block.
-        sample = RowSample.of(rows, row_hash, sample_capacity(draft.features.width))
+        sample: RowSample | None = None
 
         def build(backend: Backend) -> Network:
+            nonlocal sample
             self._require_feasible(rows, len(rows), backend)
             features = draft.features.on(NumpyBackend(backend.dtype))
-            summary = self._summary_type.of(
-                rows, sample, features, self._targets, backend, progress
-            )
+            setting = features, self._targets, backend, progress
+            if sample is None:
+                capacity = sample_capacity(features.width)
+                summary = self._summary_type.in_one_pass(rows, row_hash, capacity, *setting)
+            else:  # A second try, in float64.
+                summary = self._summary_type.of(rows, sample, *setting)
+            sample = summary.sample
             precision = backend.dtype.name
             return Network(features, precision, draft.choices, row_hash, summary, draft.unseen)
 

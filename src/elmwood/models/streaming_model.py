@@ -34,6 +34,10 @@ class StreamingModel(Model):
     def _require_room(self, stream: Stream, rows: Rows) -> None:
         """Refuse a batch at once if the model could not learn it later."""
 
+    @property
+    def _reads_chunks(self) -> bool:
+        return True
+
     def _train_on(self, rows: Rows, targets: Targets, seed: int) -> tuple[Learner, RidgeFit]:
         """For a model that is part of another, which has checked the rows."""
         self._targets, self._seed = targets, seed
@@ -101,6 +105,11 @@ class StreamingModel(Model):
             predictor = network.predictor(fit or self._solve(network), self._targets)
             self._stream, self._predictor = stream, predictor
         return self._predictor
+
+    def _for_prediction(self) -> Self:
+        model = super()._for_prediction()
+        model._stream = None  # Its sums would travel to every worker.
+        return model
 
     def _saved_state(self, trainable: bool) -> dict[str, Any]:
         self._solved()

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from elmwood.stored import stored
 LINK_STEP = 4.0
 LINK_STEPS = 3
 
+Layers: TypeAlias = tuple[Moments | None, ...]
+
 
 @dataclass(frozen=True)
 class EnsembleFit(RidgeFit):
@@ -45,33 +47,33 @@ class EnsembleFit(RidgeFit):
 class EnsembleSummary(Summary):
     """The moments of each layer's [x, hₗ]. Those of all layers at once would grow as depth²."""
 
-    layers: tuple[Moments | None, ...]  # None where the sample serves, as in `Summary`
+    layers: Layers  # None where the sample serves, as in `Summary`
 
     @staticmethod
-    def of(
+    def _measured(
         rows: Rows,
         sample: RowSample,
         features: FeatureMap,
         targets: Targets,
         backend: Backend,
         progress: str | None,
-        earlier: Summary | None = None,
     ) -> "EnsembleSummary":
-        merged = sample if earlier is None else earlier.sample.merge(sample)
-        cascade = _split(features)[1]
-        wanted = [
-            not (merged.complete and prefers_dual(len(merged.rows), cascade.n_inputs + width))
-            for width in cascade.widths
-        ]
-        rows = sample.rows if sample.complete else rows
-        layers = _measure(rows, wanted, features, targets, backend, progress)
-        if isinstance(earlier, EnsembleSummary):
-            late = [now and then is None for now, then in zip(wanted, earlier.layers, strict=True)]
-            caught_up = _measure(earlier.sample.rows, late, features, targets, backend, None)
-            for index, (kept, found) in enumerate(zip(earlier.layers, caught_up, strict=True)):
-                if (before := kept or found) and (after := layers[index]):
-                    layers[index] = before.merge(after)
-        return EnsembleSummary(merged, None, tuple(layers))
+        layers = _measure(rows, _wanted(sample, features), features, targets, backend, progress)
+        return EnsembleSummary(sample, None, layers)
+
+    def merge(
+        self, other: Summary, features: FeatureMap, targets: Targets, backend: Backend
+    ) -> "EnsembleSummary":
+        assert isinstance(other, EnsembleSummary)
+        sample = self.sample.merge(other.sample)
+        wanted = _wanted(sample, features)
+
+        def caught_up(part: EnsembleSummary) -> Layers:
+            late = [now and then is None for now, then in zip(wanted, part.layers, strict=True)]
+            found = _measure(part.sample.rows, late, features, targets, backend, None)
+            return _merged(part.layers, found)
+
+        return EnsembleSummary(sample, None, _merged(caught_up(self), caught_up(other)))
 
     def solve(
         self,
@@ -138,6 +140,15 @@ def _split(features: FeatureMap) -> tuple[FeatureMap, Cascade]:
     return FeatureMap(tuple(first)), cascade
 
 
+def _wanted(sample: RowSample, features: FeatureMap) -> list[bool]:
+    """For each layer, whether it needs moments."""
+    cascade = _split(features)[1]
+    return [
+        not (sample.complete and prefers_dual(len(sample.rows), cascade.n_inputs + width))
+        for width in cascade.widths
+    ]
+
+
 def _measure(
     rows: Rows,
     wanted: list[bool],
@@ -145,19 +156,27 @@ def _measure(
     targets: Targets,
     backend: Backend,
     progress: str | None,
-) -> list[Moments | None]:
+) -> Layers:
     """One pass over the rows, for all layers that are wanted."""
-    totals = [MomentSum(backend) if is_wanted else None for is_wanted in wanted]
-    first, cascade = _split(features.on(backend))
-    size = backend.block_rows(max(cascade.n_inputs + max(cascade.widths), targets.n_columns))
-    for block in rows.blocks(size, progress) if any(wanted) else ():
-        T = targets.expand(block.y)
-        for total, stage in zip(
-            totals, cascade.stages(first(block.X, backend), backend), strict=True
-        ):
-            if total:
-                total.add(1 * stage, T, block.weight)
-    return [total.result() if total else None for total in totals]
+
+    def of_chunk(chunk: Rows, progress: str | None) -> Layers:
+        totals = [MomentSum(backend) if is_wanted else None for is_wanted in wanted]
+        first, cascade = _split(features.on(backend))
+        size = backend.block_rows(max(cascade.n_inputs + max(cascade.widths), targets.n_columns))
+        for block in chunk.blocks(size, progress):
+            T = targets.expand(block.y)
+            for total, stage in zip(
+                totals, cascade.stages(first(block.X, backend), backend), strict=True
+            ):
+                if total:
+                    total.add(1 * stage, T, block.weight)
+        return tuple(total.result() if total else None for total in totals)
+
+    return rows.fold(of_chunk, _merged, progress) if any(wanted) else (None,) * len(wanted)
+
+
+def _merged(first: Layers, second: Layers) -> Layers:
+    return tuple(a.merge(b) if a and b else a or b for a, b in zip(first, second, strict=True))
 
 
 def _average(readouts: list[Readout], n_inputs: int) -> Readout:

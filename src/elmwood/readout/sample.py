@@ -90,8 +90,13 @@ class RowSample:
 
     @staticmethod
     def of(rows: Rows, row_hash: RowHash, capacity: int) -> "RowSample":
-        samples = (RowSample._of_block(block, row_hash, capacity) for block in rows.blocks(2**17))
-        return reduce(RowSample.merge, samples)
+        def of_chunk(chunk: Rows, _: str | None) -> RowSample:
+            samples = (
+                RowSample._of_block(part, row_hash, capacity) for part in chunk.blocks(2**17)
+            )
+            return reduce(RowSample.merge, samples)
+
+        return rows.fold(of_chunk, RowSample.merge)
 
     @staticmethod
     def _of_block(rows: Rows, row_hash: RowHash, capacity: int) -> "RowSample":

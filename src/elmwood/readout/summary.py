@@ -15,7 +15,7 @@ from elmwood.readout.augmented import dual_size, with_views
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.repeats import Folds
 from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
-from elmwood.readout.sample import RowSample
+from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.systems import Dual, Primal, Probes, System, prefers_dual
 from elmwood.stored import stored
 
@@ -32,13 +32,24 @@ def measure(
     rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
 ) -> Moments:
     """One pass over the rows."""
-    total, placed = MomentSum(backend), features.on(backend)
-    size = min(features.block_rows(backend), backend.block_rows(targets.n_columns))
-    for block in rows.blocks(size, progress):
-        for H, share in training_views(placed, block.X, backend):
-            total.add(H, targets.expand(block.y), share * block.weight)
-            del H  # Or two blocks would be held at once.
-    return total.result()
+
+    def of_chunk(chunk: Rows, progress: str | None) -> Moments:
+        total, placed = MomentSum(backend), features.on(backend)
+        size = min(features.block_rows(backend), backend.block_rows(targets.n_columns))
+        for block in chunk.blocks(size, progress):
+            for H, share in training_views(placed, block.X, backend):
+                total.add(H, targets.expand(block.y), share * block.weight)
+                del H  # Or two blocks would be held at once.
+        return total.result()
+
+    return rows.fold(of_chunk, Moments.merge, progress)
+
+
+def _sample_serves(sample: RowSample, features: FeatureMap) -> bool:
+    """Whether the sample holds every row, and the dual system is the one to solve."""
+    on_centers = isinstance(features.steps[-1], KernelLayer)
+    n_rows = dual_size(len(sample.rows), features)
+    return sample.complete and prefers_dual(n_rows, features.width) and not on_centers
 
 
 @stored
@@ -47,8 +58,9 @@ class Summary:
     sample: RowSample
     moments: Moments | None  # None while the sample holds every row and nodes outnumber them
 
-    @staticmethod
+    @classmethod
     def of(
+        cls,
         rows: Rows,
         sample: RowSample,
         features: FeatureMap,
@@ -58,20 +70,54 @@ class Summary:
         earlier: "Summary | None" = None,
     ) -> "Summary":
         """The summary of `rows`, of which `sample` was taken, and of any earlier ones."""
-        merged = sample if earlier is None else earlier.sample.merge(sample)
-        on_centers = isinstance(features.steps[-1], KernelLayer)
-        n_rows = dual_size(len(merged.rows), features)
-        if merged.complete and prefers_dual(n_rows, features.width) and not on_centers:
-            return Summary(merged, None)
-        moments = measure(
-            sample.rows if sample.complete else rows, features, targets, backend, progress
+        rows = sample.rows if sample.complete else rows
+        summary = cls._measured(rows, sample, features, targets, backend, progress)
+        return summary if earlier is None else earlier.merge(summary, features, targets, backend)
+
+    @staticmethod
+    def _measured(
+        rows: Rows,
+        sample: RowSample,
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+        progress: str | None,
+    ) -> "Summary":
+        if _sample_serves(sample, features):
+            return Summary(sample, None)
+        return Summary(sample, measure(rows, features, targets, backend, progress))
+
+    @classmethod
+    def in_one_pass(
+        cls,
+        rows: Rows,
+        row_hash: RowHash,
+        capacity: int,
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+        progress: str | None,
+    ) -> "Summary":
+        """Each chunk is sampled and summed while it is at hand."""
+
+        def of_chunk(chunk: Rows, progress: str | None) -> Summary:
+            sample = RowSample.of(chunk, row_hash, capacity)
+            return cls.of(chunk, sample, features, targets, backend, progress)
+
+        return rows.fold(of_chunk, lambda a, b: a.merge(b, features, targets, backend), progress)
+
+    def merge(
+        self, other: "Summary", features: FeatureMap, targets: Targets, backend: Backend
+    ) -> "Summary":
+        """The summary of both sets of rows."""
+        sample = self.sample.merge(other.sample)
+        if _sample_serves(sample, features):
+            return Summary(sample, None)
+        first, second = (
+            part.moments or measure(part.sample.rows, features, targets, backend, None)
+            for part in (self, other)
         )
-        if earlier is not None:
-            before = earlier.moments or measure(
-                earlier.sample.rows, features, targets, backend, None
-            )
-            moments = before.merge(moments)
-        return Summary(merged, moments)
+        return Summary(sample, first.merge(second))
 
     def solve(
         self,

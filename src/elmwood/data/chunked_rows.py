@@ -1,0 +1,78 @@
+"""Training rows whose X stays where it is. Only y and the weights are in memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.data.chunks import CHUNK_BYTES, Chunks, Job
+from elmwood.data.rows import Result, Rows, stacked
+
+# Shorter chunks are joined, since each result costs as much to merge as a thousand rows to sum.
+FEWEST_ROWS = 2**14
+
+
+@dataclass(frozen=True)
+class ChunkedMatrix:
+    chunks: Chunks
+    check: Callable[[Any], Any]  # from a chunk to a checked matrix
+    head: Any  # the first rows, checked
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.chunks.n_rows, self.head.shape[1]
+
+
+@dataclass(frozen=True)
+class ChunkedRows(Rows):
+    """They can be folded, and a few can be picked. Each of the two is a pass."""
+
+    X: ChunkedMatrix
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.X.head)
+
+    def __getitem__(self, index: slice | np.ndarray) -> Rows:
+        """The rows at these ascending positions, in memory."""
+        assert isinstance(index, np.ndarray)
+        X = stacked([*map(self.X.check, self.X.chunks.take(index))])
+        return Rows(X, self.y[index], self.weight[index])
+
+    def fold(
+        self,
+        function: Callable[[Rows, str | None], Result],
+        merge: Callable[[Result, Result], Result],
+        progress: str | None = None,
+    ) -> Result:
+        work = partial(_applied, function, self.X.check)
+        return self.X.chunks.fold(work, list(self._jobs()), merge, progress)
+
+    def _jobs(self) -> Iterator[Job]:
+        chunks, first = self.X.chunks, 0
+        enough = min(FEWEST_ROWS, CHUNK_BYTES / 4 / chunks.row_bytes)
+        for last, stop in enumerate(chunks.bounds[1:], start=1):
+            part = slice(chunks.bounds[first], stop)
+            if stop - part.start >= enough or last == len(chunks.bounds) - 1:
+                if self.weight[part].any():
+                    yield Job(range(first, last), [*map(_brief, (self.y[part], self.weight[part]))])
+                first = last
+
+
+def _brief(values: np.ndarray) -> np.ndarray:
+    """One row in place of its repeats, which would be sent one by one."""
+    return values if values.strides[0] else values[:1]
+
+
+def _applied(
+    function: Callable[[Rows, None], Result],
+    check: Callable[[Any], Any],
+    chunks: list[Any],
+    y_and_weight: list[np.ndarray],
+) -> Result:
+    X = stacked([check(chunk) for chunk in chunks if chunk.shape[0]])
+    y, weight = (np.broadcast_to(part, (X.shape[0], *part.shape[1:])) for part in y_and_weight)
+    return function(Rows(X, y, weight), None)

@@ -1,0 +1,163 @@
+"""Arrays that are not in memory, as runs of rows that are read one at a time."""
+
+import mmap
+import sys
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import reduce
+from itertools import pairwise
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from elmwood.backend import HOST
+from elmwood.data.rows import Result
+
+# Large enough that merging a chunk's statistics costs little beside computing them.
+CHUNK_BYTES = 2**27
+
+
+class Job(NamedTuple):
+    chunks: range  # their numbers
+    argument: Any
+
+
+class Chunks(ABC):
+    """Chunks are as the user's array gives them: unchecked, and of any type."""
+
+    bounds: np.ndarray  # the first row of each chunk, then the number of rows
+    row_bytes: int
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.bounds[-1])
+
+    @property
+    def nbytes(self) -> int:
+        return self.n_rows * self.row_bytes
+
+    @abstractmethod
+    def head(self, n_rows: int) -> Any:
+        """Up to this many of the first rows."""
+
+    @abstractmethod
+    def whole(self) -> Any:
+        """All rows, in memory."""
+
+    @abstractmethod
+    def take(self, positions: np.ndarray) -> list[Any]:
+        """The rows at these ascending positions, in a piece for each chunk that has some."""
+
+    def _split(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+        """The number of each such chunk, and the positions within it."""
+        for number, own in enumerate(
+            np.split(positions, positions.searchsorted(self.bounds[1:-1]))
+        ):
+            if len(own):
+                yield number, own - self.bounds[number]
+
+    @abstractmethod
+    def fold(
+        self,
+        work: Callable[[list[Any], Any], Result],
+        jobs: Sequence[Job],
+        merge: Callable[[Result, Result], Result],
+        progress: str | None,
+    ) -> Result:
+        """`work(chunks, argument)` for each job, merged in their order."""
+
+    @abstractmethod
+    def map(self, method: Callable[[Any], Any]) -> Any:
+        """What `method` would give for all rows: an array or a list of arrays."""
+
+
+class SlicedChunks(Chunks):
+    """Of anything that gives its rows when sliced, such as HDF5, Zarr and mapped files."""
+
+    def __init__(self, X: Any) -> None:
+        self._X = X
+        self.row_bytes = max(1, X.dtype.itemsize * prod(X.shape[1:]))
+        size = max(1, CHUNK_BYTES // self.row_bytes)
+        # A stored chunk is decompressed whole, so two reads should not share one.
+        match getattr(X, "chunks", None):
+            case (int(stored), *_) if stored <= 2 * size:
+                size = max(stored, size - size % stored)
+        self.bounds = np.r_[0 : X.shape[0] : size, X.shape[0]]
+
+    def head(self, n_rows: int) -> Any:
+        return np.asanyarray(self._X[: min(n_rows, self.n_rows)])
+
+    def whole(self) -> Any:
+        return self.head(self.n_rows)
+
+    def _read(self, number: int) -> Any:
+        _release_pages(self._X)
+        return np.asanyarray(self._X[int(self.bounds[number]) : int(self.bounds[number + 1])])
+
+    def _read_all(self, numbers: range) -> list[Any]:
+        return [self._read(number) for number in numbers]
+
+    def _read_ahead(self, groups: Sequence[range]) -> Generator[list[Any], None, None]:
+        """The chunks of each group, which are read while those of the one before are in use."""
+        with ThreadPoolExecutor(1) as reader:
+            reads = deque[Future[list[Any]]]()
+            for group in groups:
+                reads.append(reader.submit(self._read_all, group))
+                if len(reads) > 1:
+                    yield reads.popleft().result()
+            yield reads.pop().result()
+
+    def take(self, positions: np.ndarray) -> list[Any]:
+        if hasattr(self._X, "chunks"):  # HDF5 and Zarr can skip the other rows.
+            return [np.asarray(self._X[own + self.bounds[n]]) for n, own in self._split(positions)]
+        return [self._read(number)[own] for number, own in self._split(positions)]
+
+    def fold(
+        self,
+        work: Callable[[list[Any], Any], Result],
+        jobs: Sequence[Job],
+        merge: Callable[[Result, Result], Result],
+        progress: str | None,
+    ) -> Result:
+        groups, arguments = zip(*jobs, strict=True)
+        shown = tqdm(arguments, progress, unit="chunk") if progress else arguments
+        with closing(self._read_ahead(groups)) as chunks:
+            return reduce(merge, (work(next(chunks), argument) for argument in shown))
+
+    def map(self, method: Callable[[Any], Any]) -> Any:
+        example = method(self.head(1))
+        rows = as_list(example)
+        needed = self.n_rows * sum(row.nbytes for row in rows)
+        require_room(needed, "The result needs", "Pass X in slices, or as a Dask array")
+        outputs = [np.empty((self.n_rows, *row.shape[1:]), row.dtype) for row in rows]
+        for number, (start, stop) in enumerate(pairwise(self.bounds)):
+            for output, part in zip(outputs, as_list(method(self._read(number))), strict=True):
+                output[start:stop] = part
+        return outputs if isinstance(example, list) else outputs[0]
+
+
+def as_list(result: Any) -> list[Any]:
+    return result if isinstance(result, list) else [result]
+
+
+def require_room(needed: float, what_needs: str, remedy: str) -> None:
+    if needed > (free := HOST.free_memory()):
+        raise MemoryError(
+            f"{what_needs} about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are "
+            f"free. {remedy}."
+        )
+
+
+def _release_pages(X: Any) -> None:
+    """Pages of a mapped file count as the process's memory until they are handed back."""
+    owner = X
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    # A copy-on-write map would lose its changes.
+    if sys.platform != "win32" and isinstance(owner, mmap.mmap) and X.mode != "c":
+        owner.madvise(mmap.MADV_DONTNEED)
