@@ -59,7 +59,7 @@ MODELS = [
     IncrementalELMClassifier(10, method="b"),
     IncrementalELMRegressor(10, activation="rbf"),
     DeepKernelELMClassifier(max_hidden=5, optimizer=None),
-    DeepKernelELMRegressor(max_hidden=4, max_evals=60),
+    DeepKernelELMRegressor((5,), max_hidden=4, max_evals=60),
     DeepRVFLClassifier((20, 10, 15)),
     DeepRVFLRegressor((20,)),
     SemiSupervisedELMClassifier((40,)),

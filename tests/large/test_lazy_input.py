@@ -78,6 +78,7 @@ def test_every_store_gives_the_model_that_memory_gives(table, store):
         elmwood.MultilayerELMRegressor((10, 30), autoencoder="sparse"),
         elmwood.KernelELMClassifier(n_centers=40),
         elmwood.DeepRVFLClassifier((20, 20)),
+        elmwood.IncrementalELMRegressor(5),
         elmwood.DeepKernelELMClassifier(max_hidden=4, optimizer=None),
         elmwood.FisherAutoencoder(10, scatter="hidden"),
     ],
@@ -192,6 +193,7 @@ def test_bad_input_is_refused_and_leaves_the_model_alone(table, wrap):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
+        (elmwood.AutoELMClassifier().fit, "AutoELMClassifier"),
         (elmwood.SemiSupervisedELMClassifier().fit, "SemiSupervisedELMClassifier"),
         (MultilayerELMClassifier(autoencoder="graph").fit, "autoencoder='graph'"),
         (elmwood.L21Autoencoder().fit, "L21Autoencoder"),

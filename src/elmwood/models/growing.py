@@ -21,6 +21,10 @@ class GrowingModel(Model):
     fit_intercept: bool
 
     @property
+    def _reads_chunks(self) -> bool:
+        return True
+
+    @property
     def _stop(self) -> Stop:
         return Stop(int(self.max_hidden), self.target_error, self.patience)
 
