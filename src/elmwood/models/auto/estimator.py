@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 
 from elmwood.columns import ColumnEncoder
 from elmwood.data import validation
-from elmwood.data.lazy import in_memory
 from elmwood.data.parameters import check_parameters, draw_seed, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.models.auto.committee import Committee
@@ -53,6 +52,53 @@ class _AutoELM(Model):
     ) -> tuple[Rows, Splits | None]:
         check_parameters(self, self._rules)
         self._seed, self._encoder = draw_seed(self.random_state), None
+        if not _is_table(X):
+            X = validation.check_inputs(self, X, reset=True)
+        rows, self._targets = self._check_rows(X, y, sample_weight, None, **options)
+        validation.require_weight(rows)
+        groups = None if groups is None else _numbered(groups, len(rows))
+        splits = self._splits(rows, groups)
+        if not _is_table(X):
+            return rows, splits
+        if groups is None and splits is not None:
+            # A category's effect on a held-out row must not come from the rows held out with it.
+            groups = np.zeros(len(rows), int)
+            for number, (_, test) in enumerate(splits, start=1):
+                groups[test] = number
+        T = self._targets.expand(rows.y)
+        self._encoder, matrix = ColumnEncoder.fit_transform(X, T, rows.weight, self._seed, groups)
+        self.n_features_in_ = self._encoder.n_columns
+        self.__dict__.pop("feature_names_in_", None)
+        if self._encoder.names is not None:
+            self.feature_names_in_ = np.array(self._encoder.names, object)
+        return replace(rows, X=_checked(matrix)), splits
+
+    def _check_inputs(self, X: Any, *, reset: bool) -> Any:
+        if self._encoder is None:
+            return validation.check_inputs(self, X, reset=reset)
+        return _checked(self._encoder(_with_text_kept(X)))
+
+    @property
+    def _setting(self) -> Setting:
+        return Setting(self._targets, EFFORTS[self.effort], self._seed, self.device)
+
+    def _learn(self, rows: Rows, splits: Splits | None = None) -> Predictor:
+        self._committee = form_committee(rows, splits, self._setting, bool(self.verbose))
+        self._n_searched = len(rows)
+        return self._committee.predictor(self._targets)
+
+    def _splits(self, rows: Rows, groups: Any) -> Splits | None:
+        cv = self.cv
+        if groups is not None and (cv is None or isinstance(cv, Integral)):
+            cv = GroupKFold(min(cv or N_FOLDS, groups.max() + 1))
+        if cv is None or len(rows) == 1:
+            return None
+        if isinstance(cv, Integral):  # scikit-learn's default would cut a sorted table in runs.
+            cv = KFold(min(int(cv), len(rows)), shuffle=True, random_state=self._seed % 2**32)
+        y = rows.y[:, 0] if rows.y.shape[1] == 1 else rows.y
+        return few_splits(check_cv(cv).split(np.empty((len(rows), 0)), y, groups), len(rows))
+
+    def _partial_fit(self, X: Any, y: Any, sample_weight: Any, **options: Any) -> Self:
         with validation.all_or_nothing(self):
             if not self.__sklearn_is_fitted__():
                 rows, splits = self._start(X, y, sample_weight, None, **options)
