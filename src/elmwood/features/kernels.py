@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
-from elmwood.data.rows import block_slices
+from elmwood.data.rows import block_slices, stacked
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import FeatureMap
 from elmwood.stored import stored
@@ -130,12 +130,4 @@ def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[An
         for step in placed.steps:
             block = step(block, host)
         blocks.append(block)
-    return stack_rows(blocks)
-
-
-def stack_rows(blocks: list[Any]) -> Any:
-    if len(blocks) == 1:
-        return blocks[0]
-    if any(map(sparse.issparse, blocks)):
-        return sparse.vstack([sparse.csr_array(block) for block in blocks], format="csr")
-    return np.concatenate(blocks)
+    return stacked(blocks)

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 
 from elmwood.columns import ColumnEncoder
 from elmwood.data import validation
+from elmwood.data.lazy import in_memory
 from elmwood.data.parameters import check_parameters, draw_seed, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.models.auto.committee import Committee
@@ -52,6 +53,7 @@ class _AutoELM(Model):
     ) -> tuple[Rows, Splits | None]:
         check_parameters(self, self._rules)
         self._seed, self._encoder = draw_seed(self.random_state), None
+        X = _with_text_kept(in_memory(X, type(self).__name__))
         if not _is_table(X):
             X = validation.check_inputs(self, X, reset=True)
         rows, self._targets = self._check_rows(X, y, sample_weight, None, **options)

@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import HOST, Backend
-from elmwood.data.rows import block_slices
-from elmwood.features.kernels import Kernel, KernelLayer, stack_rows
+from elmwood.data.rows import block_slices, stacked
+from elmwood.features.kernels import Kernel, KernelLayer
 from elmwood.features.scaling import typical
 from elmwood.readout.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.readout.ridge import NOTICEABLE
@@ -45,7 +45,7 @@ class Points:
     def then(self, later: "Points") -> "Points":
         T = np.pad(self.T, ((0, 0), (0, later.T.shape[1] - self.T.shape[1])))  # Classes came late.
         return Points(
-            stack_rows([self.Z, later.Z]),
+            stacked([self.Z, later.Z]),
             np.concatenate([T, later.T]),
             np.concatenate([self.weight, later.weight]),
             np.concatenate([self.left_out, later.left_out]),
