@@ -298,3 +298,10 @@ def test_progress_is_shown_only_on_request(regressor, friedman, capsys):
     assert capsys.readouterr() == ("", "")
     regressor.set_params(verbose=True).fit(X, y)
     assert "nodes: 100%" in capsys.readouterr().err
+
+
+def test_a_target_that_is_reached_is_kept_and_ends_growth():
+    X, y = make_friedman1(80, noise=0.1, random_state=0)
+    model = IncrementalELMRegressor(target_error=0.15, warm_start=True, random_state=0).fit(X, y)
+    assert model.score(X, y) >= 0.85
+    assert model.n_hidden_ == model.fit(X, y).n_hidden_

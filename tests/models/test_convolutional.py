@@ -274,3 +274,8 @@ def test_other_images_than_were_fitted_are_named():
         model.predict([X[0], X[0].T])
     with pytest.raises(MemoryError, match=r"n_filters=\d+ fits"):
         small(n_filters=10**9).fit(X, y)
+
+
+@pytest.mark.parametrize("shape", [(13, 64, 64), (64, 64, 13)])
+def test_many_bands_of_a_square_image_may_come_first_or_last(shape):
+    assert ImageFormat.of(shape, 2**20).planar_shape == (13, 64, 64)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from elmwood import ELMRegressor, KernelELMRegressor, MultilayerELMRegressor
+from elmwood import DeepKernelELMRegressor, ELMRegressor, KernelELMRegressor, MultilayerELMRegressor
 from elmwood.readout.intervals import Intervals
 from elmwood.readout.unseen import Unseen
 
@@ -51,3 +51,12 @@ def test_a_coverage_that_cannot_be_promised_is_refused(friedman, coverage, messa
     X, _, y, _ = friedman
     with pytest.raises(ValueError, match=message):
         ELMRegressor(10).fit(X[:20], y[:20]).predict_interval(X, coverage)
+
+
+def test_searched_nodes_follow_a_stream_that_gets_noisier(rng):
+    X = rng.normal(size=(30000, 2))
+    y = np.sin(X[:, 0]) + rng.normal(size=30000) * np.where(np.arange(30000) < 9000, 0.1, 1)
+    model = DeepKernelELMRegressor(max_hidden=3, optimizer=None, random_state=0)
+    model.fit(X[:9000], y[:9000]).partial_fit(X[9000:], y[9000:])
+    assert covered(model.predict_interval(X), y).mean() == pytest.approx(0.9, abs=0.03)
+    assert model.loo_error_ == pytest.approx(1 - model.score(X, y), rel=0.15)

@@ -33,7 +33,10 @@ class ImageFormat:
 
     @property
     def channels_first(self) -> bool:
-        return len(self.shape) == 3 and self.shape[0] <= MOST_CHANNELS < self.shape[2]
+        if len(self.shape) != 3:
+            return False
+        first, middle, last = self.shape
+        return first <= MOST_CHANNELS < last or first < middle == last > MOST_CHANNELS
 
     @property
     def planar_shape(self) -> tuple[int, ...]:

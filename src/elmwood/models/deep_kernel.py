@@ -123,7 +123,6 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             "alpha": shift * sample.total_weight,
             "gamma": gamma,
             "growth_curve": grown.curve,
-            "held_out_error": float(np.average(sample.losses(unseen), weights=unseen.weight)),
         }
         # The terms of a sharp node's exponent cancel, and so few nodes are cheap in float64.
         return Draft(inputs.then(grown.layers()[0]), choices, needs_float64=True, unseen=unseen)
@@ -170,11 +169,6 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     def hidden_layer_sizes_(self) -> tuple[int, ...]:
         """The widths of the autoencoder layers in use."""
         return tuple(step.width for step in self._solved().features.steps[1:-1])
-
-    @property
-    def loo_error_(self) -> float:
-        """The squared error on held-out rows, since leave-one-out would flatter searched nodes."""
-        return self._solved().choices["held_out_error"]
 
 
 @stored

@@ -13,7 +13,7 @@ from elmwood.features.scaling import typical
 from elmwood.features.waking import wake_columns
 from elmwood.models.batches import gathered
 from elmwood.models.predictor import Predictor
-from elmwood.readout.kernel.exact import ExactFit, ExactSystem, least_shift, relative_error
+from elmwood.readout.kernel.exact import ExactFit, ExactSystem, least_shift
 from elmwood.readout.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.ridge import RidgeFit
@@ -59,7 +59,7 @@ class ExactNetwork:
         system = ExactSystem(kernel, points, alpha, floor, GrowingFactor())
         fit = _factorized(system, backend, progress).solve(backend, intercept, targets.share_unit)
         scored = _scored(source, fit, np.ones(len(sample.rows), bool))
-        error = relative_error(scored.residuals, fit.readout.unit, scored.weight)
+        error = scored.error(fit.readout.unit)
         return ExactNetwork(
             inputs,
             backend.dtype.name,
@@ -111,14 +111,14 @@ class ExactNetwork:
         """The fit that came with the factorisation, which fixes the penalty."""
         system, scored = self.system, self.scored
         used = max(system.alpha, system.floor * typical(system.points.weight))
-        error = relative_error(scored.residuals, self.readout.unit, scored.weight)
+        error = scored.error(self.readout.unit)
         path = np.array([[used, error]])
         return RidgeFit(self.readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
         unseen = self.unseen or self.scored
         return Predictor.of(
-            self.features, fit.readout, self.precision, fit.choices, unseen, targets
+            self.features, fit.readout, self.precision, fit.choices(self.unseen), unseen, targets
         )
 
 

@@ -49,7 +49,8 @@ class Network:
         features = wake_columns(self.features, rows, seed, targets)
         sample = RowSample.of(rows, self.row_hash, self.summary.sample.capacity)
         summary = self.summary.of(rows, sample, features, targets, backend, progress, self.summary)
-        return replace(self, features=features, summary=summary)
+        # The held-out rows know nothing of the new ones, which the features have not seen either.
+        return replace(self, features=features, summary=summary, unseen=None)
 
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
@@ -60,7 +61,7 @@ class Network:
         rows = self.summary.sample.rows[: len(fit.residuals)]
         weight = rows.weight * self.summary.sample.stands_for(len(rows))
         unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, weight)
-        choices = self.choices | fit.choices
+        choices = self.choices | fit.choices(self.unseen)
         return Predictor.of(self.features, fit.readout, self.precision, choices, unseen, targets)
 
 

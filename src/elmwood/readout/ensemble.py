@@ -18,6 +18,7 @@ from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowSample
 from elmwood.readout.summary import Summary
 from elmwood.readout.systems import Readout, prefers_dual
+from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
 
 # Many inputs that say little by themselves would swamp the nodes under one α. So "auto" may shrink
@@ -33,9 +34,8 @@ class EnsembleFit(RidgeFit):
     layers: list[RidgeFit]
     link_gain: float
 
-    @property
-    def choices(self) -> dict[str, Any]:
-        return super().choices | {
+    def choices(self, held_out: Unseen | None = None) -> dict[str, Any]:
+        return super().choices(held_out) | {
             "alpha": [fit.alpha for fit in self.layers],
             "link_alpha": [fit.alpha / self.link_gain**2 for fit in self.layers],
             "penalty_path": [fit.path for fit in self.layers],

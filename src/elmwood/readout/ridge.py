@@ -10,6 +10,7 @@ from elmwood.data.rows import block_slices
 from elmwood.readout.descent import descend
 from elmwood.readout.factorization import Cholesky, Factorization, PenalizedCholesky, Spectral
 from elmwood.readout.systems import Readout, System
+from elmwood.readout.unseen import Unseen
 
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
 LARGEST_SPECTRAL = 1500
@@ -28,9 +29,10 @@ class RidgeFit:
     path: np.ndarray  # rows of (alpha, error), for every penalty tried
     rounding_limited: bool
 
-    @property
-    def choices(self) -> dict[str, Any]:
-        return {"alpha": self.alpha, "loo_error": self.error, "penalty_path": self.path}
+    def choices(self, held_out: Unseen | None = None) -> dict[str, Any]:
+        """The fitted attributes. Held-out rows, if any, give the error."""
+        error = held_out.error(self.readout.unit) if held_out else self.error
+        return {"alpha": self.alpha, "loo_error": error, "penalty_path": self.path}
 
 
 def solve_ridge(

@@ -13,10 +13,13 @@ from elmwood.features.inputs import Inputs
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import LARGEST_INPUT, Scaler, typical
 from elmwood.readout.marking import MARK, choose_marks
-from elmwood.readout.pilot import Examples, has_one_class
+from elmwood.readout.pilot import Examples, fit_pilot, has_one_class
 
 # Below this many multiplications, float64 costs less than finding out whether it is needed.
 SMALL_WORK = 1e10
+# Far values are kept if a linear fit with them has less than this share of the error without.
+CLEAR_TREND = 0.8
+MOST_TREND_COLUMNS = 512
 
 
 def first_backend(precision: str, device: str, rows: Rows, width: int) -> Backend:
@@ -56,13 +59,30 @@ class Task:
         return replace(task, marked=marked)
 
     def inputs(self, scaled: bool, limit: float = LARGEST_INPUT, marks: bool = True) -> FeatureMap:
-        """The start of a feature map. Without `marks`, it is as wide as the raw rows."""
+        """The start of a feature map. Without `marks`, it is as wide as the raw rows.
+
+        Scaled values are cut off at ± `limit`, unless the targets follow those beyond.
+        """
         marked = self.marked if marks else self.marked[:0]
         if scaled:
-            scaler, mark = replace(self.scaler, limit=limit), MARK
+            scaler, mark = replace(self.scaler, limit=self._widened(limit)), MARK
         else:
             scaler, mark = self.scaler.identity(), min(MARK / typical(self.scaler.gain), limit)
         return FeatureMap((Inputs(scaler, self.filler, marked, mark),))
+
+    def _widened(self, limit: float) -> float:
+        """Far values are often faults, but in a skewed column they may carry a trend."""
+        is_regression = self.targets.n_columns and not self.targets.share_unit
+        if limit >= LARGEST_INPUT or not is_regression or self.scaler.width > MOST_TREND_COLUMNS:
+            return limit
+        examples = self.examples(self.inputs(True, marks=False))
+        if (reach := float(np.abs(examples.Z).max())) <= limit:
+            return limit
+        whole, cut = (
+            fit_pilot(examples.Z.clip(-edge, edge), examples, "auto", HOST)[0].error
+            for edge in (reach, limit)
+        )
+        return min(4 * reach, LARGEST_INPUT) if whole < CLEAR_TREND * cut else limit
 
     def examples(self, features: FeatureMap) -> Examples:
         """The anchors after `features`, computed on the host so that every device agrees."""

@@ -20,6 +20,9 @@ class Unseen:
     def scores(self) -> np.ndarray:
         return self.T - self.residuals
 
+    def error(self, unit: np.ndarray) -> float:
+        return relative_error(self.residuals, unit, self.weight)
+
     def then(self, older: "Unseen", most: int) -> "Unseen":
         """These rows and older ones, up to `most` in all."""
         older = older.widened(self.T.shape[1])
@@ -30,3 +33,8 @@ class Unseen:
         """With further classes, which came after these rows were scored."""
         extra = (0, 0), (0, n_targets - self.T.shape[1])
         return Unseen(np.pad(self.T, extra), np.pad(self.residuals, extra), self.weight)
+
+
+def relative_error(residuals: np.ndarray, unit: np.ndarray, weight: np.ndarray) -> float:
+    """The mean squared residual, as a share of the targets' variance."""
+    return float(np.average(np.square(residuals / unit).mean(axis=1), 0, weight))

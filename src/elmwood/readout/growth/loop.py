@@ -187,15 +187,18 @@ def grow(
         for node in growth.nodes_of(start[number % len(start)]):
             growth.add(node, always=True)
     network = growths[0]
-    counts = range(fewest + 1, stop.max_hidden + 1)
+    target = max(stop.target_error, EXACT)
+    counts = range(fewest + 1, 0 if start and network.error <= target else stop.max_hidden + 1)
     for count in tqdm(counts, progress, unit="node") if progress else counts:
         for growth in growths:
             growth.extend(count)
-        if len(network) < count or network.error <= max(stop.target_error, EXACT):
+        if len(network) < count or network.error <= target:
             break
         if stop.patience and count - _best_count(_curve(growths), fewest) >= stop.patience:
             break
     curve = _curve(growths)
+    if network.error <= stop.target_error > 0:  # Pruning would lose what the user asked for.
+        return Grown(growths, len(curve), curve)
     count = _best_count(curve, fewest) if stop.patience else len(curve)
     if stop.leniency:
         count = int(curve[curve[:, 2] <= curve[count - 1, 2] * (1 + stop.leniency), 0].max())

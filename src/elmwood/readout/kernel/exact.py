@@ -170,8 +170,3 @@ def factorize(points: Points, kernel: Kernel, alpha: float, backend: Backend) ->
     """The factorised system, or None if this precision cannot hold so small a penalty."""
     floor = least_shift(points, kernel, backend.dtype)
     return ExactSystem(kernel, points, alpha, floor, GrowingFactor()).factorized(backend)
-
-
-def relative_error(residuals: np.ndarray, unit: np.ndarray, weight: np.ndarray) -> float:
-    """The mean squared residual, as a share of the targets' variance."""
-    return float(np.average(np.square(residuals / unit).mean(axis=1), 0, weight))
