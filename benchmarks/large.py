@@ -12,7 +12,7 @@ from benchmarks.measure import in_new_process, timed
 from elmwood import ELMClassifier
 
 N_ROWS, N_FEATURES, CHUNK_ROWS = 1_600_000, 784, 40_000
-CLUSTER_ROWS = 960_000
+CLUSTER_ROWS = 480_000
 
 
 def run(options):
@@ -70,8 +70,14 @@ def _open(name, folder):
     import h5py
     import zarr
 
+    def cached():
+        """A plain array over the file's cached pages, which spares a second 5 GB."""
+        X = np.asarray(np.load(folder / "X.npy", mmap_mode="r"))
+        X.max()
+        return X
+
     return {
-        "in memory": lambda: np.load(folder / "X.npy"),
+        "in memory": cached,
         "memory map": lambda: np.load(folder / "X.npy", mmap_mode="r"),
         "HDF5": lambda: h5py.File(folder / "X.h5")["X"],
         "Zarr": lambda: zarr.open(folder / "X.zarr"),

@@ -1,5 +1,6 @@
 import os
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -73,10 +74,10 @@ def test_a_frame_is_fitted_and_predicted_by_the_workers(table):
     assert_allclose(bounds.compute(), expected, atol=1e-7)
 
 
-def test_large_weights_raise_no_warning(rng):
-    X = da.random.default_rng(0).random((9000, 1500), chunks=(3000, -1))
-    model = ELMRegressor(900, alpha=1.0, weights="uniform", weight_scale=0.1, precision="float64")
-    assert np.isfinite(model.fit(X, rng.random(9000)).loo_error_)
+def test_a_large_graph_raises_no_warning(table):
+    X = da.random.default_rng(0).random((12_000, 3), chunks=6000)
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 kB"}):
+        assert ELMClassifier(10).fit(X, table[1]).n_features_in_ == 3
 
 
 def test_a_worker_may_die_midway(table, tmp_path):
