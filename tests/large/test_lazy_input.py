@@ -114,8 +114,9 @@ def test_few_distinct_rows_end_in_the_dual_system(table):
     assert_close(elm().fit(Sliced(X), y).predict_proba(X), elm().fit(X, y).predict_proba(X))
 
 
-def test_a_frame_keeps_its_names_and_may_have_empty_partitions(table):
-    data = frame(*table[:2]).query("x0 > -1.4")
+@pytest.mark.parametrize("rows", ["x0 > -1.4", "x0 > 1"], ids=["streamed", "loaded"])
+def test_a_frame_keeps_its_names_and_may_have_empty_partitions(table, rows):
+    data = frame(*table[:2]).query(rows)
     X, y = data.drop(columns="label"), data["label"]
     model, expected = elm().fit(X, y), elm().fit(X.compute(), y.compute())
     assert_array_equal(model.feature_names_in_, X.columns)
@@ -126,9 +127,11 @@ def test_a_frame_keeps_its_names_and_may_have_empty_partitions(table):
         elm().fit(data, y)
 
 
-def test_a_frame_whose_order_changes_is_refused(table):
+@pytest.mark.parametrize("n_rows", [500, 12_000])
+def test_a_frame_whose_order_changes_is_refused(table, n_rows):
     seeds = count()
-    data = frame(*table[:2]).map_partitions(lambda df: df.sample(frac=1, random_state=next(seeds)))
+    data = frame(table[0][:n_rows], table[1][:n_rows])
+    data = data.map_partitions(lambda df: df.sample(frac=1, random_state=next(seeds)))
     with pytest.raises(ValueError, match=r"another order.*persist"):
         elm().fit(data.drop(columns="label"), data["label"])
 

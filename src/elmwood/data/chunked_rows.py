@@ -11,7 +11,7 @@ from scipy import sparse
 from elmwood.data.chunks import CHUNK_BYTES, Chunks, Job
 from elmwood.data.rows import Result, Rows, stacked
 
-# Shorter chunks are joined, since each result costs as much to merge as a thousand rows to sum.
+# Shorter chunks are joined, since merging a result costs as much as summing a thousand rows.
 FEWEST_ROWS = 2**14
 
 

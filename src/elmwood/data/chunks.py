@@ -4,7 +4,7 @@ import mmap
 import sys
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from functools import reduce
@@ -50,7 +50,7 @@ class Chunks(ABC):
         """All rows, in memory."""
 
     @abstractmethod
-    def take(self, positions: np.ndarray) -> list[Any]:
+    def take(self, positions: np.ndarray) -> Iterable[Any]:
         """The rows at these ascending positions, in a piece for each chunk that has some."""
 
     def _split(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -112,10 +112,12 @@ class SlicedChunks(Chunks):
                     yield reads.popleft().result()
             yield reads.pop().result()
 
-    def take(self, positions: np.ndarray) -> list[Any]:
-        if hasattr(self._X, "chunks"):  # HDF5 and Zarr can skip the other rows.
-            return [np.asarray(self._X[own + self.bounds[n]]) for n, own in self._split(positions)]
-        return [self._read(number)[own] for number, own in self._split(positions)]
+    def take(self, positions: np.ndarray) -> Iterator[Any]:
+        for number, own in self._split(positions):
+            if hasattr(self._X, "chunks"):  # HDF5 and Zarr can skip the other rows.
+                yield np.asanyarray(self._X[own + self.bounds[number]])
+            else:
+                yield self._read(number)[own]
 
     def fold(
         self,

@@ -31,7 +31,7 @@ class DaskChunks(Chunks):
     def __init__(self, X: Any) -> None:
         self._is_frame = not isinstance(X, da.Array)
         if self._is_frame:
-            self.row_bytes, self._lengths = 8 * len(X.columns), [np.nan] * X.npartitions
+            self.row_bytes, self._lengths = 8 * max(1, X.shape[1]), [np.nan] * X.npartitions
         else:
             if np.isnan(X.shape[1:]).any():
                 raise ValueError(
@@ -57,7 +57,11 @@ class DaskChunks(Chunks):
         return _compute(self._parts[first][:n_rows])
 
     def whole(self) -> Any:
-        return _compute(self._X)
+        if not self._is_frame:
+            return _compute(self._X)
+        from dask.dataframe.dispatch import concat
+
+        return concat(_compute(self._parts))  # The parts notice a change of order.
 
     def take(self, positions: np.ndarray) -> list[Any]:
         return _compute([delayed(_take)(self._parts[n], own) for n, own in self._split(positions)])

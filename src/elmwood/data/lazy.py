@@ -67,8 +67,9 @@ def training_inputs(estimator: Any, X: Any) -> Any:
         return estimator._check_inputs(_whole(X, chunks, why), reset=True)
     what = f"The targets and weights of {chunks.n_rows:,} rows need"
     require_room(BYTES_A_ROW * chunks.n_rows, what, "Pass slices of X and y to partial_fit")
+    head = chunks.head(min(256, 1 + 2**23 // chunks.row_bytes))
     # The clone goes to the workers, without the results of any earlier fit.
-    head, checker = chunks.head(256), clone(estimator)
+    checker = clone(estimator)
     checker._check_inputs(head, reset=True)
     check = partial(checker._check_inputs, reset=False)
     return ChunkedMatrix(chunks, check, estimator._check_inputs(head, reset=True))
