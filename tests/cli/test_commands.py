@@ -64,6 +64,31 @@ def test_unseen_categories_and_skipped_rows_are_pointed_out(shell, blobs):
     assert "Skipped 1 row" in result.stderr
 
 
+def test_an_empty_column_is_pointed_out(shell, blobs):
+    shell.fit(blobs)
+    Path("new.csv").write_text("a,b,colour\n1,,red\n2,NA,red\n")
+    assert "No row has a value for 'b'" in shell("predict m.elm new.csv").stderr
+
+
+def test_the_decimal_mark_of_the_fit_does_not_bind_another_kind_of_file(shell, blobs):
+    Path("comma.csv").write_text("a,b,colour\n1.002,1,red\n")
+    Path("semicolon.csv").write_text("a;b;colour\n1,002;1;red\n")
+    shell.fit(blobs)
+    expected = shell("predict m.elm comma.csv --probabilities").stdout
+    assert "--decimal" in shell("predict m.elm semicolon.csv", code=1).stderr
+    blobs.write_csv("data.csv", separator=";", decimal_comma=True)
+    shell(f"fit data.csv --target y --out m.elm {shell.quick}")
+    for name in ("comma.csv", "semicolon.csv"):
+        assert shell(f"predict m.elm {name} --probabilities").stdout == expected
+
+
+def test_json_has_no_infinity(shell, homes):
+    shell.fit(homes)
+    homes[:2].with_columns(y=1e200).write_csv("new.csv")
+    with np.errstate(all="ignore"):
+        assert shell.json("evaluate m.elm new.csv")["rmse"] is None
+
+
 def test_a_loaded_model_predicts_from_any_frame(shell, homes):
     shell.fit(homes)
     expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)
@@ -106,6 +131,13 @@ def test_spellings_of_a_label_are_one_class(shell, blobs):
     summary = shell.fit(blobs.with_columns(blobs["y"].scatter([0, 1], ["YES", "No"])))
     assert summary["classes"] == ["no", "yes"]
     assert "'YES' as 'yes'" in summary["notes"][0]
+
+
+def test_text_keeps_every_label_of_the_target_as_a_class(shell, blobs):
+    labels = ["01", "1", "EU", "NA"]
+    blobs = blobs.with_columns(y=pl.Series(labels * 30))
+    assert sum("--text 'y'" in text for text in shell.fit(blobs)["notes"]) == 2
+    assert shell.fit(blobs, "--text y")["classes"] == labels
 
 
 def test_a_word_in_the_held_out_rows_alone_is_a_category_in_every_fold(shell, blobs):
@@ -211,6 +243,11 @@ def test_reports_show_the_scores_and_keep_text_as_text(shell, blobs):
         ("fit data.csv --target a --model conv", "only classifies"),
         ("fit data.csv --target y --model elm --set hidden=5", "Did you mean n_hidden?"),
         ("fit data.csv --target y --model elm --set n_hidden=x", "must be a positive integer"),
+        ("fit data.csv --target y --model elm --set alpha={[]:1}", "must be 'auto' or"),
+        ("fit data.csv --target y --model elm --set random_state=x", "takes a whole number"),
+        ("fit data.csv --target y --model elm --set device=cuda:99", "cuda"),
+        ("fit data.csv --target y --model elm --effort fast", "goes with --model auto"),
+        ("predict m.elm data.csv --out cut.elm", "name a .csv"),
         ("fit data.csv --target y --out ./data.csv", "would replace data.csv"),
         ("fit data.csv --target y --out a --report a", "would replace a"),
         ("fit data.csv --target y --out nowhere/m.elm", "folder does not exist"),

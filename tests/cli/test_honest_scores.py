@@ -63,6 +63,13 @@ def test_row_numbers_do_not_give_away_a_sorted_target(shell, noise):
     assert summary["accuracy"] < 0.7
 
 
+def test_nor_does_the_index_that_pandas_writes_with_shuffled_rows(shell, noise):
+    frame = noise.drop("person").sort("y").with_row_index(" ").sample(70, shuffle=True, seed=0)
+    summary = shell.fit(frame)
+    assert "numbers the rows" in summary["columns"]["column 1"]
+    assert summary["accuracy"] < 0.7
+
+
 def test_a_column_that_gives_the_target_away_is_named(shell, blobs):
     assert shell.fit(blobs)["notes"] == []
     leaky = blobs.with_columns(refund=pl.when(y="yes").then(pl.col("a")))

@@ -58,6 +58,7 @@ SAME = {
     "closing separator": CLEAN.replace("\n", ",\n"),
     "padding": CLEAN.replace(",", " , "),
     "quotes after spaces": CLEAN.replace(",1200", ', "1,200.0"'),
+    "end-of-file mark": CLEAN + "\x1a",
     "Excel's hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "NA": CLEAN.replace(",,", ",NA,"),
     "question mark": CLEAN.replace(",,", ",?,"),
@@ -78,9 +79,13 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         ("Sales, by town\n\n" + CLEAN, "1 row above the table"),
         ("Sales, by town\n" + CLEAN.replace(",", ";"), "1 row above the table"),
         ("Exported,2024-05-01\nRows,3\n" + CLEAN, "2 rows above the table"),
+        ("Sales, by town, in 2024, final\n\n" + CLEAN, "1 row above the table"),
+        ("Sales,,Printed,2024-05-01\nBy,Ann\n" + CLEAN, "2 rows above the table"),
+        (f"{HEADER}\nname,date,m2,EUR\n{BODY}", "row 2, which holds units"),
         (f"{HEADER}\n,,m2,EUR\n{BODY}", "row 2, which holds units"),
         (f"{HEADER}\n,,-,-\n{BODY}", "row 2, which holds units"),
         (CLEAN + "Total,,21.75,1177\n", "'Total' is no data"),
+        (CLEAN + "(3 rows)\n", "is no data"),
         (CLEAN + "\nSource: the registry\n", "'Source: the registry' is no data"),
         (CLEAN.replace("Rome", f"{HEADER}\nRome"), "the header again"),
     ],
@@ -88,6 +93,14 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
 def test_what_surrounds_the_table_is_skipped_aloud(read, content, said, expected):
     with pytest.warns(TableWarning, match=said):
         assert read(content, expected=expected).rows() == ROWS
+
+
+@pytest.mark.parametrize("label", ["", "Totaal"])
+def test_a_row_of_sums_is_known_by_its_values(read, label):
+    table = "town;size;price\n" + "".join(f"Oslo;{k};{k},5\n" for k in range(10))
+    with pytest.warns(TableWarning, match="row 12 and any below"):
+        assert read(f"{table}{label};;50\n\nSource: Ann\n").height == 10
+    assert read(f"{table}{label};;51\n").height == 11
 
 
 def test_without_a_header_no_row_is_lost(read):
@@ -113,6 +126,7 @@ def test_a_header_among_words_is_told_by_not_recurring(read):
         ("tags,price\na;b,1\nc;d,2\n", [("a;b", 1), ("c;d", 2)]),
         ("# size price\n1 2\n3 4\n", [(1, 2), (3, 4)]),
         ("^a$,*,price\nTotal Gas,1,2\n", [("Total Gas", 1, 2)]),
+        ("firm,land,price\nBP,UK,1\nTotal,FR,2\n", [("BP", "UK", 1), ("Total", "FR", 2)]),
         ("n,kind\n1,price\n2,price\n3,price\n", [(1, "price"), (2, "price"), (3, "price")]),
     ],
 )
@@ -121,7 +135,8 @@ def test_cells_that_look_like_structure_stay_cells(read, content, rows):
 
 
 def test_blank_and_repeated_names_are_told_apart(read):
-    assert read(",a,a,price\n1,2,3,4\n").columns == ["column 1", "a", "a (2)", "price"]
+    with pytest.warns(TableWarning, match="repeats 'a'"):
+        assert read(",a,a,price\n1,2,3,4\n").columns == ["column 1", "a", "a (2)", "price"]
 
 
 def test_quotes_inside_cells(read):
@@ -177,6 +192,11 @@ def test_a_named_encoding(read):
         (["1/31/2024", "1/2/2024 1:05 PM"], [datetime(2024, 1, 31), datetime(2024, 1, 2, 13, 5)]),
         (["31.01.2024", "2024/02/01"], [datetime(2024, 1, 31), datetime(2024, 2, 1)]),
         (["31-Jan-24", "Thu, February 1st, 2024"], [datetime(2024, 1, 31), datetime(2024, 2, 1)]),
+        (["20240131", "NA", "19991201"], [datetime(2024, 1, 31), None, datetime(1999, 12, 1)]),
+        (["20240131", "20240132"], [20240131, 20240132]),
+        (["06APR2022", "Apr 6, 22", "2022-Apr-06"], [datetime(2022, 4, 6)] * 3),
+        (["01/2024", "2-2024"], [datetime(2024, 1, 1), datetime(2024, 2, 1)]),
+        (["1st", *["4th", "5th"] * 9], ["1st", *["4th", "5th"] * 9]),
         (["2024-01", "Feb-2024", "Mar 2024"], [datetime(2024, month, 1) for month in (1, 2, 3)]),
         (["2024-01-01T12:00:00+02:00", "2024-01-01 10:00Z"], [datetime(2024, 1, 1, 10)] * 2),
         (["12:30 am", "9:05:01"], [time(0, 30), time(9, 5, 1)]),
@@ -215,6 +235,28 @@ def test_an_ambiguous_cell_is_settled_by_an_option_the_file_or_the_fit(cell, opt
     assert typed({"x": [cell]}, **option)[0]["x"] == [value]
     assert typed({"x": [cell], "y": [other]})[0]["x"] == [value]
     assert typed({"x": [cell]}, typed({"x": [other]})[1])[0]["x"] == [value]
+
+
+@pytest.mark.parametrize(("whole", "separator"), [("2", ";"), ("0", "\t"), ("-1", "\t")])
+def test_a_whole_number_does_not_always_show_a_thousands_mark(whole, separator):
+    with pytest.raises(ValueError, match="--decimal"):
+        typed({"kg": ["1,250", whole]}, separator=separator)
+
+
+def test_a_year_of_two_digits_may_be_a_year_of_birth():
+    with pytest.warns(TableWarning, match="'13/01/55' is taken to be in 1955"):
+        days = typed({"x": ["14/02/99", "13/01/55", "1-Mar-68", "1/1/24", "1/1/2055"]})[0]["x"]
+    assert [day.year for day in days] == [1999, 1955, 1968, 2024, 2055]
+
+
+def test_a_short_year_may_come_first():
+    cells = {"x": ["24/01/31", "24/02/13", "24/03/05"]}
+    with pytest.raises(ValueError, match="--dates ymd"):
+        typed(cells)
+    values, known = typed(cells, dates="ymd")
+    assert values["x"][0] == datetime(2024, 1, 31)
+    assert typed({"x": ["25/01/20"]}, known)[0]["x"] == [datetime(2025, 1, 20)]
+    assert typed({"x": ["25/01/20"]})[0]["x"] == [datetime(2020, 1, 25)]
 
 
 def test_a_later_file_may_show_another_convention_than_the_fit():

@@ -188,6 +188,7 @@ def evaluate(
     from elmwood.cli import using
     from elmwood.cli.scoring import score_lines
     from elmwood.cli.summary import write_page
+    from elmwood.io.tables.notes import counted
 
     with reporting() as notes:
         require_outputs([report], [model, data])
@@ -197,7 +198,7 @@ def evaluate(
         result = using.evaluate(fitted, inputs, y)
         if report:
             write_page(report, fitted, inputs, y, fitted, data, "of this file", notes)
-        lines = [f"Scores on {len(y)} rows of {data.name}", *score_lines(result)]
+        lines = [f"Scores on {counted(len(y), 'row')} of {data.name}", *score_lines(result)]
         emit(result | {"notes": notes}, lines, as_json)
 
 
@@ -220,6 +221,7 @@ def update(
     from elmwood.cli import using
     from elmwood.cli.scoring import score_lines
     from elmwood.io import save
+    from elmwood.io.tables.notes import counted
 
     with reporting() as notes:
         out = out or model
@@ -231,7 +233,7 @@ def update(
         before = using.update(fitted, inputs, y)
         save(fitted, out)
         n_rows = fitted.facts_["rows"]
-        lines = [f"Scores on the {len(y)} new rows, before learning them", *score_lines(before)]
+        lines = [f"Scores on {counted(len(y), 'new row')}, before the update", *score_lines(before)]
         lines += ["", f"Saved the model to {out}. It has now learnt {n_rows} rows."]
         facts = {"rows": n_rows, "added_rows": len(y), "before": before, "notes": notes}
         emit(facts, lines, as_json)

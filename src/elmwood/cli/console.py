@@ -35,7 +35,7 @@ def reporting() -> Iterator[list[str]]:
             yield notes
         except BrokenPipeError:
             raise  # The reader, such as `head`, has all that it wants.
-        except (ValueError, OSError, MemoryError, ImportError) as error:
+        except (ValueError, OSError, MemoryError, ImportError, RuntimeError) as error:
             text = str(error) or "There is not enough memory."
             if isinstance(error, OSError) and error.filename:
                 text = f"{error.filename}: {error.strerror}."
@@ -58,7 +58,9 @@ def require_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> N
 
 
 def emit(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
-    typer.echo(json.dumps(facts, default=repr) if as_json else printable("\n".join(lines)))
+    if as_json:  # JSON has null, but neither NaN nor Infinity.
+        facts = json.loads(json.dumps(facts, default=repr), parse_constant=lambda _: None)
+    typer.echo(json.dumps(facts) if as_json else printable("\n".join(lines)))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

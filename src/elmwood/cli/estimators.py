@@ -39,11 +39,15 @@ def build(named: Named, task: str, settings: list[str], seed: int) -> Any:
         parameter, known = parameter.replace("-", "_"), list(estimator.get_params())
         if not equals:
             raise ValueError(f"--set takes NAME=VALUE, such as n_hidden=500; got {setting!r}.")
+        if parameter == "effort" and parameter not in known:
+            raise ValueError(f"--effort goes with --model auto; {name} has no such setting.")
         if parameter not in known:
             near = get_close_matches(parameter, known, n=1)
             remedy = f"Did you mean {near[0]}?" if near else f"It has {', '.join(known)}."
             raise ValueError(f"{name} has no parameter {parameter!r}. {remedy}")
         value = _value_of(text)
+        if parameter == "random_state" and not isinstance(value, int | None):
+            raise ValueError(f"random_state takes a whole number, as --seed does; got {text!r}.")
         if parameter == "hidden_layer_sizes" and isinstance(value, int):
             value = (value,)
         estimator.set_params(**{parameter: value})
@@ -67,5 +71,5 @@ def _value_of(text: str) -> Any:
         return getattr(elmwood, text)()
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except (ValueError, TypeError, SyntaxError):
         return text

@@ -10,7 +10,7 @@ import polars as pl
 from elmwood.cli.splits import codes_of
 from elmwood.columns.column import FEWEST_ROWS_OF_IDENTIFIER, Column
 from elmwood.io.tables.files import FileOptions, Table, read_table
-from elmwood.io.tables.names import find, find_all
+from elmwood.io.tables.names import find, find_all, numbered
 from elmwood.io.tables.notes import counted, note
 from elmwood.io.tables.readings import Reading, read_columns
 from elmwood.io.tables.schema import Schema
@@ -79,7 +79,12 @@ def read_examples(
     frame, readings = read_columns(table, names, forced)
     target = Target.of(frame[roles.target], readings.pop(roles.target), task)
     target = replace(target, gap_words=target.gap_words + no_label)
-    counters = [name for name in readings if name != roles.time and _counts_rows(frame[name])]
+    unnamed = numbered(1) * table.has_header
+    counters = [
+        name
+        for name in readings
+        if name != roles.time and _counts_rows(frame[name], name in unnamed)
+    ]
     if len(counters) < len(readings):
         unused |= dict.fromkeys(counters, "it numbers the rows (--time would keep it)")
     readings = {name: reading for name, reading in readings.items() if name not in unused}
@@ -88,17 +93,22 @@ def read_examples(
             f"There is no column to learn from beside the target {target.name!r}. "
             "If the file has more, check --drop or set --separator."
         )
-    schema, _, y = Schema(layout, readings, target).with_target(table, frame)
+    schema = Schema(layout, readings, target, table.options.separator)
+    schema, _, y = schema.with_target(table, frame)
     groups = _groups(table, roles.group) if roles.group else None
     times = _times(frame[roles.time]) if roles.time else None
     examples = Examples(schema, frame[list(readings)], y, groups, times, roles, unused)
     return examples if times is None else examples[np.argsort(times, kind="stable")]
 
 
-def _counts_rows(column: pl.Series) -> bool:
+def _counts_rows(column: pl.Series, is_unnamed: bool) -> bool:
     """In a file that is sorted by its target, a row's number would give that away."""
     if not column.dtype.is_numeric() or len(column) < FEWEST_ROWS_OF_IDENTIFIER:
         return False
+    if (
+        is_unnamed
+    ):  # pandas and R write an index, which stays with rows that are picked or shuffled.
+        return column.is_unique().all() and bool((column == column.round()).all())
     if column[:2].to_list() not in ([0, 1], [1, 2]):
         return False
     return not column.has_nulls() and bool((column.diff() == 1).all())

@@ -18,7 +18,7 @@ from elmwood.cli.examples import Examples
 from elmwood.cli.scoring import FOLD, FoldModels, assess, usual_target
 from elmwood.cli.splits import N_FOLDS, Split
 from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.notes import counted, listed, note
 
 FEWEST_ROWS = 4
 RARE_CLASS = 5
@@ -104,8 +104,7 @@ def _require_learnable(y: pl.Series, task: str) -> None:
         raise ValueError(f"The target {y.name!r} is {y[0]!r} in every row: nothing to learn.")
     counts = _counts(y) if task == "classification" else {}
     if rare := [repr(label) for label, count in counts.items() if count < RARE_CLASS]:
-        listed = ", ".join(rare[:5]) + ", …" * (len(rare) > 5)
-        note(f"Classes with under {RARE_CLASS} rows are hard to learn and to score: {listed}.")
+        note(f"Classes of under {RARE_CLASS} rows are hard to learn and score: {listed(rare)}.")
 
 
 def _fitted(examples: Examples, estimator: Any, unlabelled: pl.DataFrame | None) -> TableModel:

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from elmwood.cli.console import aligned
 from elmwood.cli.scoring import score_lines
 from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.notes import counted
+from elmwood.io.tables.notes import counted, listed
 
 MOST_LISTED = 40
 
@@ -48,8 +48,8 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
     if "target" in summary:
         task = "regression"
         if classes := summary.get("classes"):
-            listed = ", ".join(map(str, classes[:10])) + ", …" * (len(classes) > 10)
-            task = f"classification into {len(classes)} classes ({listed})"
+            labels = listed([*map(str, classes)], 10)
+            task = f"classification into {len(classes)} classes ({labels})"
         lines += [f"Target {summary['target']!r}: {task}", ""]
     lines += ["Columns", *aligned(_column_rows(summary["columns"])), ""]
     lines.append(f"Model: {summary['description']}")

@@ -16,7 +16,7 @@ from elmwood.io import load
 from elmwood.io.tables.files import FileOptions, Table, read_table
 from elmwood.io.tables.model import TableModel
 from elmwood.io.tables.names import distinct_names, find_all
-from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.notes import counted, listed, note
 
 
 def load_table_model(path: Path) -> TableModel:
@@ -37,8 +37,10 @@ def read_for(model: TableModel, path: Path, options: FileOptions) -> Table:
     return table
 
 
-def _note_unseen_categories(model: TableModel, inputs: pl.DataFrame) -> None:
-    """Where the fit knew every category, a new one may be a slip, such as 1 for "yes"."""
+def _note_surprises(model: TableModel, inputs: pl.DataFrame) -> None:
+    """An empty column may be a slip. So may a new category, such as 1 for "yes"."""
+    if empty := [repr(column.name) for column in inputs if not column.count()]:
+        note(f"No row has a value for {listed(empty)}, which the model uses.")
     encoder = model.encoder_
     for name, recipe in zip(encoder.names or [], encoder.recipes or [], strict=True):
         if isinstance(recipe, Switch) or (isinstance(recipe, Marks) and recipe.is_complete):
@@ -65,7 +67,7 @@ def predictions(
         note(f"Skipped {counted(n_skipped, 'row')} with no data. --keep lines up the others.")
     kept = [table.frame[name] for name in find_all(keep, table.frame.columns, "--keep")]
     inputs = model.schema.inputs(table, model.encoder_.used)
-    _note_unseen_categories(model, inputs)
+    _note_surprises(model, inputs)
     estimator, matrix = model.estimator_, model.encode(inputs)
     if probabilities:
         shares = estimator.predict_proba(matrix)
@@ -84,10 +86,11 @@ def labelled(model: TableModel, table: Table) -> tuple[pl.DataFrame, np.ndarray]
     """The rows that have a target. The model's schema takes in any new labels."""
     model.schema, inputs, y = model.schema.examples(table, model.encoder_.used)
     inputs, y = inputs.filter(y.is_not_null()), y.drop_nulls()
-    _note_unseen_categories(model, inputs)
+    _note_surprises(model, inputs)
     if is_classifier(model) and (new := sorted(set(y.unique()) - set(model.classes_.tolist()))):
-        listed = ", ".join(map(repr, new[:5])) + ", …" * (len(new) > 5)
-        note(f"These classes are new to the model, and score as errors: {listed}.")
+        note(
+            f"These classes are new to the model and score as errors: {listed([*map(repr, new)])}."
+        )
     return inputs, y.to_numpy()
 
 

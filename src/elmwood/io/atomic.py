@@ -14,8 +14,8 @@ def require_writable(path: Path) -> None:
         raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
     if path.exists() and not path.is_file():
         raise OSError(f"Cannot write {path}: it is a folder or a device, not a file.")
-    if not os.access(path.parent, os.W_OK):
-        raise PermissionError(f"Cannot write {path}: its folder is read-only.")
+    if not all(os.access(place, os.W_OK) for place in (path.parent, path) if place.exists()):
+        raise PermissionError(f"Cannot write {path}: it or its folder is read-only.")
 
 
 @contextmanager

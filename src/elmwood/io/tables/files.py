@@ -1,5 +1,6 @@
 """Read a table from a file, by its extension."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,9 +13,10 @@ import polars as pl
 from elmwood.io.tables.grids import read_sheet, read_text
 from elmwood.io.tables.layout import split_header
 from elmwood.io.tables.names import distinct_names, numbered
-from elmwood.io.tables.notes import note
+from elmwood.io.tables.notes import listed, note
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+PARQUET = {".parquet", ".pq"}
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -
     suffix = path.suffix.lower()
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
-    if suffix in {".parquet", ".pq", ".npz"}:
+    if suffix in PARQUET | {".npz"}:
         frame = _read_arrays(path) if suffix == ".npz" else _read_parquet(path)
         table = replace(Table.of(frame), options=options)
     else:
@@ -80,6 +82,10 @@ def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Ta
     cells = body.cells
     cells.columns = numbered(cells.width) if header is None else distinct_names(header)
     if header is not None:
+        if repeats := [repr(name) for name, n in Counter(filter(None, header)).items() if n > 1]:
+            note(
+                f"The header repeats {listed(repeats)}. The first keeps the name, the next is (2)."
+            )
         pairs = zip(cells, header, strict=True)
         cells = pl.DataFrame([column for column, name in pairs if name or column.count()])
     return Table(cells, body.rows, header is not None, options)

@@ -23,7 +23,7 @@ from elmwood.io.tables.notes import note
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_ROWS = 200
 BATCH_ROWS = 20_000
-PADDING = " \t\n\0\u00a0\u200b\u3000\ufeff"
+PADDING = " \t\n\0\x1a\u00a0\u200b\u3000\ufeff"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Where the table lies among the cells: its header, and the titles and totals around it."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -8,12 +9,16 @@ import polars as pl
 from elmwood.io.tables.grids import HEAD_ROWS, Grid
 from elmwood.io.tables.names import POSITION, header_ranks
 from elmwood.io.tables.notes import counted, note
-from elmwood.io.tables.spellings import NO_VALUE
+from elmwood.io.tables.spellings import NO_VALUE, numbers
 
 Row = tuple[str | None, ...]
 QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
 TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt):?", re.IGNORECASE)
 MEANS = {"average", "mean"}
+ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # as databases print it
+MOST_TITLES = 5
+# With fewer, a last cell may be their sum by chance.
+FEWEST_TERMS = 8
 
 
 def split_header(
@@ -23,7 +28,7 @@ def split_header(
     if header_row == 0:
         return None, _checked(grid, _usual_length(grid))
     if header_row is None:
-        start, is_header = _find_start(grid.cells.head(_n_sampled(grid)).rows(), expected)
+        start, is_header = _find_start(grid[: _n_sampled(grid)], expected)
     elif header_row in grid.rows:
         start, is_header = grid.rows.index_of(header_row) or 0, True
     else:
@@ -84,16 +89,31 @@ def _is_data(head: list[Row], number: int) -> bool:
     return any(recurs for _, recurs in cells) and 2 * n_usual > len(cells)
 
 
-def _find_start(head: list[Row], expected: Sequence[str]) -> tuple[int, bool]:
+def _below_titles(head: list[Row], rows: pl.Series) -> int:
+    """The first wide row, unless that could be a title and a full row of names follows."""
+    widest = max(len(_filled(row)) for row in head)
+    start = next(k for k, row in enumerate(head) if 2 * len(_filled(row)) > widest)
+
+    def are_names(row: Row) -> bool:
+        return len({cell for cell in _values(row) if not QUANTITY.fullmatch(cell)}) == widest
+
+    for k in range(start + 1, min(start + MOST_TITLES + 1, len(head))):
+        is_apart = rows[k] > rows[k - 1] + 1
+        outranks = are_names(head[k]) and (is_apart or not are_names(head[start]))
+        if outranks and len(_quantities(head[k + 1 :])) > 1:
+            return k
+    return start
+
+
+def _find_start(top: Grid, expected: Sequence[str]) -> tuple[int, bool]:
     """The table's first row, and whether that is a header."""
-    width = len(head[0])
+    head, width = top.cells.rows(), top.cells.width
     ranks = header_ranks(head, expected)
     start = ranks.index(max(ranks))
     if ranks[start][0] > 1 or (ranks[start][0] and not _is_data(head, start)):
         return start, True
 
-    widest = max(len(_filled(row)) for row in head)
-    start = next(k for k, row in enumerate(head) if 2 * len(_filled(row)) > widest)
+    start = _below_titles(head, top.rows)
     first, below = head[start], head[start + 1 :]
     quantities = _quantities(below)
     n_words, n_quantities = _count_words(first, quantities)
@@ -144,26 +164,42 @@ def _without_units(body: Grid) -> Grid:
     return body[1:]
 
 
+def _ends_in_sum(cells: pl.Series) -> bool:
+    """Whether the last cell is the sum of the others. The last few mostly show that it is not."""
+    if not cells[-1]:
+        return False
+    glimpse = numbers(cells.tail(HEAD_ROWS))
+    for mark in ".,":
+        last, before = glimpse[mark][-1], glimpse[mark][:-1].drop_nulls().to_numpy()
+        may_be = last and (before != 0).sum() >= FEWEST_TERMS and last > before.max()
+        if may_be and math.isclose(numbers(cells[:-1])[mark].sum(), last, rel_tol=1e-4):
+            return True
+    return False
+
+
 def _without_footer(body: Grid) -> Grid:
     """Drop a row of totals, and remarks below the table."""
     tail = body.cells.tail(_n_sampled(body)).rows()
-    numbers, quantities = body.rows.tail(len(tail)).to_list(), _quantities(tail)
+    rows, quantities = body.rows.tail(len(tail)).to_list(), _quantities(tail)
     end = len(tail)
     for k in range(len(tail) - 1, max(0, len(tail) - 10), -1):
         row, label = tail[k], _filled(tail[k])[0]
-        place = row.index(label)
+        place, so_far = row.index(label), body.cells[: body.cells.height - len(tail) + k + 1]
         is_lone = len(_filled(row)) == 1 and len(row) > 2 and not QUANTITY.fullmatch(label)
-        is_apart = numbers[k] > numbers[k - 1] + 1 or place in quantities or label == "```"
+        is_apart = rows[k] > rows[k - 1] + 1 or place in quantities or label == "```"
         is_total = (
-            TOTAL.fullmatch(label) or (place in quantities and label.lower() in MEANS)
-        ) and (body.cells[:, place] == label).sum() == 1
-        if is_total or (is_lone and is_apart):
+            (TOTAL.fullmatch(label) or (place in quantities and label.lower() in MEANS))
+            and all(map(QUANTITY.fullmatch, _values(row[place + 1 :])))  # Else it is a name.
+            and (body.cells[:, place] == label).sum() == 1
+        )
+        is_remark = (is_lone and is_apart) or ROW_COUNT.fullmatch(label)
+        if is_total or is_remark or any(_ends_in_sum(so_far[:, j]) for j in quantities[-3:]):
             end = k
         elif not is_lone:
             break
     if end == len(tail):
         return body
-    note(f"Skipped row {numbers[end]} and any below it: {_filled(tail[end])[0][:40]!r} is no data.")
+    note(f"Skipped row {rows[end]} and any below it: {_filled(tail[end])[0][:40]!r} is no data.")
     return body[: end - len(tail)]
 
 

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
+from elmwood.io.tables.notes import listed
+
 LOWEST_HEADER = 50
 POSITION = re.compile(r"-?\d{1,9}")
 
@@ -80,7 +82,7 @@ def find(wanted: str, names: list[str], option: str) -> str:
     elif names == numbered(len(names)):
         remedy = f"The table has no header, so give a position from 1 to {len(names)}."
     else:
-        remedy = f"The columns are {', '.join(map(repr, names[:20]))}{', …' * (len(names) > 20)}."
+        remedy = f"The columns are {listed([*map(repr, names)], 20)}."
     raise ValueError(f"{option} {wanted!r} is no column. {remedy}")
 
 

@@ -1,6 +1,7 @@
 """Whatever is skipped or doubted in a table is said aloud."""
 
 import warnings
+from collections.abc import Sequence
 
 
 class TableWarning(UserWarning):
@@ -13,3 +14,7 @@ def note(text: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def listed(items: Sequence[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + ", …" * (len(items) > most)

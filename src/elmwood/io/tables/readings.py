@@ -1,5 +1,6 @@
 """How each column's text is read: decided at the fit, and held to for later files."""
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from elmwood.io.tables import spellings
 from elmwood.io.tables.files import FileOptions, Table
 from elmwood.io.tables.notes import counted, note
 from elmwood.io.tables.plain_numbers import plain_numbers
-from elmwood.io.tables.spellings import CODE, NO_VALUE
+from elmwood.io.tables.spellings import CODE, DIGITS_OF_DATE, NO_VALUE
 from elmwood.stored import stored
 
 PARSERS = {"number": spellings.numbers, "date": spellings.dates, "clock": spellings.clocks}
@@ -19,6 +20,8 @@ FEW_VALUES = 12
 GLIMPSE = 500
 # With these between fields, 1.234 is a little over one unless the file shows otherwise.
 POINT_SEPARATORS = {",", " ", None}
+# The decimal mark that seldom goes with a separator.
+UNLIKELY_MARKS: dict[str | None, str] = {";": ".", ",": ","}
 QUESTIONS = {
     "number": "could have a decimal mark or a thousands mark. Pass --decimal . or --decimal ,",
     "date": "could start with the day or not. Pass --dates dmy, --dates mdy or --dates ymd.",
@@ -49,8 +52,15 @@ class _Parsed:
     unit: str | None
 
     @staticmethod
-    def of(kind: str, text: pl.Series, known: Reading | None = None) -> "_Parsed":
+    def of(kind: str, text: pl.Series, known: Reading | None, order: str | None) -> "_Parsed":
         values, unit = PARSERS["clock" if kind == "duration" else kind](text), None
+        if kind == "date" and "ymd" not in {order, known and known.convention}:
+            # 24/01/31 is seldom meant year first, unless day first scatters it over the years.
+            n_years = values.select(pl.all().dt.year().drop_nulls().n_unique())
+            reads_fewer = values["ymd"].count() < values["dmy"].count()
+            if reads_fewer or n_years[0, "dmy"] < 3 * n_years[0, "ymd"]:
+                is_short = text.str.contains(r"^\d\d[/. ]+\d\d[/. ]+\d\d\b")
+                values = values.with_columns(pl.when(~is_short).then("ymd"))
         if kind == "number":
             units = values["unit"]
             if known:
@@ -91,9 +101,11 @@ def read_columns(
     """These columns in their types, and how they were read. Those `known` keep their kind."""
     columns = {name: table.frame[name] for name in names}
     readings, parsed = {}, {}
+    new = (column for name, column in columns.items() if name not in known)
+    known = known | {column.name: Reading("date") for column in new if _are_digits_of_dates(column)}
     plain = _plain_columns(columns, table.options, known)
     for name, column in columns.items():
-        found = plain.get(name) or _examine(column, known.get(name))
+        found = plain.get(name) or _examine(column, known.get(name), table.options.dates)
         if isinstance(found, _Parsed):
             parsed[name] = found
         else:
@@ -122,6 +134,14 @@ def read_columns(
     return frame, {name: readings[name] for name in names}
 
 
+def _are_digits_of_dates(column: pl.Series) -> bool:
+    """Whether each cell is like 20240131."""
+    head = filter(None, column[:20].to_list()) if column.dtype == pl.String else ()
+    if not any(re.fullmatch(DIGITS_OF_DATE, cell) for cell in head):
+        return False
+    return not spellings.dates(_values_among(column))["ymd"].has_nulls()
+
+
 def _plain_columns(
     columns: dict[str, pl.Series], options: FileOptions, known: dict[str, Reading]
 ) -> dict[str, tuple[pl.Series, Reading]]:
@@ -142,7 +162,9 @@ def _kind_of(dtype: pl.DataType) -> str:
     return kinds.get(dtype.base_type(), "text")
 
 
-def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Series, Reading]:
+def _examine(
+    column: pl.Series, known: Reading | None, order: str | None
+) -> _Parsed | tuple[pl.Series, Reading]:
     """The column and its reading, or its parsed cells if the other columns may have a say."""
     own = _kind_of(column.dtype)
     kind = known.kind if known else own
@@ -164,8 +186,8 @@ def _examine(column: pl.Series, known: Reading | None) -> _Parsed | tuple[pl.Ser
     if not known and text.str.contains(CODE).any() and not text.str.contains(r"\d[.,]\d").any():
         return text, Reading("text")
     for tried in [kind] if known else PARSERS:
-        if known or 2 * _Parsed.of(tried, glimpse).is_read.sum() >= len(glimpse) > 0:
-            found = _Parsed.of(tried, _values_among(text), known)
+        if known or 2 * _Parsed.of(tried, glimpse, None, order).is_read.sum() >= len(glimpse) > 0:
+            found = _Parsed.of(tried, _values_among(text), known, order)
             if known or _is_of_kind(text, found):
                 return found
             if found.is_read.sum() > FEW_VALUES:
@@ -210,8 +232,9 @@ def _convention(
         if options.separator in POINT_SEPARATORS and "." in ambiguous[0]:
             hints.append({"."})
         # A program writes decimals to a fixed length or without closing zeros, never 1,830 and 7.
-        if found.text.str.contains(r"^-?\d{1,3}$").any() and ambiguous.str.ends_with("0").any():
-            hints.append({"." if "," in ambiguous[0] else ","})
+        if found.text.str.contains(r"^[1-9]\d{0,2}$").any() and ambiguous.str.ends_with("0").any():
+            mark = "." if "," in ambiguous[0] else ","
+            hints += [{mark}] * (mark != UNLIKELY_MARKS.get(options.separator))
     for hint in hints:
         if len(fitting := hint & set(found.possible or found.values.columns)) == 1:
             return fitting.pop()
@@ -247,12 +270,23 @@ def _converted(
                 )
         _note_gaps(text, is_stray, rows, what)
         reading = replace(reading, strays=tuple(strays.head(20)))
+    if found.kind == "date":
+        _note_centuries(found.text, distinct)
     if found.kind == "clock":
         microseconds = values.dt.total_microseconds()
         if known or not (microseconds >= 86400e6).any():
             return (microseconds % 86400_000_000 * 1000).cast(pl.Time), reading
         reading = replace(reading, kind="duration")
     return values, reading
+
+
+def _note_centuries(text: pl.Series, dates: pl.Series) -> None:
+    years = dates.dt.year()
+    if len(doubtful := (~years.is_between(1970, 2029) & ~text.str.contains(r"\d{4}")).arg_true()):
+        note(
+            f"In column {text.name!r}, {text[doubtful[0]]!r} is taken to be in "
+            f"{years[doubtful[0]]}. If it is not, write years with four digits."
+        )
 
 
 def _note_gaps(cells: pl.Series, is_unread: pl.Series, rows: pl.Series, what: str) -> None:

@@ -8,7 +8,7 @@ from elmwood.columns.encoder import missing_columns
 from elmwood.io.tables.files import Table
 from elmwood.io.tables.names import match, numbered
 from elmwood.io.tables.notes import counted, note
-from elmwood.io.tables.readings import Reading, read_columns
+from elmwood.io.tables.readings import UNLIKELY_MARKS, Reading, read_columns
 from elmwood.io.tables.target import Target
 from elmwood.stored import stored
 
@@ -19,6 +19,7 @@ class Schema:
     layout: list[str]  # every column of the file, in order
     readings: dict[str, Reading]  # of the inputs
     target: Target
+    separator: str | None
 
     @property
     def has_names(self) -> bool:
@@ -45,15 +46,26 @@ class Schema:
             raise ValueError(missing_columns(missing, sorted(set(frame.columns) - set(renames))))
         return replace(table, frame=frame.rename({a: b for a, b in renames.items() if a != b}))
 
+    def _read(self, table: Table, names: list[str]) -> pl.DataFrame:
+        target, separator = self.target, table.options.separator
+        known = self.readings | ({target.name: target.reading} if target.reading else {})
+        if separator != self.separator and (unlikely := UNLIKELY_MARKS.get(separator)):
+            # Another program wrote this file, so the fit's decimal mark says nothing of it.
+            known |= {
+                name: replace(reading, convention=None)
+                for name, reading in known.items()
+                if reading.convention == unlikely
+            }
+        return read_columns(table, names, known)[0]
+
     def inputs(self, table: Table, names: list[str]) -> pl.DataFrame:
-        return read_columns(self.aligned(table, names), names, self.readings)[0]
+        return self._read(self.aligned(table, names), names)
 
     def examples(self, table: Table, names: list[str]) -> tuple["Schema", pl.DataFrame, pl.Series]:
         """The schema with any new labels, the inputs, and the target with its gaps."""
         target = self.target
         table = self.aligned(table, [*names, target.name])
-        known = self.readings | ({target.name: target.reading} if target.reading else {})
-        frame, _ = read_columns(table, names + [target.name] * bool(target.reading), known)
+        frame = self._read(table, names + [target.name] * bool(target.reading))
         return self.with_target(table, frame)
 
     def with_target(
@@ -70,5 +82,7 @@ class Schema:
         if y.has_nulls():
             words = cells.filter(y.is_null()).drop_nulls().cast(pl.String).unique().sort()[:3]
             spelt = f" (such as {', '.join(map(repr, words))})" * bool(len(words))
-            note(f"{counted(y.null_count(), 'row')} of {len(y)} had no target{spelt}.")
+            may_be_class = bool(len(words)) and not (target.reading or self.target.labels)
+            remedy = f" If that is a class, pass --text {target.name!r}." * may_be_class
+            note(f"{counted(y.null_count(), 'row')} of {len(y)} had no target{spelt}.{remedy}")
         return replace(self, target=target), frame.drop(target.name, strict=False), y

@@ -27,12 +27,18 @@ ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
 CLEAR_DATES = {
     r"\d{4} \d\d? \d\d?": "%Y %m %d",
     r"\d{4} \d\d": "%Y %m",
+    r"\d\d? (19|20)\d\d": "%m %Y",
     r"\d\d? [a-z]+ \d{4}": "%d %B %Y",
     r"\d\d? [a-z]+ \d\d": "%d %B %y",
     r"[a-z]+ \d\d? \d{4}": "%B %d %Y",
+    r"[a-z]+ \d\d? \d\d": "%B %d %y",
+    r"\d{4} [a-z]+ \d\d?": "%Y %B %d",
     r"[a-z]+ \d{4}": "%B %Y",
 }
 DATE_ORDERS = {"dmy": "%d %m", "mdy": "%m %d"}
+DIGITS_OF_DATE = r"(19|20)\d{6}"
+# Dates of birth reach further back than other dates reach ahead.
+LAST_SHORT_YEAR = 2039
 
 
 def _tidied(text: pl.Series) -> pl.Series:
@@ -45,7 +51,8 @@ def numbers(text: pl.Series) -> pl.DataFrame:
     parts = _tidied(text).str.extract_groups(AMOUNT).struct.unnest()
     digits, unit = pl.col("digits"), pl.coalesce("unit", "currency")
     is_negative = pl.coalesce("open", "late", "trailing", "sign").is_in(["(", "-"]).fill_null(False)
-    is_balanced = pl.col("open").is_null() == pl.col("close").is_null()
+    is_amount = pl.col("open").is_null() == pl.col("close").is_null()
+    is_amount &= ~unit.is_in(["st", "nd", "rd", "th"]).fill_null(False)
 
     def value(mark: str, grouping: str) -> pl.Expr:
         # Groups of two are for lakhs and crores.
@@ -53,7 +60,7 @@ def numbers(text: pl.Series) -> pl.DataFrame:
         plain = digits.str.replace_all(f"[{grouping}' ]", "").str.replace(",", ".", literal=True)
         size = (plain + pl.col("power").fill_null("")).cast(pl.Float64, strict=False)
         size = pl.when(unit == "%").then(size / 100).otherwise(size)
-        fits = is_balanced & digits.str.contains(rf"^({whole})([{mark}]\d*)?$")
+        fits = is_amount & digits.str.contains(rf"^({whole})([{mark}]\d*)?$")
         return pl.when(fits).then(pl.when(is_negative).then(-size).otherwise(size)).alias(mark)
 
     return parts.select(value(".", ","), value(",", "."), unit.alias("unit"))
@@ -100,6 +107,7 @@ def _days(text: pl.Series) -> pl.DataFrame:
         day.str.to_lowercase()
         .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
         .str.replace(r"(\d)(st|nd|rd|th)\b", "$1")
+        .str.replace(r"^(\d\d?)([a-z]{3})(\d)", "$1 $2 $3")
         .str.replace(r"sept\b", "sep")
         .str.replace_all(r"[-/., 年月日]+", " ")
         .str.strip_chars()
@@ -109,10 +117,13 @@ def _days(text: pl.Series) -> pl.DataFrame:
         fits = pl.col("spaced").str.contains(f"^{shape}$") & day.str.contains(written)
         chosen, tail = pl.when(fits).then("spaced"), ("" if "%d" in form else " 1")
         form += " %d" * bool(tail)
-        return (chosen + tail).str.to_datetime(form, time_unit="us", strict=False)
+        moment = (chosen + tail).str.to_datetime(form, time_unit="us", strict=False)
+        is_late = (moment.dt.year() > LAST_SHORT_YEAR) & ("%y" in form)
+        return pl.when(is_late).then(moment.dt.offset_by("-100y")).otherwise(moment)
 
     # 2024.05 is a number, and 1.2.10 is a version.
     clear = [read(shape, form, r"[^\d., ]|\..*\.") for shape, form in CLEAR_DATES.items()]
+    clear.append(read(DIGITS_OF_DATE, "%Y%m%d"))
     short, not_version = r"\d\d? \d\d? \d\d", r"[-/]|\d\d\.\d\d\."
     orders = {
         order: pl.coalesce(
@@ -122,6 +133,6 @@ def _days(text: pl.Series) -> pl.DataFrame:
         )
         for order, form in DATE_ORDERS.items()
     }
-    orders["ymd"] = pl.coalesce("clear", read(r"\d\d \d\d \d\d", "%y %m %d", "-"))
+    orders["ymd"] = pl.coalesce("clear", read(r"\d\d \d\d \d\d", "%y %m %d"))
     days = text.to_frame().with_columns(spaced=spaced).with_columns(clear=pl.coalesce(clear))
     return days.select("day", **orders)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from elmwood.columns.cells import GAP_WORDS, category_key
-from elmwood.io.tables.notes import note
+from elmwood.io.tables.notes import listed, note
 from elmwood.io.tables.readings import Reading
 from elmwood.io.tables.spellings import NO_VALUE
 from elmwood.stored import stored
@@ -24,6 +24,7 @@ class Target:
     labels: dict[str, str] = field(default_factory=dict)  # the usual spelling, by `category_key`
     gap_words: tuple[str, ...] = ()
     is_integer: bool = False  # whether labels are handed out as integers
+    is_verbatim: bool = False  # whether each spelling is a class of its own
 
     @property
     def task(self) -> str:
@@ -37,13 +38,15 @@ class Target:
             return Target(name, reading)
         if task == "regression" or (task is None and values.dtype.is_temporal()):
             example = str(next(iter(values.drop_nulls()), ""))
+            held = "dates or times" if values.dtype.is_temporal() else f"cells such as {example!r}"
             raise ValueError(
-                f"The target {name!r} holds cells such as {example!r}, which are not numbers. "
+                f"The target {name!r} holds {held}, which are not numbers. "
                 "Make them numbers, or pass --task classification."
             )
         strays = NO_VALUE | set(map(str.lower, reading.strays))
         gap_words = {"number": strays, "category": {""}}.get(reading.kind, GAP_WORDS)
-        return Target(name, None, gap_words=tuple(sorted(gap_words)))
+        is_verbatim = reading.kind == "category"
+        return Target(name, None, gap_words=tuple(sorted(gap_words)), is_verbatim=is_verbatim)
 
     def read(self, cells: pl.Series) -> tuple["Target", pl.Series]:
         """The target with any new labels added, and each row's label, null for a gap."""
@@ -52,9 +55,11 @@ class Target:
             text = text.str.strip_suffix(".0")
         labels, spellings = dict(self.labels), {}
         for written in self._by_frequency(text):
-            spellings[written] = labels.setdefault(category_key(written), written)
+            key = written if self.is_verbatim else category_key(written)
+            spellings[written] = labels.setdefault(key, written)
         if merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]:
-            note(f"In the target, read {', '.join(merged[:5])}{', …' * (len(merged) > 5)}.")
+            remedy = f" --text {self.name!r} keeps them apart." * (not self.labels)
+            note(f"In the target, read {listed(merged)}.{remedy}")
         values = text.replace_strict(spellings, default=None, return_dtype=pl.String)
         integers = values.cast(pl.Int64, strict=False)
         others = values.filter(values.ne_missing(integers.cast(pl.String)))

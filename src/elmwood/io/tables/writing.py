@@ -6,14 +6,14 @@ from pathlib import Path
 import polars as pl
 
 from elmwood.io.atomic import replacing
-from elmwood.io.tables.files import WORKBOOKS
+from elmwood.io.tables.files import PARQUET, WORKBOOKS
 
 FORMULA = r"(?s)^[=+\-@\t\r]."
 NUMBER = r"^[-+][\d.,]+([eE][-+]?\d+)?%?$"
 
 
 def require_writable_format(path: Path) -> None:
-    if path.suffix.lower() in WORKBOOKS | {".npz"}:
+    if path.suffix.lower() in WORKBOOKS | {".npz", ".json", ".html", ".gz", ".zip", ".elm"}:
         raise ValueError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
 
 
@@ -23,7 +23,7 @@ def write_table(frame: pl.DataFrame, path: Path | None) -> None:
         sys.stdout.buffer.write(_escaped(frame).write_csv().encode())
         return
     with replacing(path) as draft, draft.open("wb") as file:
-        if path.suffix.lower() in {".parquet", ".pq"}:
+        if path.suffix.lower() in PARQUET:
             frame.write_parquet(file)
         else:
             _escaped(frame).write_csv(
