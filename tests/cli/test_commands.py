@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -125,6 +126,23 @@ def test_labels_come_back_as_written_and_rows_without_one_are_counted(shell, blo
     output = shell.table("predict m.elm data.csv")["prediction"]
     assert (len(output), set(output)) == (120, set(labels))
     assert shell.json("evaluate m.elm data.csv")["scored_rows"] == 118
+
+
+def test_a_number_in_a_sheet_is_the_label_that_it_is_in_text(shell, blobs):
+    blobs = blobs.with_columns(blobs["y"].replace_strict({"no": 0.125, "yes": 1.375}))
+    book = openpyxl.Workbook()
+    for row in [blobs.columns, *blobs.rows()]:
+        book.active.append(row)
+    book.save("data.xlsx")
+    assert shell.fit(blobs)["classes"] == ["0.125", "1.375"]
+    assert shell.json("evaluate m.elm data.xlsx") == shell.json("evaluate m.elm data.csv")
+
+
+def test_an_array_of_another_shape_is_refused(shell, rng):
+    np.savez("small.npz", X=rng.random((20, 2, 2)), y=np.arange(20) % 2)
+    np.savez("large.npz", X=rng.random((20, 3, 3)))
+    shell(f"fit small.npz --target y --out m.elm {shell.quick}")
+    assert "had 4 at the fit" in shell("predict m.elm large.npz", code=1).stderr
 
 
 def test_spellings_of_a_label_are_one_class(shell, blobs):

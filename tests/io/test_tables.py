@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elmwood.io.tables.files import FileOptions, Table, read_table
+from elmwood.io.tables.names import match
 from elmwood.io.tables.notes import TableWarning
 from elmwood.io.tables.readings import read_columns
 from elmwood.io.tables.writing import write_table
@@ -106,7 +107,24 @@ def test_a_row_of_sums_is_known_by_its_values(read, label):
 def test_without_a_header_no_row_is_lost(read):
     assert read(BODY, expected=["4"]).rows() == ROWS
     assert read("1,,\n2,3,4\n5,6,7\n", expected=["3"]).height == 3
+    assert read(",red,\n1,red,2\n3,blue,4\n", expected=[]).height == 3
+    assert read("2001,2002\n1990,1995\n", expected=["2"]).height == 2
     assert read("1,5;2,5\n3,5;4\n", expected=["2"]).rows() == [(1.5, 2.5), (3.5, 4)]
+
+
+def test_a_header_may_be_years_or_start_with_a_hash(read):
+    assert read("land,2021,2022\nUK,1,2\nFR,3,4\n", expected=["3"]).columns[1] == "2021"
+    assert read("# of rooms,price\n1,2\n").columns == ["# of rooms", "price"]
+
+
+def test_the_closest_name_is_matched_first():
+    assert match(["a-", "a", "b"], ["# B", "A", "A-"]) == {"a-": "A-", "a": "A", "b": "# B"}
+
+
+def test_rows_between_two_stray_quotes_are_pointed_out(read):
+    with pytest.warns(TableWarning, match="hold 2 lines like a row"):
+        read('town,size,price\nOslo,1,2\n",3,4\nRome,5,6\n",7,8\n')
+    assert read('town,size,price\n"Oslo,\nN",1,2\n,,\n\nRome,5,6\n').height == 2
 
 
 def test_a_header_among_words_is_told_by_not_recurring(read):

@@ -34,6 +34,8 @@ def read_for(model: TableModel, path: Path, options: FileOptions) -> Table:
     table = read_table(path, options, schema.layout if schema.has_names else ())
     if schema.has_names and not table.has_header and options.header_row is None:
         note(f"No header names {schema.layout[0]!r} or another column, so they go by position.")
+    if not schema.has_names and table.has_header and schema.layout[0] not in table.frame.columns:
+        note("The fit had no header, so this file's is skipped and its columns go by position.")
     return table
 
 

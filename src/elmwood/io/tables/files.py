@@ -44,6 +44,7 @@ class Table:
     rows: pl.Series  # each row's number, for messages
     has_header: bool = True
     options: FileOptions = FileOptions()
+    arrays: tuple[list[str], ...] = ()  # the columns that each array of an NPZ file gave
 
     @classmethod
     def of(cls, frame: pl.DataFrame, has_header: bool = True) -> "Table":
@@ -61,8 +62,8 @@ def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
     if suffix in PARQUET | {".npz"}:
-        frame = _read_arrays(path) if suffix == ".npz" else _read_parquet(path)
-        table = replace(Table.of(frame), options=options)
+        table = _read_arrays(path) if suffix == ".npz" else Table.of(_read_parquet(path))
+        table = replace(table, options=options)
     else:
         table = _read_cells(path, options, expected)
     if table.frame.is_empty():
@@ -72,7 +73,8 @@ def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -
 
 def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Table:
     if path.suffix.lower() in WORKBOOKS:
-        grid = read_sheet(path, options.sheet)
+        grid, decimal = read_sheet(path, options.sheet)
+        options = replace(options, decimal=decimal or options.decimal)
     else:
         grid, separator = read_text(path, options.encoding, options.separator, expected)
         options = replace(options, separator=separator)
@@ -105,7 +107,7 @@ def _read_parquet(path: Path) -> pl.DataFrame:
     return frame.drop(pl.selectors.by_name(nested))
 
 
-def _read_arrays(path: Path) -> pl.DataFrame:
+def _read_arrays(path: Path) -> Table:
     """A vector is a column with its own name, and the columns of a matrix X are X1, X2, …"""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -113,7 +115,7 @@ def _read_arrays(path: Path) -> pl.DataFrame:
     except (BadZipFile, ZlibError, ValueError, EOFError) as error:
         raise ValueError(f"{path} is not an NPZ file of plain arrays: {error}.") from None
     n_rows = len(max(arrays.values(), key=np.size, default=()))
-    columns, skipped = list[tuple[str, np.ndarray]](), []
+    columns, groups, skipped = list[tuple[str, np.ndarray]](), [], []
     for name, array in arrays.items():
         if len(array) != n_rows or array.dtype.kind not in "biufUSMm" or not array.size:
             skipped.append(name)
@@ -123,9 +125,9 @@ def _read_arrays(path: Path) -> pl.DataFrame:
         vectors = np.ascontiguousarray(array.reshape(n_rows, -1).T)
         names = [name] if len(vectors) == 1 else [f"{name}{k + 1}" for k in range(len(vectors))]
         columns += zip(names, vectors, strict=True)
+        groups.append(names)
     if skipped:
         note(f"Skipped the arrays {', '.join(skipped)}, which are not {n_rows} rows of values.")
     names = distinct_names(name for name, _ in columns)
-    return pl.DataFrame(
-        [pl.Series(n, vector) for n, (_, vector) in zip(names, columns, strict=True)]
-    )
+    series = [pl.Series(n, vector) for n, (_, vector) in zip(names, columns, strict=True)]
+    return replace(Table.of(pl.DataFrame(series)), arrays=tuple(groups))

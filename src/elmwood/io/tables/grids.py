@@ -17,13 +17,15 @@ import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from elmwood.io.tables.names import header_ranks
-from elmwood.io.tables.notes import note
+from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.spellings import MAYBE_THOUSANDS
 
 # A tie goes to the first, since a comma may be a decimal one.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_ROWS = 200
 BATCH_ROWS = 20_000
 PADDING = " \t\n\0\x1a\u00a0\u200b\u3000\ufeff"
+MARKED_NUMBER = re.compile(r"(?=.*(,\d|\d\.\d{3}))\D{0,5}\d[\d.,'’\s]{0,30}(\D.{0,8})?")
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,33 @@ def read_text(
         text, separator = text[declared.end() :], separator or declared[1]
     if not text.strip(PADDING):
         raise ValueError(f"{path} is empty.")
-    text = text.removeprefix("# ")  # NumPy writes this before a header.
-    lines = text[: text.find("\n", 2**18) + 1 or None].split("\n")[:HEAD_ROWS]
+    head = text[: text.find("\n", 2**18) + 1 or None]
+    lines = head.removeprefix("# ").split("\n")[:HEAD_ROWS]  # NumPy writes this before a header.
     if separator is None:
         separator = max(SEPARATORS, key=lambda tried: _fitness(lines, tried, expected))
+    if separator == " ":
+        text = text.removeprefix("# ")
     lengths = set(map(len, _glimpse(lines, separator)))
     cells = _regular_cells(text, separator, *lengths) if len(lengths) == 1 else None
-    return (_grid(_records(text, separator, path)) if cells is None else Grid.of(cells)), separator
+    grid = _grid(_records(text, separator, path)) if cells is None else Grid.of(cells)
+    if '"' in text and len(grid.rows):
+        _note_swallowed_rows(grid, text, separator)
+    return grid, separator
+
+
+def _note_swallowed_rows(grid: Grid, text: str, separator: str) -> None:
+    """Two stray quotes, such as ditto marks, make one cell of the rows between them."""
+    n_gaps = grid.cells.width - 1
+    if n_gaps < 2 or text.count("\n") < grid.rows[-1] + text.endswith("\n"):
+        return
+    counts = (line[0].count(separator) for line in re.finditer(r".+", text))
+    n_full = sum(count >= n_gaps for count in counts)
+    n_empty = len(re.findall(rf"(?m)^[{re.escape(separator)} ]+$", text))
+    if (n_lost := n_full - n_empty - len(grid.rows)) > 0:
+        note(
+            f"Quotation marks hold {counted(n_lost, 'line')} like a row inside other cells. "
+            "If those are rows, remove the marks that open and close such a cell."
+        )
 
 
 def _decoded(path: Path, encoding: str | None) -> str:
@@ -153,8 +175,11 @@ def _grid(records: Iterable[list[str]], first_row: int = 1) -> Grid:
     return Grid.of(pl.concat(batches, how="diagonal"), lengths, first_row)
 
 
-def read_sheet(path: Path, name: str | None) -> Grid:
-    """The cells of the sheet `name`, or of the one visible sheet that is large enough."""
+def read_sheet(path: Path, name: str | None) -> tuple[Grid, str | None]:
+    """The cells of the sheet `name`, or of the one visible sheet that is large enough.
+
+    Also the decimal mark, unless the sheet has numbers that were typed as text.
+    """
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
@@ -186,13 +211,17 @@ def read_sheet(path: Path, name: str | None) -> Grid:
         if 0 <= first - top < sheet.height and 0 <= column - left < sheet.width:
             for record in records[first - top : last - top + 1]:
                 record[column - left] = records[first - top][column - left]
-    return _grid((list(map(_text_of, record)) for record in records), top + 1)
+    texts = (cell for record in records for cell in record if isinstance(cell, str))
+    is_mixed = any(map(MARKED_NUMBER.fullmatch, texts))
+    rows = ([_text_of(cell, is_mixed) for cell in record] for record in records)
+    return _grid(rows, top + 1), None if is_mixed else "."
 
 
-def _text_of(cell: Any) -> str:
+def _text_of(cell: Any, is_mixed: bool) -> str:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
-        return text + "0" * (text[-4:-3] == ".")  # As text, 1.234 could be a thousand and more.
+        # Among numbers typed as text, 1.234 could be a thousand and more, but 1.2340 cannot.
+        return text + "0" * bool(is_mixed and re.match(MAYBE_THOUSANDS, text))
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import polars as pl
@@ -16,6 +17,7 @@ QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
 TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt):?", re.IGNORECASE)
 MEANS = {"average", "mean"}
 ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # as databases print it
+YEAR = re.compile(r"(19|20)\d\d")
 MOST_TITLES = 5
 # With fewer, a last cell may be their sum by chance.
 FEWEST_TERMS = 8
@@ -105,6 +107,10 @@ def _below_titles(head: list[Row], rows: pl.Series) -> int:
     return start
 
 
+def _are_years(cells: list[str | None]) -> bool:
+    return all(YEAR.fullmatch(cell or "") for cell in cells)
+
+
 def _find_start(top: Grid, expected: Sequence[str]) -> tuple[int, bool]:
     """The table's first row, and whether that is a header."""
     head, width = top.cells.rows(), top.cells.width
@@ -119,7 +125,10 @@ def _find_start(top: Grid, expected: Sequence[str]) -> tuple[int, bool]:
     n_words, n_quantities = _count_words(first, quantities)
     if not below:  # A lone row is data if it has a number.
         return start, bool(expected) and not _count_words(first, list(range(width)))[1]
-    if n_words > n_quantities or (width > 2 and first == tuple(map(str, range(width)))):
+    are_places = width > 2 and first == tuple(map(str, range(width)))
+    are_years = len(quantities) > 1 and _are_years([first[place] for place in quantities])
+    are_years &= not any(_are_years([row[place] for place in quantities]) for row in below)
+    if n_words > n_quantities or are_places or are_years:
         return start, True
     repeats = [
         first[place] in column
@@ -136,7 +145,9 @@ def _find_start(top: Grid, expected: Sequence[str]) -> tuple[int, bool]:
             "Pass --header-row with its number, or --header-row 0 if there is none."
         )
     # Without a header, only a lone cell is taken for a title: other rows may just have gaps.
-    titles = (len(_filled(row)) == 1 and not QUANTITY.fullmatch(_filled(row)[0]) for row in head)
+    counts = Counter(cell for row in head for cell in row)
+    lone = (cells[0] if len(cells) == 1 else None for cells in map(_filled, head))
+    titles = (bool(cell and counts[cell] == 1 and not QUANTITY.fullmatch(cell)) for cell in lone)
     return min(start, [*titles, False].index(False)), False
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -14,7 +14,7 @@ POSITION = re.compile(r"-?\d{1,9}")
 
 def name_key(name: str) -> str:
     """The same for "Bill Length", "bill_length" and "billLength"."""
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+    return re.sub(r"^#|[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
 def header_ranks(
@@ -50,18 +50,18 @@ def distinct_names(header: Iterable[str | None]) -> list[str]:
 
 def match(wanted: list[str], names: list[str]) -> dict[str, str]:
     """For each wanted name, the one of `names` that is the same but for case and spacing."""
-    exact = set(wanted) & set(names)
-    by_key: dict[str, list[str]] = {}
-    for name in names:
-        if name not in exact:
-            by_key.setdefault(name_key(name), []).append(name)
-    found = {}
-    for name in wanted:
-        candidates = [name] if name in exact else by_key.pop(name_key(name), [])
-        if len(candidates) > 1:
-            raise ValueError(f"Each of the columns {candidates} could be {name!r}. Rename one.")
-        if candidates:
-            found[name] = candidates[0]
+    found: dict[str, str] = {}
+    for key in (str, str.casefold, name_key):  # The closest likeness goes first.
+        taken, by_key = set(found.values()), defaultdict(list)
+        for name in names:
+            if name not in taken:
+                by_key[key(name)].append(name)
+        for name in wanted:
+            candidates = [] if name in found else by_key.pop(key(name), [])
+            if len(candidates) > 1:
+                raise ValueError(f"Each of the columns {candidates} could be {name!r}. Rename one.")
+            if candidates:
+                found[name] = candidates[0]
     return found
 
 

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from elmwood.io.tables.spellings import CODE, NO_VALUE
+from elmwood.io.tables.spellings import CODE, MAYBE_THOUSANDS, NO_VALUE
 
 BATCH_CELLS = 2**20
 GLIMPSE_ROWS = 100
-MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
 def plain_numbers(

@@ -41,6 +41,12 @@ class Schema:
             frame = frame[:, :width]
             names = inputs if width == len(inputs) else self.layout
             renames = dict(zip(frame.columns, names, strict=True))
+        for names in table.arrays:  # Images of another size would be matched pixel by pixel.
+            if 0 < (n_known := sum(name in renames for name in names)) < len(names):
+                raise ValueError(
+                    f"The array that gives {names[0]!r} has {len(names)} values in a row, but it "
+                    f"had {n_known} at the fit. Give it the shape that it had then."
+                )
         present = set(renames.values())
         if missing := [name for name in needed if name not in present]:
             raise ValueError(missing_columns(missing, sorted(set(frame.columns) - set(renames))))

@@ -12,6 +12,7 @@ from elmwood.columns.cells import GAP_WORDS
 NO_VALUE = GAP_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "missing", "\\n"}
 # Digits that stand for a name, as in postcodes with a leading zero and in long serial numbers.
 CODE = r"^(0\d+|\d{17,})$"
+MAYBE_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 AMOUNT = (
     r"^(?<open>\()?(?<sign>[-+])? ?(?<currency>[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF)? ?(?<late>-)?"
     r"(?<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?<power>[eE][-+]?\d+)? ?"
