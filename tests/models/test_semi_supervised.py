@@ -140,6 +140,10 @@ def test_text_labels_and_gaps(rng, dtype):
         ([0, 1, -1] * 2, {"sample_weight": [0, 0, 1] * 2}, "Every labelled row has weight zero"),
         ([0, 1, -1] * 2, {"autoencoder": "fisher"}, "needs no labels"),
         ([0, 1, -1] * 2, {"laplacian_power": 3}, "laplacian_power"),
+        ([0, 1, None] * 2, {}, "Mark unlabelled rows with -1"),
+        ([0, 1, np.nan] * 2, {}, "Mark unlabelled rows with -1"),
+        (np.array([0, 1, -1] * 2).astype(np.uint8), {}, "255, which is what -1 becomes"),
+        (np.array(["a", "b", "-1"] * 2, "U1"), {}, "'-', which is what -1 becomes"),
         ([[0, 1]] * 6, {}, "1d array"),
     ],
 )

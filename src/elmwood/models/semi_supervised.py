@@ -234,7 +234,24 @@ def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
     y = np.asarray(y)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
+    _require_plain_marks(y)
     has_label = y != -1 if y.dtype.kind in "biufc" else y.astype(str) != "-1"
     if not has_label.any():
         raise ValueError("Every label in y is -1, which marks a row without one. Label some rows.")
     return y, has_label
+
+
+def _require_plain_marks(y: np.ndarray) -> None:
+    """Refuse rows that seem meant to be unlabelled, or they would become a class in silence."""
+    if y.dtype.kind in "fO":
+        texts = [str(label) for label in set(y.tolist()) if not isinstance(label, str)]
+        if {"None", "nan", "<NA>"} & set(texts):
+            raise ValueError("y holds None or NaN. Mark unlabelled rows with -1.")
+    if y.dtype.kind in "uUS":
+        spoilt = np.array(-1).astype(y.dtype)
+        if spoilt.astype(str) != "-1" and (y == spoilt).any():
+            raise ValueError(
+                f"y holds {spoilt.item()!r}, which is what -1 becomes in its type, {y.dtype}. "
+                f"Convert y with astype({'int' if y.dtype.kind == 'u' else 'object'}) first, and "
+                "then mark unlabelled rows with -1."
+            )
