@@ -24,7 +24,9 @@ TRAINING_ROWS = 1000
 
 def felm_accuracy(name: str, method: str, seed: int, *, folder: Path | None) -> float:
     data = sample(name, folder, seed, TRAINING_ROWS)
-    model = MultilayerELMClassifier((50, 300), autoencoder=FisherAutoencoder(), random_state=seed)
+    model = MultilayerELMClassifier(
+        (50, 300), autoencoder=FisherAutoencoder(), depth="full", random_state=seed
+    )
     if method == "auto":
         return float(model.fit(data.X, data.y).score(data.X_test, data.y_test))
     _, test_score = tune(model, SPACE, method, CANDIDATES, data, seed)

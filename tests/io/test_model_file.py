@@ -16,9 +16,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from elmwood import (
+    AutoELMClassifier,
+    AutoELMRegressor,
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
+    DeepRVFLClassifier,
     DeepRVFLRegressor,
     DenoisingAutoencoder,
     ELMAutoencoder,
@@ -29,6 +32,8 @@ from elmwood import (
     IncrementalELMClassifier,
     IncrementalELMRegressor,
     KernelAutoencoder,
+    KernelELMClassifier,
+    KernelELMRegressor,
     L21Autoencoder,
     ModelFileError,
     MultilayerELMClassifier,
@@ -54,6 +59,11 @@ MODELS = [
     IncrementalELMRegressor(10, activation="rbf"),
     DeepKernelELMClassifier(max_hidden=3, optimizer=None),
     ConvELMClassifier((2, 4), n_filters=5, flip=True),
+    KernelELMClassifier(n_centers=40),
+    KernelELMRegressor("laplace", learn_metric=True),
+    AutoELMClassifier("fast"),
+    AutoELMRegressor("fast"),
+    DeepRVFLClassifier((10, 10)),
     ELMAutoencoder(5),
     FisherAutoencoder(5),
     DenoisingAutoencoder(5),
