@@ -20,11 +20,11 @@ def fit_exact(X, labels, n_rows, **settings):
     return model.fit(X[:n_rows], labels[:n_rows]).predict
 
 
-def fit_kernel_ridge(X, labels, n_rows, dtype=np.float32):
+def fit_kernel_ridge(X, labels, n_rows):
     from sklearn.kernel_ridge import KernelRidge
 
     model = KernelRidge(ALPHA, kernel="rbf", gamma=usual_gamma(X))
-    model.fit(X[:n_rows].astype(dtype, copy=False), one_hot(labels)[:n_rows])
+    model.fit(X[:n_rows], one_hot(labels)[:n_rows])
     return lambda X: model.predict(X).argmax(axis=1)
 
 
@@ -78,7 +78,6 @@ def add_rows(name, folder, repeats):
 def run(options):
     for name in options.sets or ["mnist"]:
         exact = {"KernelRidge": fit_kernel_ridge} | ours(fit_exact)
-        exact["KernelRidge on float64 input"] = partial(fit_kernel_ridge, dtype=np.float64)
         sampled = {"Nystroem + RidgeClassifier": fit_nystroem} | ours(fit_centers)
         jobs = [(f"exact, {n} rows", exact, n) for n in EXACT_ROWS]
         jobs.append((f"{N_CENTERS} centres, all rows", sampled, N_CENTERS))

@@ -263,3 +263,15 @@ def test_centres_do_not_score_the_model(rng):
 def test_rows_that_are_mostly_empty(rng):
     X = sparse.random_array((80, 20), density=0.02, rng=rng, format="csr")
     assert KernelELMRegressor(n_centers=10).fit(X, X.sum(axis=1)).n_centers_ == 10
+
+
+def test_columns_share_a_scale_only_if_that_helps(rng):
+    spread = rng.uniform(1, 3, 60)
+    X = rng.normal(size=(400, 60)) * spread
+
+    def distinct_gains(y):
+        model = KernelELMRegressor(random_state=0).fit(X, y)
+        return len(np.unique(model._predictor.features.steps[0].scaler.gain))
+
+    assert distinct_gains(X[:, spread > 2.5].sum(axis=1)) == 1
+    assert distinct_gains(X[:, spread < 1.5].sum(axis=1)) == 60

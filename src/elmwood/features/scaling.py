@@ -1,6 +1,6 @@
 """Put columns on a common scale, whatever their units, outliers or rarity."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from elmwood.stored import stored
 OUTLIER_SHARE = 0.02
 # Scaled inputs are cut off here, so that a wild value cannot overflow float32 into NaN.
 LARGEST_INPUT = 1e15
+FEWEST_ALIKE = 50
 
 
 @stored
@@ -37,6 +38,13 @@ class Scaler:
 
     def identity(self) -> "Scaler":
         return Scaler(np.zeros(self.width), np.ones(self.width))
+
+    def shared(self) -> "Scaler | None":
+        """One gain for all, if there are many columns that look to share a unit, as pixels do."""
+        gains = self.gain[self.gain > 0]
+        if len(gains) < FEWEST_ALIKE or np.quantile(gains, 0.75) > 3 * np.quantile(gains, 0.25):
+            return None
+        return replace(self, gain=np.where(self.gain > 0, np.median(gains), 0))
 
     @staticmethod
     def fit(rows: Rows, anchors: Rows) -> "Scaler":

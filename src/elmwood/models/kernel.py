@@ -93,11 +93,8 @@ class _KernelELM(StreamingModel):
         task = Task.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
         row_hash = RowHash.draw(task.scaler, task.anchors, task.rng).favouring(rows, self._targets)
         capacity = width + PROBE_ROWS * (3 if self.learn_metric else 1)
-        source, progress = (
-            Source.of(rows, self._targets, row_hash, capacity),
-            task.progress("kernel"),
-        )
-        draft = self._draft(task, source, width)
+        source = Source.of(rows, self._targets, row_hash, capacity)
+        draft, progress = self._draft(task, source, width), task.progress("kernel")
         del task
 
         def build(backend: Backend) -> Learner:
@@ -136,8 +133,14 @@ class _KernelELM(StreamingModel):
         elif search.free_gamma or (search.free_alpha and exact):
             # A small share of the final fit's time, and no more rows than there are centres.
             count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
-            points = first_points(source, inputs, min(count, max(ROUGH_ROWS, width)))
-            trial = search.best([Split(points)], kernel, alpha)
+            count = min(count, max(ROUGH_ROWS, width))
+            trial = search.best([Split(first_points(source, inputs, count))], kernel, alpha)
+            may_share = self.scale_inputs and search.free_gamma and kernel.radial
+            if may_share and (scaler := task.scaler.shared()) is not None:
+                alike = replace(task, scaler=scaler).inputs(True, limit)
+                rival = search.carried_over(trial, first_points(source, alike, count))
+                if rival.error < trial.error:
+                    trial, draft = rival, replace(draft, inputs=alike)
         else:
             return draft
         kernel = trial.kernel

@@ -121,6 +121,14 @@ class KernelSearch:
         descend(least_error, 0, widest, reach, WORTH_A_STEP)
         return best
 
+    def carried_over(self, trial: Trial, points: Points) -> Trial:
+        """A leave-one-out trial repeated on the same rows in other units, with γ to match."""
+        if not trial.splits:
+            return trial
+        old, new = (_gamma_range(p[:256], trial.kernel)[0] for p in (trial.splits[0].seen, points))
+        kernel = replace(trial.kernel, gamma=trial.kernel.gamma * new / old)
+        return self.trial([Split(points)], kernel, trial.alpha)
+
     def _scan(self, splits: Sequence[Split], start: Trial) -> Trial:
         """Look along both axes, since a descent cannot leave a plateau."""
         kernel, alpha = start.kernel, start.alpha
