@@ -234,3 +234,10 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         write_table(pl.DataFrame({"a": [1]}), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.JSON"])
+def test_a_format_that_is_not_read_is_named(tmp_path, name):
+    (tmp_path / name).write_bytes(b"\x1f\x8b")
+    with pytest.raises(ValueError, match="file, which is not read"):
+        read_table(tmp_path / name, FileOptions())

@@ -12,6 +12,7 @@ from elmwood.features.filling import LARGEST_VALUE, Filler
 from elmwood.features.inputs import Inputs
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import LARGEST_INPUT, Scaler, typical
+from elmwood.readout.held_out import comparable_unit
 from elmwood.readout.marking import MARK, choose_marks
 from elmwood.readout.pilot import Examples, fit_pilot, has_one_class
 
@@ -88,8 +89,7 @@ class Task:
         """The anchors after `features`, computed on the host so that every device agrees."""
         T = self.targets.expand(self.anchors.y)
         if not self.targets.share_unit:
-            spread = T.std(axis=0)
-            T = (T - T[0]) / np.where(spread > 0, spread, 1)
+            T = (T - T[0]) / comparable_unit(T, self.targets)
         return Examples(features.on(HOST)(self.anchors.X, HOST), T, self.anchors.weight)
 
     def progress(self, title: str) -> str | None:

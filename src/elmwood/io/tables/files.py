@@ -16,6 +16,7 @@ from elmwood.io.tables.names import distinct_names, numbered
 from elmwood.io.tables.notes import listed, note
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
 PARQUET = {".parquet", ".pq"}
 
 
@@ -61,6 +62,11 @@ def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -
     suffix = path.suffix.lower()
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
+    if suffix in UNREAD:
+        raise ValueError(
+            f"{path} is a {suffix} file, which is not read. Unpack it, or save the table as CSV, "
+            "TSV, Excel, Parquet or NPZ."
+        )
     if suffix in PARQUET | {".npz"}:
         table = _read_arrays(path) if suffix == ".npz" else Table.of(_read_parquet(path))
         table = replace(table, options=options)

@@ -14,6 +14,7 @@ from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import Layer, Step
 from elmwood.features.scaling import Scaler, typical
+from elmwood.readout.definite import symmetric
 from elmwood.readout.kernel.exact import ExactFit, Points
 from elmwood.readout.kernel.search import KernelSearch, Split, Trial, squared_distances
 
@@ -121,7 +122,7 @@ def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> n
     if diagonal:
         product *= 1 if metric is None else metric.root**2
         return product / (product.sum() or 1)
-    product += np.tril(product, -1).T
+    product = symmetric(product)
     if metric is not None:
         product = HOST.matmul(metric.root, HOST.matmul(product, metric.root.T))
     return product / (product.trace() or 1)
