@@ -275,3 +275,12 @@ def test_columns_share_a_scale_only_if_that_helps(rng):
 
     assert distinct_gains(X[:, spread > 2.5].sum(axis=1)) == 1
     assert distinct_gains(X[:, spread < 1.5].sum(axis=1)) == 60
+
+
+def test_centres_take_float64_where_small_eigenvalues_matter(rng, monkeypatch):
+    monkeypatch.setattr("elmwood.readout.task.SMALL_WORK", 0)
+    monkeypatch.setattr("elmwood.readout.ridge.NOTICEABLE", np.inf)  # It cannot always tell.
+    X = rng.normal(size=(1500, 10))
+    model = KernelELMRegressor(n_centers=510, random_state=0)
+    assert model.fit(X, X[:, 0] * X[:, 1] + rng.normal(0, 0.1, 1500)).precision_ == "float64"
+    assert model.fit(X, np.sign(X[:, 0]) + rng.normal(size=1500)).precision_ == "float32"

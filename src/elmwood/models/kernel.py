@@ -147,7 +147,8 @@ class _KernelELM(StreamingModel):
         if search.free_gamma and kernel.radial and not exact and width <= FEW_CENTERS:
             kernel = widen_for_centers(first_points(source, draft.inputs, 2048), kernel, width)
         alpha = trial.alpha if search.free_alpha else draft.alpha
-        return replace(draft, kernel=kernel, alpha=alpha, needs_float64=trial.needs_float64)
+        needs_float64 = trial.needs_float64(on_centers=search.free_alpha and not exact)
+        return replace(draft, kernel=kernel, alpha=alpha, needs_float64=needs_float64)
 
     @staticmethod
     def _n_exact(stream: Stream) -> int:

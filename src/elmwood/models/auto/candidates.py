@@ -98,9 +98,12 @@ class Contest:
                 trials["none"] = inputs, start
             else:
                 trials[kind] = inputs.then(metric.step), trial
+        on_centers = len(self.task.rows) > self.setting.capacity.most_exact_rows
         for kind, (features, trial) in trials.items():
             name = f"{family.kernel} kernel on {family.view.replace('scaled', 'values')}"
-            draft = KernelDraft(features, trial.kernel, trial.alpha, True, trial.needs_float64)
+            draft = KernelDraft(
+                features, trial.kernel, trial.alpha, True, trial.needs_float64(on_centers)
+            )
             name += "" if kind == "none" else f", {kind} metric"
             by_region = None
             if self._suits_regions(draft):

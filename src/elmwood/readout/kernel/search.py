@@ -22,6 +22,8 @@ ALPHA_STEP = 10**0.5
 WORTH_A_STEP = 0.002
 # Above this error little has been found, and more rows may show what fewer could not.
 NOTHING_FOUND = 0.8
+# A best penalty below this share of k(x, x) shows that small eigenvalues carry signal.
+DELICATE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,12 @@ class Trial:
     residuals: tuple[np.ndarray, ...] = ()
     splits: Sequence[Split] = ()
 
-    @property
-    def needs_float64(self) -> bool:
+    def needs_float64(self, on_centers: bool) -> bool:
+        """Sums over centres square a kernel's eigenvalues, and float32 loses the small ones."""
+        if on_centers and self.splits and self.kernel.form != "laplace":
+            points = self.splits[0].seen
+            if self.alpha < DELICATE * typical(points.weight) * points.self_similarity(self.kernel):
+                return True
         return any(fit.backend.dtype == np.float64 for fit in self.fits)
 
 
