@@ -1,5 +1,7 @@
 """Ways to draw a hidden layer. Z holds the scaled anchors and T their targets."""
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
@@ -30,7 +32,7 @@ def data_nodes(
     """
     if not (Z[:PARTNERS] != Z[0]).any():
         return random_nodes(Z, T, width, activation, rng)
-    reach = typical(_squared_distances(Z[:128], Z[:PARTNERS]))
+    reach = typical(squared_distances(Z[:128], Z[:PARTNERS]))
     near = NEAREST**2 * reach
     weights, bias = np.empty((Z.shape[1], width)), np.empty(width)
     for part in block_slices(width, NODES_AT_A_TIME):
@@ -63,8 +65,8 @@ def _draw_partners(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """For each row an anchor, with odds of target distance / input distance⁴."""
-    distances = _squared_distances(rows, Z[:PARTNERS])
-    unlike = np.sqrt(_squared_distances(targets, T[:PARTNERS]))
+    distances = squared_distances(rows, Z[:PARTNERS])
+    unlike = np.sqrt(squared_distances(targets, T[:PARTNERS]))
     odds = (unlike + 1e-9) / np.square(distances / near + 1)
     odds[distances == 0] *= 1e-30
     running = odds.cumsum(axis=1)
@@ -121,9 +123,9 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.where(squares > 0, squares, 1))
 
 
-def _squared_distances(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """Between all rows of A and of B; zero where rounding hides the difference."""
+def squared_distances(A: Any, B: Any) -> np.ndarray:
+    """Between all rows of A and of B, dense or sparse; zero where rounding hides the difference."""
     lengths = HOST.squared_norms(A)[:, None] + HOST.squared_norms(B)
-    distances = lengths - 2 * HOST.matmul(A, B.T)
+    distances = lengths + HOST.project(-2 * A, B.T, np.zeros(B.shape[0]))
     distances[distances <= 1e-12 * lengths] = 0
     return distances

@@ -109,6 +109,10 @@ class RowSample:
         favour, fingerprints = row_hash.favour_of(rows), rows.fingerprints()
         return RowSample(rows, copies, keys, favour, fingerprints, limit, capacity)._condensed()
 
+    def only(self, kept: np.ndarray) -> "RowSample":
+        parts = "rows", "copies", "keys", "favour", "fingerprints"
+        return replace(self, **{name: getattr(self, name)[kept] for name in parts})
+
     def merge(self, other: "RowSample") -> "RowSample":
         return RowSample(
             Rows.concatenate([self.rows, other.rows]),

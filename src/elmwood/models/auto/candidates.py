@@ -68,7 +68,7 @@ class Contest:
     def _view(self, name: str) -> tuple[FeatureMap, np.ndarray] | None:
         """A map from raw rows, and the search rows after it; None if it does not suit them."""
         X = self.held_out.rows.X
-        if name == "scaled":
+        if name == "values":
             inputs = self.task.inputs(True, KERNEL_INPUT_LIMIT)
             return inputs, inputs.transform(X, HOST)
         inputs = self.task.inputs(True)
@@ -88,7 +88,7 @@ class Contest:
         search = KernelSearch(True, True, True, precisions, self.setting.effort.stride)
         splits = splits_of(self.held_out, Z)
         start = search.best(splits, Kernel(family.kernel), 1.0)
-        trials = {"none": (inputs, start)} if "none" in family.metrics else {}
+        trials = {}
         for kind in family.metrics:
             metric, trial = None, start
             if kind != "none" and len(Z) >= FEWEST_ROWS_FOR_A_METRIC:
@@ -100,7 +100,7 @@ class Contest:
                 trials[kind] = inputs.then(metric.step), trial
         on_centers = len(self.task.rows) > self.setting.capacity.most_exact_rows
         for kind, (features, trial) in trials.items():
-            name = f"{family.kernel} kernel on {family.view.replace('scaled', 'values')}"
+            name = f"{family.kernel} kernel on {family.view}"
             draft = KernelDraft(
                 features, trial.kernel, trial.alpha, True, trial.needs_float64(on_centers)
             )

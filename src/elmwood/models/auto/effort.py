@@ -36,7 +36,7 @@ class Effort:
 EFFORTS = {
     "fast": Effort(
         kernels=(
-            KernelFamily("scaled", "laplace", ("full",)),
+            KernelFamily("values", "laplace", ("full",)),
             KernelFamily("bands", "laplace", ("diagonal",)),
         ),
         search_rows=1024,
@@ -49,8 +49,8 @@ EFFORTS = {
     ),
     "normal": Effort(
         kernels=(
-            KernelFamily("scaled", "rbf", ("none", "full")),
-            KernelFamily("scaled", "laplace", ("none", "full")),
+            KernelFamily("values", "rbf", ("none", "full")),
+            KernelFamily("values", "laplace", ("none", "full")),
             KernelFamily("ranks", "laplace", ("none", "full")),
             KernelFamily("bands", "laplace", ("none", "diagonal")),
         ),
@@ -65,7 +65,7 @@ EFFORTS = {
     "best": Effort(
         kernels=tuple(
             KernelFamily(view, kernel, ("none", "full", "diagonal"))
-            for view in ("scaled", "ranks", "bands")
+            for view in ("values", "ranks", "bands")
             for kernel in ("laplace", "rbf")
         ),
         networks=("wide", "deep", "grown"),

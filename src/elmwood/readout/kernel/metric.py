@@ -16,7 +16,7 @@ from elmwood.features.layers import Layer, Step
 from elmwood.features.scaling import Scaler, typical
 from elmwood.readout.definite import symmetric
 from elmwood.readout.kernel.exact import ExactFit, Points
-from elmwood.readout.kernel.search import KernelSearch, Split, Trial, squared_distances
+from elmwood.readout.kernel.search import KernelSearch, Split, Trial, some_distances
 
 # Inputs are mapped by M to one of these powers. The gentler is tried first.
 POWERS = (0.25, 0.5)
@@ -51,7 +51,7 @@ class Metric:
             root = vectors[:, kept] * values[kept] ** power
         few = points[:256]
         mapped = replace(few, Z=Metric(root)(few.Z))
-        before, after = (typical(squared_distances(part)) for part in (few, mapped))
+        before, after = (typical(some_distances(part)) for part in (few, mapped))
         return Metric(root * (before / after) ** 0.5)
 
     def __call__(self, Z: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.kernels import Kernel
+from elmwood.features.nodes import squared_distances
 from elmwood.features.scaling import typical
 from elmwood.readout.descent import descend
 from elmwood.readout.kernel.exact import ExactFit, Points, factorize, least_shift
@@ -180,19 +181,16 @@ class KernelSearch:
         return Trial(kernel, alpha, error, tuple(fits), tuple(residuals), splits)
 
 
-def squared_distances(points: Points, count: int = 128) -> np.ndarray:
-    """From the first `count` points to the first 4096; zero where rounding hides it."""
-    left, right = (points.Z[:size].astype(np.float64) for size in (count, 4096))
-    lengths = HOST.squared_norms(left)[:, None] + HOST.squared_norms(right)
-    distances = lengths + HOST.project(-2 * left, right.T, np.zeros(right.shape[0]))
-    return np.where(distances > 1e-12 * lengths, distances, 0)
+def some_distances(points: Points) -> np.ndarray:
+    """Squared, from the first few points to the others."""
+    return squared_distances(*(points.Z[:size].astype(np.float64) for size in (128, 4096)))
 
 
 def _gamma_range(points: Points, kernel: Kernel) -> tuple[float, float]:
     """The γ that suits the usual distance between rows, and that which suits neighbours."""
     if not kernel.radial:
         return (1 / typical(HOST.squared_norms(points.Z)),) * 2
-    distances = squared_distances(points)
+    distances = some_distances(points)
     nearest = np.where(distances > 0, distances, distances.max()).min(axis=1)
     usual, near = typical(distances[:, :256]), typical(nearest)
     return (1 / usual, 1 / near) if kernel.form == "rbf" else (0.25 / usual**0.5, 0.25 / near**0.5)

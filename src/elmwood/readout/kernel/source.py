@@ -1,6 +1,6 @@
 """The rows from which a kernel model takes its centres and chooses its settings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -61,9 +61,7 @@ class Source:
         sample, n_points = self.sample, self.n_points
         picked = np.unique(np.arange(count) * n_points // count)
         kept = ~np.isin(self.folds.fold, picked) | (n_points - count < FEWEST_PROBES)
-        parts = "rows", "copies", "keys", "favour", "fingerprints"
-        rest = replace(sample, **{name: getattr(sample, name)[kept] for name in parts})
-        return self.folds.first[picked], rest
+        return self.folds.first[picked], sample.only(kept)
 
     def held_out(self, count: int, n_held: int, n_scored: int) -> HeldOut:
         return HeldOut.of_sample(self.sample, self.folds, self.targets, count, n_held, n_scored)
