@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from elmwood.optimize import BSO, DE, HCOBSO, IBSO, minimize
-from elmwood.optimize.methods._packs import Packs
+from elmwood.optimize.methods.packs import Packs
 
 
 def random_packs(size, n_packs, n_dims, seed=0):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from elmwood.tuning import Categorical, Integer, Real
-from elmwood.tuning._space import SearchSpace
+from elmwood.tuning.space import SearchSpace
 
 quick = settings(derandomize=True, deadline=None, database=None)
 EVEN = (np.arange(1200) + 0.5) / 1200

@@ -10,6 +10,12 @@ from elmwood.features.layers import Layer
 from elmwood.stored import stored
 
 
+def coefficients(centers: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
+    """Of x, x² and 1 in log h, for each row of c and s."""
+    pull = sharpness * centers
+    return np.concatenate([2 * pull, -sharpness, -(pull * centers).sum(1, keepdims=True)], axis=1)
+
+
 @stored
 @dataclass(frozen=True)
 class GaussianLayer(Layer):
@@ -18,8 +24,8 @@ class GaussianLayer(Layer):
     @staticmethod
     def at(centers: np.ndarray, sharpness: np.ndarray) -> "GaussianLayer":
         """From c and s, each of shape (width, n_inputs)."""
-        pull = sharpness * centers
-        return GaussianLayer(2 * pull.T, -(pull * centers).sum(axis=1), "rbf", sharpness.T)
+        terms = coefficients(centers, sharpness).T
+        return GaussianLayer(terms[: centers.shape[1]], terms[-1], "rbf", sharpness.T)
 
     def argument(self, X: Any, backend: Backend) -> Array:
         Z = backend.project(X, self.weights, self.bias)

@@ -39,6 +39,14 @@ class GrowthState:
     weight_scale: float
 
 
+def _require_match(name: str, now: object, before: object) -> None:
+    if now != before:
+        raise ValueError(
+            f"{name} is {now!r}, but the network that warm_start would grow has {before!r}. "
+            "Match it, or set warm_start=False to start anew."
+        )
+
+
 class _IncrementalELM(GrowingModel):
     _rules: ClassVar = GROWTH_RULES | {
         "activation": one_of([*ADDITIVE, "rbf"]),
@@ -135,26 +143,9 @@ class _IncrementalELM(GrowingModel):
             )
         if earlier:
             layer = earlier.layers[0]
-            for name, now, before, allowed in (
-                (
-                    "The width of X",
-                    n_features,
-                    earlier.n_features,
-                    n_features == earlier.n_features,
-                ),
-                (
-                    "activation",
-                    self.activation,
-                    layer.activation,
-                    self.activation == layer.activation,
-                ),
-                ("max_hidden", self.max_hidden, layer.width, self.max_hidden >= layer.width),
-            ):
-                if not allowed:
-                    raise ValueError(
-                        f"{name} is {now!r}, but the network that warm_start would grow has "
-                        f"{before!r}. Match it, or set warm_start=False to start anew."
-                    )
+            _require_match("The width of X", n_features, earlier.n_features)
+            _require_match("activation", self.activation, layer.activation)
+            _require_match("max_hidden", min(self.max_hidden, layer.width), layer.width)
 
         def bytes_needed(width: int, itemsize: int) -> float:
             return growing_bytes(width, len(rows), n_features, self._targets.n_columns)

@@ -1,20 +1,20 @@
 """Population optimisers on whole-population arrays: `minimize`, or ask/tell by hand."""
 
-from ._minimize import minimize
-from ._optimizer import History, Optimizer
-from .methods import METHODS, get_method
-from .methods.bso import BSO
-from .methods.coa import COA
-from .methods.de import DE
-from .methods.de_mpgwo import DEMPGWO
-from .methods.depso import DEPSO
-from .methods.fdo import FDO
-from .methods.ga import GA
-from .methods.hcobso import HCOBSO
-from .methods.ibso import IBSO
-from .methods.icoa import ICOA
-from .methods.lpb import LPB
-from .methods.pso import PSO
+from elmwood.optimize.driver import minimize
+from elmwood.optimize.methods import METHODS, get_method
+from elmwood.optimize.methods.bso import BSO
+from elmwood.optimize.methods.coa import COA
+from elmwood.optimize.methods.de import DE
+from elmwood.optimize.methods.de_mpgwo import DEMPGWO
+from elmwood.optimize.methods.depso import DEPSO
+from elmwood.optimize.methods.fdo import FDO
+from elmwood.optimize.methods.ga import GA
+from elmwood.optimize.methods.hcobso import HCOBSO
+from elmwood.optimize.methods.ibso import IBSO
+from elmwood.optimize.methods.icoa import ICOA
+from elmwood.optimize.methods.lpb import LPB
+from elmwood.optimize.methods.pso import PSO
+from elmwood.optimize.optimizer import History, Optimizer
 
 __all__ = [
     "BSO",

@@ -5,19 +5,19 @@ spent, U uniform on (0, 1) and Z standard normal. The box is the unit cube, so i
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from .._optimizer import Optimizer
-from .bso import BSO
-from .coa import COA
-from .de import DE
-from .de_mpgwo import DEMPGWO
-from .depso import DEPSO
-from .fdo import FDO
-from .ga import GA
-from .hcobso import HCOBSO
-from .ibso import IBSO
-from .icoa import ICOA
-from .lpb import LPB
-from .pso import PSO
+from elmwood.optimize.methods.bso import BSO
+from elmwood.optimize.methods.coa import COA
+from elmwood.optimize.methods.de import DE
+from elmwood.optimize.methods.de_mpgwo import DEMPGWO
+from elmwood.optimize.methods.depso import DEPSO
+from elmwood.optimize.methods.fdo import FDO
+from elmwood.optimize.methods.ga import GA
+from elmwood.optimize.methods.hcobso import HCOBSO
+from elmwood.optimize.methods.ibso import IBSO
+from elmwood.optimize.methods.icoa import ICOA
+from elmwood.optimize.methods.lpb import LPB
+from elmwood.optimize.methods.pso import PSO
+from elmwood.optimize.optimizer import Optimizer
 
 METHODS: Mapping[str, type[Optimizer]] = MappingProxyType(
     {

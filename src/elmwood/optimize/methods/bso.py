@@ -4,9 +4,9 @@ from typing import Unpack
 
 import numpy as np
 
-from .._box import BoundsLike
-from .._optimizer import Optimizer, Search, Settings, check_within
-from .pso import Swarm
+from elmwood.optimize.box import BoundsLike
+from elmwood.optimize.methods.pso import Swarm
+from elmwood.optimize.optimizer import Optimizer, Search, Settings, check_within
 
 PULL = 1.5
 VELOCITY_SHARE = 0.4

@@ -4,9 +4,9 @@ from typing import Unpack
 
 import numpy as np
 
-from .._box import BoundsLike, Floats
-from .._optimizer import Optimizer, Search, Settings
-from ._packs import Packs, check_pack_size
+from elmwood.optimize.box import BoundsLike, Floats
+from elmwood.optimize.methods.packs import Packs, check_pack_size
+from elmwood.optimize.optimizer import Optimizer, Search, Settings
 
 
 class COA(Optimizer):

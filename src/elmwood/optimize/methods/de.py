@@ -4,9 +4,9 @@ from typing import Unpack
 
 import numpy as np
 
-from .._box import BoundsLike, Floats
-from .._optimizer import Optimizer, Search, Settings, check_within
-from ._selection import keep_better
+from elmwood.optimize.box import BoundsLike, Floats
+from elmwood.optimize.methods.selection import keep_better
+from elmwood.optimize.optimizer import Optimizer, Search, Settings, check_within
 
 
 class DE(Optimizer):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._optimizer import Search
-from ._selection import fittest, keep_better
-from .de import DE
+from elmwood.optimize.methods.de import DE
+from elmwood.optimize.methods.selection import fittest, keep_better
+from elmwood.optimize.optimizer import Search
 
 N_GROUPS = 4
 N_LEADERS = 3

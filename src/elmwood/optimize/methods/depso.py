@@ -1,8 +1,8 @@
 """A hybrid of differential evolution and particle swarm optimisation (our reconstruction)."""
 
-from .._optimizer import Search
-from .de import DE
-from .pso import PSO, Swarm
+from elmwood.optimize.methods.de import DE
+from elmwood.optimize.methods.pso import PSO, Swarm
+from elmwood.optimize.optimizer import Search
 
 
 class DEPSO(DE):

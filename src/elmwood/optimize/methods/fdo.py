@@ -5,8 +5,8 @@ from collections.abc import Generator
 
 import numpy as np
 
-from .._box import Floats, Indices
-from .._optimizer import Optimizer, Search
+from elmwood.optimize.box import Floats, Indices
+from elmwood.optimize.optimizer import Optimizer, Search
 
 LEVY_EXPONENT = 1.5
 # The scale of 0.01, times that of the numerator in Mantegna's method.

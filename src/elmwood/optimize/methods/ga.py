@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._box import Floats
-from .._optimizer import Optimizer, Search
-from ._selection import fittest
+from elmwood.optimize.box import Floats
+from elmwood.optimize.methods.selection import fittest
+from elmwood.optimize.optimizer import Optimizer, Search
 
 # The larger a distribution index, the closer a child stays to its parents.
 CROSSOVER_INDEX = 15

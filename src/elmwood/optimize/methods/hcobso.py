@@ -5,12 +5,12 @@ from typing import Unpack
 
 import numpy as np
 
-from .._box import BoundsLike, Floats
-from .._optimizer import Optimizer, Search, Settings, check_within
-from ._packs import Packs, check_pack_size
-from .bso import PULL, falling_inertia
-from .ibso import cauchy_mutant, mirrored_tent_population
-from .pso import MAX_SPEED
+from elmwood.optimize.box import BoundsLike, Floats
+from elmwood.optimize.methods.bso import PULL, falling_inertia
+from elmwood.optimize.methods.ibso import cauchy_mutant, mirrored_tent_population
+from elmwood.optimize.methods.packs import Packs, check_pack_size
+from elmwood.optimize.methods.pso import MAX_SPEED
+from elmwood.optimize.optimizer import Optimizer, Search, Settings, check_within
 
 # sin(πt / 2) in generation t = 0, 1, 2, 3.
 SWING = (0, 1, 0, -1)

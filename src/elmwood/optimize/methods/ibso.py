@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from .._box import Floats
-from .._optimizer import Optimizer, Search, Start
-from ._selection import fittest, keep_better
-from .bso import BSO
-from .pso import Swarm
+from elmwood.optimize.box import Floats
+from elmwood.optimize.methods.bso import BSO
+from elmwood.optimize.methods.pso import Swarm
+from elmwood.optimize.methods.selection import fittest, keep_better
+from elmwood.optimize.optimizer import Optimizer, Search, Start
 
 # The paper's peak of 0.5 shifts one bit out of a float each step, and reaches 0 within 54.
 TENT_PEAK = 0.499

@@ -1,8 +1,8 @@
 """The improved coyote optimisation algorithm."""
 
-from .._box import Floats
-from ._packs import Packs
-from .coa import COA
+from elmwood.optimize.box import Floats
+from elmwood.optimize.methods.coa import COA
+from elmwood.optimize.methods.packs import Packs
 
 
 class ICOA(COA):

@@ -4,9 +4,9 @@ from typing import Unpack
 
 import numpy as np
 
-from .._box import BoundsLike, Floats, Indices
-from .._optimizer import Optimizer, Search, Settings, check_within
-from ._selection import fittest
+from elmwood.optimize.box import BoundsLike, Floats, Indices
+from elmwood.optimize.methods.selection import fittest
+from elmwood.optimize.optimizer import Optimizer, Search, Settings, check_within
 
 CROSSOVER_SHARE = 0.6
 MUTATION_SHARE = 0.3

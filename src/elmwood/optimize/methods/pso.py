@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._box import Floats
-from .._optimizer import Optimizer, Search
-from ._selection import keep_better
+from elmwood.optimize.box import Floats
+from elmwood.optimize.methods.selection import keep_better
+from elmwood.optimize.optimizer import Optimizer, Search
 
 INERTIA = 0.7298
 PULL = 1.496

@@ -10,6 +10,7 @@ A whole population takes two matrix products: one for log h, and one for hᵀ[Q,
 import numpy as np
 
 from elmwood.backend import NumpyBackend
+from elmwood.features.gaussians import coefficients
 from elmwood.readout.growth.loop import Growth
 from elmwood.readout.growth.updates import LeastSquares, dot
 
@@ -17,12 +18,6 @@ from elmwood.readout.growth.updates import LeastSquares, dot
 SINGLE = NumpyBackend(np.float32)
 # What float32 leaves of a dependent node's squared length must not pass for a new direction.
 ROUNDING = 2e-6
-
-
-def coefficients(centers: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
-    """Of x, x² and 1 in log h, for each row of c and s."""
-    pull = sharpness * centers
-    return np.concatenate([2 * pull, -sharpness, -(pull * centers).sum(1, keepdims=True)], axis=1)
 
 
 class Powers:

@@ -163,9 +163,9 @@ class Grown:
         index = np.concatenate([one.split.index[one.split.held_out] for one in self.judges])
         roots = np.concatenate([one.roots[one.split.held_out] for one in self.judges])
         scaled = np.hstack(residuals).T / np.where(roots > 0, roots, 1)[:, None]
-        order = np.argsort(index)
-        index = index[order]
-        return Unseen(sample.T[index], scaled[order] * sample.unit, sample.weight[index])
+        # A row that is sure to come again is held out by every judge, and counts once.
+        index, first = np.unique(index, return_index=True)
+        return Unseen(sample.T[index], scaled[first] * sample.unit, sample.weight[index])
 
 
 def grow(

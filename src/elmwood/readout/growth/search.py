@@ -11,10 +11,10 @@ import numpy as np
 
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
-from elmwood.features.gaussians import GaussianLayer
+from elmwood.features.gaussians import GaussianLayer, coefficients
 from elmwood.features.scaling import Scaler, typical
 from elmwood.optimize import Optimizer
-from elmwood.readout.growth.gain import Gain, Powers, coefficients
+from elmwood.readout.growth.gain import Gain, Powers
 from elmwood.readout.growth.loop import Growth, Node
 from elmwood.readout.growth.splits import GROWTH_LIMIT
 from elmwood.readout.growth.updates import dot

@@ -1,7 +1,6 @@
 """The rows that a network grows on, and those held out to tell it when to stop."""
 
 from dataclasses import dataclass, replace
-from math import ceil
 
 import numpy as np
 
@@ -9,8 +8,10 @@ from elmwood.backend import HOST
 from elmwood.data.anchors import HEAVIEST
 from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
+from elmwood.readout.parts import Part, Side, deal
 from elmwood.readout.repeats import Folds
 from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.systems import target_unit
 from elmwood.readout.task import Task
 from elmwood.readout.unseen import Unseen
 
@@ -90,9 +91,7 @@ class GrowthSample:
         shares = weight / weight.sum()
         gaps = T - T[0]  # So that a constant target leaves exact zeros.
         variance = np.average(np.square(gaps - np.average(gaps, 0, shares)), 0, shares)
-        if task.targets.share_unit:
-            variance[:] = variance.mean()
-        unit = np.sqrt(np.where(variance > 0, variance, 1)) * len(variance) ** 0.5
+        unit = target_unit(variance, task.targets.share_unit) * len(variance) ** 0.5
         total_weight, folds = float(total * weight.sum()), Folds.of(sample)
         return GrowthSample(rows, sample.complete, folds, weight, total_weight, T, unit)
 
@@ -102,30 +101,28 @@ class GrowthSample:
         Few rows cannot spare a part, so their network grows on all, and others are judged instead.
         """
         Z, folds = inputs.transform(self.rows.X, HOST), self.folds
-        everything = np.arange(len(Z))
+        everything = Side(np.arange(len(Z)), self.weight)
         if len(folds.first) < PARTS or not folds.left_out.any():
             return [self._split(Z, everything, everything)]
         # Dealt in the order of their targets, all parts get a like share of each class.
         ranks = np.argsort(self.rows.y[folds.first, 0], kind="stable").argsort()
-        parts, stays = (ranks % PARTS)[folds.fold], folds.left_out[folds.fold] < 1
-        n_turns = min(PARTS, ceil(ENOUGH_HELD_OUT * PARTS / len(ranks)))
-        n_turns = n_turns if np.prod(self.rows.X.shape) <= MOST_VALUES_TO_COPY else 1
-        judged = [
-            self._split(Z, everything[(parts != part) | stays], everything[parts == part])
-            for part in range(n_turns)
-        ]
-        return judged if n_turns == 1 else [self._split(Z, everything, everything[:0]), *judged]
+        recurs, share = folds.left_out[folds.fold] < 1, ENOUGH_HELD_OUT / len(ranks)
+        if np.prod(self.rows.X.shape) > MOST_VALUES_TO_COPY:
+            share = 1 / PARTS
+        parts = deal(ranks[folds.fold], recurs, self.weight, PARTS, share)
+        if len(parts) > 1:
+            parts.insert(0, Part(everything, Side(np.arange(0), np.zeros(0))))
+        return [self._split(Z, *part) for part in parts]
 
     def losses(self, unseen: Unseen) -> np.ndarray:
         """The squared error of each row, as a share of the targets' variance."""
         return HOST.squared_norms(unseen.residuals / self.unit)
 
-    def _split(self, Z: np.ndarray, seen: np.ndarray, held_out: np.ndarray) -> Split:
-        index, weight = np.concatenate([seen, held_out]), self.weight
-        total = weight[seen].sum()
-        T, share = self.T[index] / self.unit, weight[index] / total
+    def _split(self, Z: np.ndarray, seen: Side, held: Side) -> Split:
+        index, total = np.concatenate([seen.positions, held.positions]), seen.weight.sum()
+        T, share = self.T[index] / self.unit, np.concatenate([seen.weight, held.weight]) / total
         copies = 1 / np.maximum(self.folds.left_out[self.folds.fold[index]], 1 / BY_HEART)
-        return Split(Z[index], T, share, copies, len(seen), total / weight.sum(), index)
+        return Split(Z[index], T, share, copies, len(seen.weight), total / self.weight.sum(), index)
 
 
 def sample_size(n_features: int, max_hidden: int) -> int:

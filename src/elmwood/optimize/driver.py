@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 from tqdm import tqdm
 
-from ._box import BoundsLike, Floats
-from ._optimizer import Optimizer, Seed, check_count, check_within
-from .methods import get_method
+from elmwood.optimize.box import BoundsLike, Floats
+from elmwood.optimize.methods import get_method
+from elmwood.optimize.optimizer import Optimizer, Seed, check_count, check_within
 
 Map: TypeAlias = Callable[[Callable[[Floats], Any], Iterable[Floats]], Iterable[Any]]
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import OptimizeResult
 
-from ._box import BoundsLike, Box, Floats, Indices
+from elmwood.optimize.box import BoundsLike, Box, Floats, Indices
 
 Seed: TypeAlias = int | np.random.SeedSequence | np.random.Generator | None
 Search: TypeAlias = Generator[Floats, Floats, None]

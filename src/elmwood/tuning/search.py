@@ -21,10 +21,9 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from elmwood.optimize import Optimizer, get_method
-
-from ._explore import explore
-from ._folds import Fold, report_failures, score_fold, tabulate
-from ._space import Key, SearchSpace
+from elmwood.tuning.explore import explore
+from elmwood.tuning.folds import Fold, report_failures, score_fold, tabulate
+from elmwood.tuning.space import Key, SearchSpace
 
 
 def _delegated(name: str) -> Any:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._box import Floats, Indices
-from .._optimizer import check_count
-from ._selection import keep_better
+from elmwood.optimize.box import Floats, Indices
+from elmwood.optimize.methods.selection import keep_better
+from elmwood.optimize.optimizer import check_count
 
 
 class Packs:

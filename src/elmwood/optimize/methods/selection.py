@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._box import Floats
+from elmwood.optimize.box import Floats
 
 
 def keep_better(points: Floats, values: Floats, trials: Floats, trial_values: Floats) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from elmwood.optimize import Optimizer
-
-from ._space import Key, SearchSpace
+from elmwood.tuning.space import Key, SearchSpace
 
 # After this many fresh starts in a row find nothing new, plus two for each candidate wanted, the
 # rest of the space is too small to hit.
