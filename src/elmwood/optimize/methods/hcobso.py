@@ -6,12 +6,13 @@ from typing import Unpack
 import numpy as np
 
 from elmwood.optimize.box import BoundsLike, Floats
-from elmwood.optimize.methods.bso import PULL, falling_inertia
+from elmwood.optimize.methods.bso import falling_inertia
 from elmwood.optimize.methods.ibso import cauchy_mutant, mirrored_tent_population
 from elmwood.optimize.methods.packs import Packs, check_pack_size
 from elmwood.optimize.methods.pso import MAX_SPEED
 from elmwood.optimize.optimizer import Optimizer, Search, Settings, check_within
 
+PULL = 1.5
 # sin(πt / 2) in generation t = 0, 1, 2, 3.
 SWING = (0, 1, 0, -1)
 
