@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_subparsers(dest="command", required=True).add_parser
     check = add("check", help="compare minionpy with the competitions' own code")
     check.add_argument("reference", type=Path, help="CSV of suite, function, dim, x, value")
-    add("cec", parents=[resumable], help="tune, then rank, on CEC2017 and CEC2019")
+    add("cec", parents=[resumable], help="HCOBSO against SciPy and L-SHADE, each tuned")
     add("shifted", parents=[resumable], help="our COA against mealpy's")
     add("speed", help="time for each evaluation, beside SciPy and mealpy")
     add("search", parents=[on_data], help="SwarmSearchCV against RandomizedSearchCV")

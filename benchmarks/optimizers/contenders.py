@@ -1,11 +1,13 @@
-"""One way to run our methods and their peers on an equal budget."""
+"""One way to run our methods and their peers on an equal budget.
+
+minionpy and mealpy are imported where they are used, since few commands need them.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
-import minionpy
 import numpy as np
-from scipy.optimize import differential_evolution
+from scipy.optimize import OptimizeResult, differential_evolution
 
 from elmwood.optimize import minimize
 
@@ -37,23 +39,24 @@ def run(
     if method in PEERS:
         PEERS[method](meter, bounds, seed, **settings)
     else:
-        _ours(method, meter, bounds, seed, **settings)
+        run_ours(method, meter, bounds, max_evals, seed, **settings)
     return meter
 
 
-def _ours(
+def run_ours(
     method: str,
-    meter: Meter,
+    fun: Objective,
     bounds: Box,
+    max_evals: int,
     seed: int,
     population_size: int | None = None,
     **options: Any,
-) -> None:
-    minimize(
-        meter,
+) -> OptimizeResult:
+    return minimize(
+        fun,
         bounds,
         method=method,
-        max_evals=meter.max_evals,
+        max_evals=max_evals,
         rng=seed,
         vectorized=True,
         population_size=population_size,
@@ -77,6 +80,8 @@ def _scipy_de(meter: Meter, bounds: Box, seed: int, popsize: int = 15, **setting
 
 
 def _lshade(meter: Meter, bounds: Box, seed: int, popsize: int = 5) -> None:
+    import minionpy
+
     minionpy.LSHADE(
         lambda rows: meter(np.array(rows)).tolist(),
         bounds,
@@ -87,7 +92,6 @@ def _lshade(meter: Meter, bounds: Box, seed: int, popsize: int = 5) -> None:
 
 
 def _mealpy_coa(meter: Meter, bounds: Box, seed: int) -> None:
-    # Imported here because mealpy is a separate install that only two commands need.
     from mealpy import COA, FloatVar
 
     lower, upper = zip(*bounds, strict=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -20,13 +21,17 @@ class Journal:
         self.deadline = time.monotonic() + seconds
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()
+        # A kill in mid-write leaves a torn last line.
+        os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
         self.results = dict(json.loads(line) for line in path.read_text().splitlines())
 
     def map(self, measure: Callable[..., Any], jobs: Sequence[tuple], **fixed: Any) -> list[Any]:
         """Return `measure(*job, **fixed)` for every job, computing only those not yet on disk."""
         keyed = [(f"{measure.__name__}{job}", job) for job in jobs]
         missing = {key: job for key, job in keyed if key not in self.results}
-        for done, (key, job) in enumerate(tqdm(missing.items(), disable=None, leave=False)):
+        n_jobs, resumed = len(jobs), len(jobs) - len(missing)
+        bar = tqdm(missing.items(), measure.__name__, n_jobs, False, initial=resumed, disable=None)
+        for done, (key, job) in enumerate(bar):
             if time.monotonic() > self.deadline:
                 print(f"Paused with {len(missing) - done} runs to go; run again to resume.")
                 raise SystemExit(PAUSED)

@@ -3,13 +3,18 @@
 import csv
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import minionpy
 import numpy as np
 
-SUITES = {"cec2017": minionpy.CEC2017Functions, "cec2019": minionpy.CEC2019Functions}
 EVALS_PER_DIM = 10_000
+
+
+def _function(suite: str, number: int, n_dims: int) -> Any:
+    # Imported here, so that what needs no CEC function runs where minionpy has no wheel.
+    import minionpy
+
+    return getattr(minionpy, f"{suite.upper()}Functions")(number, n_dims)
 
 
 class Problem(NamedTuple):
@@ -22,7 +27,7 @@ class Problem(NamedTuple):
     def build(self) -> tuple[Callable[[np.ndarray], np.ndarray], list[tuple[float, float]]]:
         """Return the vectorised excess over the optimum, and the bounds."""
         # CEC2019 fixes each function's dimension and ignores this one.
-        function = SUITES[self.suite](self.number, 30)
+        function = _function(self.suite, self.number, 30)
         optimum = function.get_f_opt()
         return lambda points: np.array(function(points.tolist())) - optimum, function.get_bounds()
 
@@ -41,7 +46,7 @@ def check(reference: Path) -> None:
         rows = list(csv.DictReader(file))
     gaps = []
     for row in rows:
-        function = SUITES[row["suite"]](int(row["function"]), int(row["dim"]))
+        function = _function(row["suite"], int(row["function"]), int(row["dim"]))
         (value,) = function([[float(word) for word in row["x"].split()]])
         gaps.append(abs(value / float(row["value"]) - 1))
     print(f"{len(rows)} values; largest relative difference {np.max(gaps):.1e}")

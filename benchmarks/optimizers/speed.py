@@ -5,7 +5,7 @@ import time
 from elmwood.optimize import METHODS
 
 from .contenders import run
-from .shifted import MAX_EVALS, shifted
+from .shifted import MAX_EVALS, N_DIMS, shifted
 from .tables import print_table
 
 SMALL_BUDGET = 500
@@ -15,7 +15,7 @@ PEERS = {"scipy-de": {"popsize": 3}, "mealpy-coa": {}}
 
 def seconds_per_eval(method: str, max_evals: int, repeats: int) -> float:
     """The best of several runs."""
-    fun, bounds = shifted("sphere", 0)
+    fun, bounds = shifted("sphere", N_DIMS, 0)
     times = []
     for seed in range(repeats):
         started = time.perf_counter()
