@@ -53,7 +53,7 @@ def test_the_kernel_equals_its_equation(device, dtype, floor, squared, rng, monk
     monkeypatch.setattr(convolution, "SINGLE_THREAD_PRODUCT", 1)
     monkeypatch.setattr(convolution, "PATCH_BYTES", 13000)
     monkeypatch.setattr(convolution, "RESPONSE_BYTES", 7000)
-    monkeypatch.setattr(convolution, "_allowed_threads", lambda: 2)
+    monkeypatch.setattr(convolution, "allowed_threads", lambda: 2)
     images, backend = rng.normal(size=(19, 2, 7, 9)), select(device, dtype)
     weights, bias, rows, columns = map(rng.standard_normal, [(12, 37), 37, (3, 6), (2, 7)])
     conv = Convolution((2, 3), weights, bias, floor, squared, rows, columns)
@@ -63,7 +63,7 @@ def test_the_kernel_equals_its_equation(device, dtype, floor, squared, rng, monk
 
 def test_the_kernel_obeys_the_thread_limit():
     with threadpool_limits(1):
-        assert convolution._allowed_threads() == 1
+        assert convolution.allowed_threads() == 1
 
 
 @pytest.mark.parametrize("filters", ["patches", "orthogonal"])

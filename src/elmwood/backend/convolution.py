@@ -6,14 +6,13 @@ to share among its threads, so here threads share the images instead. They call 
 which unlike SciPy's BLAS releases the GIL.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from threadpoolctl import ThreadpoolController
+
+from elmwood.backend.threads import allowed_threads, in_threads
 
 # OpenBLAS keeps a product of fewer multiplications on the thread that asks for it.
 SINGLE_THREAD_PRODUCT = 500_000
@@ -60,24 +59,13 @@ def convolve(images: np.ndarray, convolution: Convolution) -> np.ndarray:
     pooled = np.empty((len(images), convolution.width), images.dtype)
     patch_bytes = len(convolution.weights) * images[:1, :1].nbytes
     batch = max(1, PATCH_BYTES // patch_bytes)
-    n_threads = min(len(images) // (2 * batch), _allowed_threads()) if len(images) > batch else 1
+    n_threads = min(len(images) // (2 * batch), allowed_threads()) if len(images) > batch else 1
     if n_threads <= 1:
         _convolve_into(pooled, images, convolution, batch)
         return pooled
     shares = zip(np.array_split(pooled, n_threads), np.array_split(images, n_threads), strict=True)
-    with ThreadPoolExecutor(n_threads) as pool:
-        for job in [pool.submit(_convolve_into, *share, convolution, batch) for share in shares]:
-            job.result()
+    in_threads(lambda share: _convolve_into(*share, convolution, batch), shares)
     return pooled
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _allowed_threads() -> int:
-    return int(min((pool["num_threads"] for pool in _blas().info()), default=1))
 
 
 def _convolve_into(
