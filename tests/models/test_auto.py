@@ -137,6 +137,19 @@ def test_an_update_keeps_the_choices_and_outgrows_the_exact_fit(tmp_path):
     assert {member.network.features.width for member in updated._committee.members} == {150}
 
 
+def test_single_rows_wait_and_count_as_one_batch(friedman, tmp_path):
+    X, X_test, y, _ = friedman
+    model = AutoELMRegressor("fast", random_state=0).fit(X[:50], y[:50])
+    expected = copy.deepcopy(model).partial_fit(X[50:60], y[50:60]).predict(X_test)
+    assert not np.allclose(model.predict(X_test), expected)
+    buffer = np.empty((1, X.shape[1]))
+    for row in range(50, 60):
+        buffer[:] = X[row]
+        model.partial_fit(buffer, y[[row]])
+    save(model, tmp_path / "model.elm", trainable=False)
+    assert_array_equal(load(tmp_path / "model.elm").predict(X_test), expected)
+
+
 def test_a_stream_is_not_tied_to_its_first_rows(digits):
     X, X_test, y, y_test = digits
     order, model = np.argsort(y[:300]), AutoELMClassifier("fast", random_state=0)

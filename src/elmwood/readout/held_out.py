@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
+from elmwood.readout.parts import Part, Side, deal
 from elmwood.readout.repeats import Folds
 from elmwood.readout.sample import RowSample
 from elmwood.readout.unseen import Unseen
@@ -20,16 +21,6 @@ MOST_FITS = 10
 MOST_SPLITS = 1000
 
 Splits: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
-
-
-class Side(NamedTuple):
-    positions: np.ndarray
-    weight: np.ndarray
-
-
-class Part(NamedTuple):
-    seen: Side
-    held: Side
 
 
 @dataclass(frozen=True)
@@ -52,15 +43,7 @@ class HeldOut:
         rows = sample.rows[used]
         rows = Rows(rows.X, rows.y, rows.weight * sample.stands_for(used.stop)[used])
         fold = folds.fold[used]
-        # A row that is sure to come again is on both sides.
-        shared = folds.left_out[fold] < 1
-        weight, parts = np.where(shared, rows.weight / N_FOLDS, rows.weight), []
-        for quarter in range(min(N_FOLDS, -(-n_held * N_FOLDS // len(rows)))):
-            leaves = fold % N_FOLDS == quarter
-            seen, held = np.flatnonzero(~leaves | shared), np.flatnonzero(leaves | shared)
-            if len(held):
-                seen = seen if len(seen) else held
-                parts.append(Part(Side(seen, rows.weight[seen]), Side(held, weight[held])))
+        parts = deal(fold, folds.left_out[fold] < 1, rows.weight, N_FOLDS, n_held / len(rows))
         return HeldOut(rows, targets, tuple(parts), apart)
 
     @staticmethod

@@ -98,7 +98,8 @@ class Contest:
                 trials["none"] = inputs, start
             else:
                 trials[kind] = inputs.then(metric.step), trial
-        on_centers = len(self.task.rows) > self.setting.capacity.most_exact_rows
+        n_rows = len(self.task.rows) + self.setting.n_to_come
+        on_centers = n_rows > self.setting.capacity.most_exact_rows
         for kind, (features, trial) in trials.items():
             name = f"{family.kernel} kernel on {family.view}"
             draft = KernelDraft(
@@ -122,6 +123,7 @@ class Contest:
         n_rows, setting = len(self.task.rows), self.setting
         return (
             setting.effort.region_rows > 0
+            and not setting.n_to_come
             and draft.kernel.form == "laplace"
             and setting.capacity.most_exact_rows < n_rows <= MOST_REGIONAL_ROWS
             and n_rows * draft.inputs.width <= MOST_REGIONAL_VALUES

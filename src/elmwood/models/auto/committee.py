@@ -1,13 +1,14 @@
 """Fitted networks whose scores are averaged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from elmwood.backend import Array, Backend
+from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.models.auto.member import Member
+from elmwood.models.auto.member import Member, Setting
 from elmwood.models.auto.regional import RegionalMember
 from elmwood.models.predictor import Predictor
 from elmwood.readout.unseen import Unseen
@@ -43,6 +44,10 @@ class Committee:
     weights: np.ndarray
     unseen: Unseen
     leaderboard: list[dict[str, Any]]
+
+    def extended(self, rows: Rows, setting: Setting) -> "Committee":
+        members = tuple(member.extended(rows, setting) for member in self.members)
+        return replace(self, members=members)
 
     def predictor(self, targets: Targets) -> Predictor:
         blend = Blend(tuple(member.predictor for member in self.members), self.weights)

@@ -19,7 +19,7 @@ from elmwood.models.auto.effort import EFFORTS
 from elmwood.models.auto.member import Setting
 from elmwood.models.auto.search import form_committee
 from elmwood.models.base import Model
-from elmwood.models.batches import gathered
+from elmwood.models.batches import GATHERED_ROWS, gathered
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.predictor import Predictor
 from elmwood.readout.held_out import N_FOLDS, Splits, few_splits
@@ -37,6 +37,8 @@ class _AutoELM(Model):
     # A stream's first rows, and how many of them the search has seen.
     _early: tuple[Rows, ...]
     _n_searched: int
+    _waiting: tuple[Rows, ...]  # from `partial_fit`, and not yet learnt by the members
+    _n_to_come = 0  # rows that `partial_fit` will bring, if the caller of `fit` knows
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to an array or a frame X, and y of shape (n_rows,) or (n_rows, n_outputs).
@@ -82,11 +84,13 @@ class _AutoELM(Model):
 
     @property
     def _setting(self) -> Setting:
-        return Setting(self._targets, EFFORTS[self.effort], self._seed, self.device)
+        return Setting(
+            self._targets, EFFORTS[self.effort], self._seed, self.device, self._n_to_come
+        )
 
     def _learn(self, rows: Rows, splits: Splits | None = None) -> Predictor:
         self._committee = form_committee(rows, splits, self._setting, bool(self.verbose))
-        self._n_searched = len(rows)
+        self._n_searched, self._waiting = len(rows), ()
         return self._committee.predictor(self._targets)
 
     def _splits(self, rows: Rows, groups: Any) -> Splits | None:
@@ -113,7 +117,7 @@ class _AutoELM(Model):
                 self._predictor, self._early = self._learn(rows, splits), (rows.copy(),)
                 return self
             check_parameters(self, self._rules)
-            committee = self._trainable(self._committee)
+            self._trainable(self._committee)
             X = self._check_inputs(X, reset=False)
             rows, self._targets = self._check_rows(X, y, sample_weight, self._targets, **options)
             if self._early:
@@ -125,15 +129,23 @@ class _AutoELM(Model):
                         self._early = ()
                     return self
             if rows.weight.any():
-                rows = rows[rows.weight > 0]
-                members = tuple(
-                    member.extended(rows, self._setting) for member in committee.members
-                )
-                self._committee = replace(committee, members=members)
-                self._predictor = self._committee.predictor(self._targets)
+                self._waiting = gathered(self._waiting, rows[rows.weight > 0])
+                self._predictor = None
+                if sum(map(len, self._waiting)) >= GATHERED_ROWS:
+                    self._solved()
         return self
 
+    def _solved(self) -> Predictor:
+        """The predictor. A few rows wait until here, since every member must be solved anew."""
+        if self.__sklearn_is_fitted__() and self._predictor is None:
+            committee = self._trainable(self._committee)
+            committee = committee.extended(Rows.concatenate(self._waiting), self._setting)
+            predictor = committee.predictor(self._targets)
+            self._committee, self._waiting, self._predictor = committee, (), predictor
+        return super()._solved()
+
     def _saved_state(self, trainable: bool) -> dict[str, Any]:
+        self._solved()
         # A splitter is code, and has done its work.
         state = vars(self) | {"cv": self.cv if isinstance(self.cv, Integral) else None}
         if not trainable or self._committee is None:

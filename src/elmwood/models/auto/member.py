@@ -33,6 +33,7 @@ class Setting:
     effort: Effort
     seed: int
     device: str
+    n_to_come: int = 0  # rows that members must leave room for
 
     @property
     def capacity(self) -> Capacity:
@@ -59,7 +60,8 @@ class Member:
     @staticmethod
     def of_kernel(draft: KernelDraft, rows: Rows, row_hash: RowHash, setting: Setting) -> "Member":
         n_rows, targets = int(np.count_nonzero(rows.weight)), setting.targets
-        width, backend = setting.capacity.centers_for(n_rows), setting.first_backend(n_rows)
+        width = min(n_rows, setting.capacity.centers_for(n_rows + setting.n_to_come))
+        backend = setting.first_backend(n_rows)
         require_kernel_memory(rows, n_rows, width, targets, backend)
         source = Source.of(rows, targets, row_hash, width + PROBE_ROWS)
         # Sampled Laplace nodes are far from dependent, so only smooth targets need float64.

@@ -1,6 +1,6 @@
 """From rows to a committee: score the candidates, then fit the chosen ones to everything."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,16 @@ from elmwood.readout.unseen import Unseen
 
 # Where rows abound, this many that the search never saw judge the members at full size.
 CHECK_ROWS = 1500
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A candidate's standing. Once it is chosen, it also has a member."""
+
+    candidate: Candidate
+    unseen: Unseen
+    weight: float = 0.0
+    member: AnyMember | None = None
 
 
 def form_committee(
@@ -50,59 +60,70 @@ def form_committee(
     if not candidates:
         raise ValueError("No model could be scored. Are the weights of comparable sizes?")
 
-    unseen = [held_out.unseen(candidate.residuals) for candidate in candidates]
+    entries = [_Entry(each, held_out.unseen(each.residuals)) for each in candidates]
     # Members cost next to nothing where the rows are few.
     most = effort.most_members * (2 if len(held_out.rows) < effort.search_rows / 2 else 1)
-    weights = _weights(unseen, held_out.unit, most)
-    regional = [k for k in np.argsort(-weights) if weights[k] and candidates[k].by_region]
-    if regional and (twin := candidates[(k := regional[0])].by_region):
-        # On the few rows searched, the two are the same model.
-        candidates, unseen, most = [*candidates, twin], [*unseen, unseen[k]], most + 1
-        weights[k] /= 2
-        weights = np.append(weights, weights[k])
-    board = [
-        _entry(c.name, u, targets, held_out.unit) for c, u in zip(candidates, unseen, strict=True)
-    ]
-    chosen = np.flatnonzero(weights)
+    entries = _with_regional_twin(_weighed(entries, held_out.unit, most))
+    chosen = [entry for entry in entries if entry.weight]
     if held_out.apart:
-        fitted = [_checked(candidates[k], source, setting) for k in chosen]
-        members, unseen = [member for member, _ in fitted], [scored for _, scored in fitted]
-        weights[chosen] = _weights(unseen, held_out.unit, most)
+        chosen = [_checked(entry, source, setting) for entry in chosen]
+        chosen = _weighed(chosen, held_out.unit, most + len(entries) - len(candidates))
     else:
-        members = [candidates[k].fit(rows).lean() for k in chosen]
-        unseen = [unseen[k] for k in chosen]
-    shares = weights[chosen]
-    residuals = np.average([part.residuals for part in unseen], axis=0, weights=shares)
-    blended = replace(unseen[0], residuals=residuals)
+        chosen = [replace(entry, member=entry.candidate.fit(rows).lean()) for entry in chosen]
+
+    weights = {entry.candidate.name: entry.weight for entry in chosen}
     board = [
-        entry | {"weight": float(weight)} for entry, weight in zip(board, weights, strict=True)
+        _scores(entry, targets, held_out.unit) | {"weight": weights.get(entry.candidate.name, 0.0)}
+        for entry in entries
     ]
-    board.sort(key=lambda entry: entry["error"])
-    kept = tuple(member for member, share in zip(members, shares, strict=True) if share)
-    return Committee(kept, shares[shares > 0], blended, board)
+    return _committee([entry for entry in chosen if entry.weight], board)
 
 
-def _weights(unseen: list[Unseen], unit: np.ndarray, most: int) -> np.ndarray:
-    return blend_weights([part.residuals / unit for part in unseen], unseen[0].weight, most)
+def _committee(entries: list[_Entry], board: list[dict[str, Any]]) -> Committee:
+    weights = np.array([entry.weight for entry in entries])
+    residuals = np.average([entry.unseen.residuals for entry in entries], axis=0, weights=weights)
+    return Committee(
+        tuple(entry.member for entry in entries if entry.member),
+        weights,
+        replace(entries[0].unseen, residuals=residuals),
+        sorted(board, key=lambda scores: scores["error"]),
+    )
 
 
-def _checked(candidate: Candidate, source: Source, setting: Setting) -> tuple[AnyMember, Unseen]:
+def _weighed(entries: list[_Entry], unit: np.ndarray, most: int) -> list[_Entry]:
+    residuals = [entry.unseen.residuals / unit for entry in entries]
+    weights = blend_weights(residuals, entries[0].unseen.weight, most)
+    return [replace(entry, weight=float(w)) for entry, w in zip(entries, weights, strict=True)]
+
+
+def _with_regional_twin(entries: list[_Entry]) -> list[_Entry]:
+    """The heaviest that has a twin shares its weight: on the rows searched, the two are one."""
+    for best in sorted(entries, key=lambda entry: -entry.weight):
+        if best.weight and (twin := best.candidate.by_region):
+            half = replace(best, weight=best.weight / 2)
+            return [half if e is best else e for e in entries] + [replace(half, candidate=twin)]
+    return entries
+
+
+def _checked(entry: _Entry, source: Source, setting: Setting) -> _Entry:
     """Fit all rows but the sample's first, score those, and then learn them too."""
     rows, sample, targets = source.rows, source.sample, source.targets
     check = sample.rows[: source.folds.first[CHECK_ROWS]]
     others = source.keys > sample.keys[len(check) - 1 : len(check) + 1].mean()
-    member = candidate.fit(Rows(rows.X, rows.y, rows.weight * others))
+    member = entry.candidate.fit(Rows(rows.X, rows.y, rows.weight * others))
     T = targets.expand(check.y)
     unseen = Unseen(T, T - member.predictor.scores(check.X, setting.device), check.weight)
-    return member.extended(rows[~others & (rows.weight > 0)], setting).lean(), unseen
+    member = member.extended(rows[~others & (rows.weight > 0)], setting).lean()
+    return replace(entry, unseen=unseen, member=member)
 
 
-def _entry(name: str, unseen: Unseen, targets: Targets, unit: np.ndarray) -> dict[str, Any]:
+def _scores(entry: _Entry, targets: Targets, unit: np.ndarray) -> dict[str, Any]:
+    unseen = entry.unseen
     T, weight = unseen.T / unit, unseen.weight
     variance = np.average(np.square(T - np.average(T, 0, weight)).sum(axis=1), 0, weight)
     error = np.average(np.square(unseen.residuals / unit).sum(axis=1), 0, weight) / (variance or 1)
-    entry = {"model": name, "error": float(error)}
+    scores = {"model": entry.candidate.name, "error": float(error)}
     if not isinstance(targets, Labels):
-        return entry | {"r2": 1 - float(error)}
+        return scores | {"r2": 1 - float(error)}
     right = [unseen.scores[:, own].argmax(1) == T[:, own].argmax(1) for own in targets.columns]
-    return entry | {"accuracy": float(np.average(np.mean(right, axis=0), 0, weight))}
+    return scores | {"accuracy": float(np.average(np.mean(right, axis=0), 0, weight))}
