@@ -15,6 +15,7 @@ from elmwood import (
     load,
     save,
 )
+from elmwood.models import deep_kernel
 from elmwood.optimize import METHODS
 from elmwood.readout.growth import splits
 from elmwood.readout.growth.proposals import FAMILY
@@ -238,6 +239,19 @@ def test_any_optimizer_searches_within_its_budget(name, friedman):
     model = deep(optimizer=Counted, max_hidden=4).fit(X, y)
     assert 4 * 80 <= sum(told) <= 4 * 240
     assert model.score(X_test, y_test) > 0.65
+
+
+def test_a_faint_signal_under_a_common_factor_gets_a_weaker_penalty(monkeypatch):
+    rng = np.random.default_rng(0)
+    detail = rng.normal(size=(1600, 10))
+    X, y = rng.normal(size=(1600, 1)) + 0.01 * detail, detail[:, 0] - detail[:, 1]
+
+    def score():
+        return deep(max_evals=900).fit(X[:1300], y[:1300]).score(X[1300:], y[1300:])
+
+    retried = score()
+    monkeypatch.setattr(deep_kernel, "LOOSE", deep_kernel.FIRM)
+    assert retried > score() + 0.2
 
 
 def test_depth_is_kept_only_where_it_helps(rng):

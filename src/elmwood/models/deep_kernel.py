@@ -1,6 +1,6 @@
 """HI-DKIELM: autoencoder layers, then a few Gaussian nodes that an optimiser places."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -29,8 +29,8 @@ from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.optimize import Optimizer, get_method
 from elmwood.readout.growth.loop import Method, grow
-from elmwood.readout.growth.penalty import judge_penalty, noise_shift
-from elmwood.readout.growth.scale import best_scale
+from elmwood.readout.growth.penalty import FIRM, LOOSE, judge_penalty, noise_shift
+from elmwood.readout.growth.scale import NOTHING_LEARNT, best_scale
 from elmwood.readout.growth.search import KernelNodes, usual_sharpness
 from elmwood.readout.growth.splits import GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import LeastSquares
@@ -45,6 +45,18 @@ LENIENCY = 0.01
 # "auto" tries one autoencoder of this width, on inputs that are wider.
 CODE_WIDTH = 100
 _EMPTY = Rule(lambda value: np.shape(value) == (0,), "()")
+
+
+def _held_out_error(draft: Draft, sample: GrowthSample) -> float:
+    assert draft.unseen is not None
+    return float(np.average(sample.losses(draft.unseen), weights=draft.unseen.weight))
+
+
+def _is_clearly_better(draft: Draft, other: Draft, sample: GrowthSample) -> bool:
+    assert draft.unseen is not None
+    assert other.unseen is not None
+    losses, others = sample.losses(draft.unseen), sample.losses(other.unseen)
+    return is_clearly_less(losses, others, other.unseen.weight)
 
 
 class _DeepKernelELM(GrowingModel, RidgeNetwork):
@@ -101,23 +113,31 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         # On the host and on the sample: the search would magnify a device's rounding.
         sampled = replace(task, rows=sample.rows, backend=HOST)
         code, encoders = self._stack(task.rows.X.shape[1]).learn(sampled, self.scale_inputs)
-        deep = self._grown(code, sample, seed, task.progress("nodes"))
-        if not (encoders and isinstance(self.hidden_layer_sizes, str)):
-            return deep
-        flat = self._grown(FeatureMap(code.steps[:1]), sample, seed, task.progress("nodes"))
-        assert deep.unseen is not None
-        assert flat.unseen is not None
-        losses, others = sample.losses(deep.unseen), sample.losses(flat.unseen)
-        return deep if is_clearly_less(losses, others, flat.unseen.weight) else flat
+        grown = partial(self._grown, sample=sample, seed=seed, progress=task.progress("nodes"))
+        inputs, draft = code, grown(code, FIRM)
+        if encoders and isinstance(self.hidden_layer_sizes, str):
+            scaled = FeatureMap(code.steps[:1])
+            if not _is_clearly_better(draft, flat := grown(scaled, FIRM), sample):
+                inputs, draft = scaled, flat
+        if isinstance(self.alpha, str) and _held_out_error(draft, sample) > NOTHING_LEARNT:
+            loose = grown(inputs, LOOSE)
+            return loose if _is_clearly_better(loose, draft, sample) else draft
+        return draft
 
     def _grown(
-        self, inputs: FeatureMap, sample: GrowthSample, seed: int, progress: str | None
+        self,
+        inputs: FeatureMap,
+        strength: float,
+        sample: GrowthSample,
+        seed: int,
+        progress: str | None,
     ) -> Draft:
         shift = None if isinstance(self.alpha, str) else self.alpha / sample.total_weight
         splits, stop = sample.splits(inputs), replace(self._stop, leniency=LENIENCY)
-        gamma = self._gamma(splits, shift, seed)
-        grown = grow(self._method(gamma, shift), splits, stop, self.fit_intercept, seed, progress)
-        shift, residuals = judge_penalty(grown, shift)
+        method_at = partial(self._method, shift=shift, strength=strength)
+        gamma = self._gamma(method_at, splits, seed)
+        grown = grow(method_at(gamma), splits, stop, self.fit_intercept, seed, progress)
+        shift, residuals = judge_penalty(grown, shift, strength)
         unseen = grown.unseen(sample, residuals)
         choices = {
             "alpha": shift * sample.total_weight,
@@ -127,19 +147,20 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         # The terms of a sharp node's exponent cancel, and so few nodes are cheap in float64.
         return Draft(inputs.then(grown.layers()[0]), choices, needs_float64=True, unseen=unseen)
 
-    def _method(self, gamma: float, shift: float | None) -> Method:
+    def _method(self, gamma: float, shift: float | None, strength: float) -> Method:
         nodes = KernelNodes(gamma, self._optimizer(), int(self.max_evals))
         if shift is None:
-            return Method(nodes, LeastSquares, lambda one: noise_shift(one.error, one.split))
+            return Method(
+                nodes, LeastSquares, lambda one: noise_shift(one.error, one.split, strength)
+            )
         return Method(nodes, LeastSquares, lambda one: shift / one.split.weight)
 
-    def _gamma(self, splits: list[Split], shift: float | None, seed: int) -> float:
+    def _gamma(self, method_at: Callable[[float], Method], splits: list[Split], seed: int) -> float:
         if not isinstance(self.gamma, str):
             return float(self.gamma)
         usual = usual_sharpness(splits[0].Z)
         if self.optimizer:
             return usual
-        method_at = partial(self._method, shift=shift)
         return best_scale(method_at, usual, splits, self.max_hidden, self.fit_intercept, seed)
 
     def _solve(self, network: Learner) -> RidgeFit:

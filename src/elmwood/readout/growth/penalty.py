@@ -10,15 +10,19 @@ from elmwood.readout.growth.splits import Split
 # For each unit of weight. Nodes peak at one, so these need no scale.
 SHIFTS = 10 ** np.arange(-13, 1, 0.5)
 # While a network grows, α is this many times the residual variance, as a share of the targets'.
-PENALTY = 10.0
+FIRM = 10.0
+# A faint signal under a strong common factor needs large weights, and so a far weaker penalty.
+LOOSE = 0.01
 
 
-def noise_shift(error: float, split: Split) -> float:
-    """A penalty that follows the residual: firm on noisy targets, and fading on exact ones."""
-    return PENALTY * error / split.evidence
+def noise_shift(error: float, split: Split, strength: float) -> float:
+    """A penalty that follows the residual: large on noisy targets, and fading on exact ones."""
+    return strength * error / split.evidence
 
 
-def judge_penalty(grown: Grown, shift: float | None) -> tuple[float, list[np.ndarray]]:
+def judge_penalty(
+    grown: Grown, shift: float | None, strength: float
+) -> tuple[float, list[np.ndarray]]:
     """The best shift for the whole sample, or the one given, and each judge's held-out E at it."""
     shifts = SHIFTS if shift is None else np.array([max(shift, SHIFTS[0])])
     fits = []
@@ -37,6 +41,6 @@ def judge_penalty(grown: Grown, shift: float | None) -> tuple[float, list[np.nda
     standard_error = excess.std(axis=1) * excess.shape[1] ** 0.5
     # Few rows choose badly, so they must clearly prefer a shift to the one that growth used.
     plausible = shifts[excess.sum(axis=1) <= standard_error + EXACT]
-    usual = noise_shift(grown.curve[grown.count - 1, 1], grown.growths[0].split)
+    usual = noise_shift(grown.curve[grown.count - 1, 1], grown.growths[0].split, strength)
     best = float(plausible[np.abs(np.log(plausible / max(usual, SHIFTS[0]))).argmin()])
     return best, residuals(best)
