@@ -13,6 +13,9 @@ from elmwood.stored import stored
 
 Result = TypeVar("Result")
 
+# This many values, with their temporary copies, stay in cache.
+CACHED_VALUES = 2**18
+
 
 def block_slices(n_rows: int, size: int, progress: str | None = None) -> Iterator[slice]:
     """Consecutive slices of at most `size` rows. `progress` is the title of a bar, if any."""
@@ -94,7 +97,7 @@ class Rows:
     @property
     def cached_rows(self) -> int:
         values = self.X.nnz if sparse.issparse(self.X) else self.X.size
-        return max(16, 2**18 * len(self) // (values + self.y.size + len(self)))
+        return max(16, CACHED_VALUES * len(self) // (values + self.y.size + len(self)))
 
     @staticmethod
     def concatenate(batches: Sequence["Rows"]) -> "Rows":
@@ -111,7 +114,8 @@ class Rows:
 
         A gap counts as its column's `center`, plus an amount that no unit of the column changes.
         """
-        total = _product(self.X, x_direction)
+        parts = block_slices(len(self), self.cached_rows)
+        total = np.concatenate([_product(self.X[part], x_direction) for part in parts])
         if (incomplete := np.flatnonzero(np.isnan(total))).size:
             gap_terms = center * x_direction + np.random.default_rng(1).random(len(center))
             for part in block_slices(len(incomplete), self.cached_rows):
@@ -121,22 +125,20 @@ class Rows:
 
     def fingerprints(self) -> np.ndarray:
         """A 64-bit hash of each row's values and targets, whatever type or format holds them."""
-        n_features = self.X.shape[1]
-        salts = np.random.default_rng(0).bit_generator.random_raw(n_features + self.y.shape[1]) | 1
-        hashes = []
-        for part in block_slices(len(self), self.cached_rows):
-            X = self.X[part]
-            if sparse.issparse(X):
-                running = np.cumsum(_scramble(X.data, salts[X.indices]))
-                x_hash = np.diff(np.append(np.uint64(0), running)[X.indptr])
-            else:
-                x_hash = _scramble(X, salts[:n_features]).sum(axis=1)
-            hashes.append(x_hash + _scramble(self.y[part], salts[n_features:]).sum(axis=1))
-        return np.concatenate(hashes)
+        return self.input_fingerprints() + self.target_fingerprints()
+
+    def input_fingerprints(self) -> np.ndarray:
+        return _fingerprints(self.X, self.cached_rows, seed=0)
+
+    def target_fingerprints(self) -> np.ndarray:
+        return _fingerprints(self.y, self.cached_rows, seed=1)
 
 
 def _product(X: Any, direction: np.ndarray) -> np.ndarray:
-    return X @ direction if sparse.issparse(X) else np.einsum("ij,j->i", X, direction)
+    """Unlike a matrix product, it rounds equal rows alike wherever they stand."""
+    if sparse.issparse(X):
+        return X @ direction
+    return np.vecdot(np.ascontiguousarray(X, np.float64), direction)
 
 
 def _split_gaps(X: Any) -> tuple[Any, Any]:
@@ -147,6 +149,18 @@ def _split_gaps(X: Any) -> tuple[Any, Any]:
         sparse.csr_array((d, X.indices, X.indptr), X.shape) for d in _split_gaps(X.data)
     )
     return values, gaps
+
+
+def _fingerprints(X: Any, block_rows: int, seed: int) -> np.ndarray:
+    salts = np.random.default_rng(seed).bit_generator.random_raw(X.shape[1]) | 1
+
+    def of_block(X: Any) -> np.ndarray:
+        if not sparse.issparse(X):
+            return np.einsum("ij->i", _scramble(X, salts))
+        running = np.cumsum(_scramble(X.data, salts[X.indices]))
+        return np.diff(np.append(np.uint64(0), running)[X.indptr])
+
+    return np.concatenate([of_block(X[part]) for part in block_slices(X.shape[0], block_rows)])
 
 
 def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
@@ -177,10 +191,3 @@ def column_extremes(rows: Rows, columns: np.ndarray) -> tuple[np.ndarray, np.nda
         return low, high
 
     return rows.fold(of_chunk, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])))
-
-
-def same_inputs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Number the distinct inputs as they appear. Gives each row's number, and each one's first."""
-    fingerprints = Rows(rows.X, rows.y[:, :0], rows.weight).fingerprints()
-    _, first, group = np.unique(fingerprints, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[group], np.sort(first)

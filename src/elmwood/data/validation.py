@@ -1,5 +1,6 @@
 """Turn what the user passes into checked `Rows`, or into an error that names the cause."""
 
+import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ from elmwood.data.targets import Labels, Values
 LARGEST_TARGET = 1e150
 # Any other type, such as objects or long doubles, is converted to the first.
 KEPT_DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
+# Every value of these kinds of type is a valid label: booleans, integers and text.
+LABEL_KINDS = "biuU"
 
 
 @contextmanager
@@ -34,6 +37,9 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN in gaps."""
+    if (matrix := _as_it_is(X)) is not None:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return matrix
     try:
         X = validate_data(
             estimator,
@@ -57,6 +63,19 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
             X = X.copy()
             X.sum_duplicates()
     return X
+
+
+def _as_it_is(X: Any) -> np.ndarray | None:
+    """X if it is a matrix of finite numbers already. scikit-learn takes long to find that out."""
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(X, pandas.DataFrame):
+        dtypes = set(X.dtypes.tolist())
+        if dtypes and dtypes.issubset(KEPT_DTYPES):
+            X = X.to_numpy(np.result_type(*dtypes))
+    if type(X) is not np.ndarray or X.ndim != 2 or not X.size or X.dtype not in KEPT_DTYPES:
+        return None
+    # `einsum` adds at the speed of memory, twice as fast as `sum`.
+    return X if X.dtype.kind != "f" or math.isfinite(np.einsum("ij->", X)) else None
 
 
 def _with_nan(X: Any) -> Any:
@@ -86,7 +105,7 @@ def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np
     """Labels as their one-hot columns, and every class known or declared so far."""
     y = check_targets(y, None)
     if y.ndim == 1 or y.shape[1] == 1:
-        y = column_or_1d(y, warn=True)[:, None]
+        y = (y if y.ndim == 1 else column_or_1d(y, warn=True))[:, None]
     labels = known or Labels.none(y.shape[1])
     _require_outputs(y, len(labels.classes))
     if declared is not None and len(declared):
@@ -104,6 +123,8 @@ def check_targets(y: Any, dtype: type | None) -> np.ndarray:
     y = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if y.ndim == 0:
         raise ValueError(f"y must hold a target for each row; got the single value {y}.")
+    if dtype is None and y.dtype.kind in LABEL_KINDS and y.size and y.ndim <= 2:
+        return y
     with _comparable_labels():
         y = y.astype(object) if y.dtype.kind == "T" else y
         return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")
@@ -137,8 +158,9 @@ def _classes_of(labels: np.ndarray) -> np.ndarray:
             f"Unknown label type: y holds Python objects of type {type(classes[0]).__name__}. "
             "Convert it with y.astype(int) or y.astype(str)."
         )
-    # Doubled, since scikit-learn warns when most labels are distinct.
-    check_classification_targets(np.repeat(classes, 2))
+    if classes.dtype.kind not in LABEL_KINDS:
+        # Doubled, since scikit-learn warns when most labels are distinct.
+        check_classification_targets(np.repeat(classes, 2))
     return classes
 
 

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from elmwood.backend import HOST
-from elmwood.data.rows import block_slices
+from elmwood.data.rows import CACHED_VALUES, block_slices
 from elmwood.features.layers import Layer
 from elmwood.features.scaling import typical, typical_deviation
 
@@ -19,7 +20,7 @@ NEAREST = 0.3
 # column, and nodes along the axes alone could not fit XOR.
 TILT = 0.5
 # So that the work stays in cache.
-NODES_AT_A_TIME = 256
+NODES_AT_A_TIME = 128
 
 
 def data_nodes(
@@ -32,45 +33,49 @@ def data_nodes(
     """
     if not (Z[:PARTNERS] != Z[0]).any():
         return random_nodes(Z, T, width, activation, rng)
-    reach = typical(squared_distances(Z[:128], Z[:PARTNERS]))
+    reach = typical(squared_distances(Z[:128], Z[:128]))
     near = NEAREST**2 * reach
+    first = np.arange(width) % len(Z)
+    second, position = _draw_partners(first, Z, T, near, rng), rng.random(width)
+    if activation == "rbf":
+        # Rows are reused when nodes outnumber them, and equal centres would add nothing.
+        position[: len(Z)] = 0
+        centers = Z[first] + position[:, None] * (Z[second] - Z[first])
+        return _gaussians(centers, np.full(width, 1 / reach))
+    third, lean = rng.integers(len(Z), size=width), rng.normal(0, TILT, width)
     weights, bias = np.empty((Z.shape[1], width)), np.empty(width)
-    for part in block_slices(width, NODES_AT_A_TIME):
-        first = np.arange(*part.indices(width))
-        start, count = Z[first % len(Z)], len(first)
-        step = Z[_draw_partners(start, T[first % len(Z)], Z, T, near, rng)] - start
-        position = rng.random(count)
-        if activation == "rbf":
-            # Rows are reused when nodes outnumber them, and equal centres would add nothing.
-            weights[:, part] = (start + (position * (first >= len(Z)))[:, None] * step).T
-            continue
+    for part in block_slices(width, max(16, CACHED_VALUES // 8 // Z.shape[1])):
+        start, step, normal = (Z[rows[part]] for rows in (first, second, third))
+        step -= start
+        normal -= start
         squared_length = HOST.squared_norms(step)
-        tilt = Z[rng.integers(len(Z), size=count)] - start
-        tilt *= (rng.normal(0, TILT, count) * np.sqrt(squared_length) / _lengths(tilt))[:, None]
-        normal = step + tilt
+        normal *= (lean[part] * np.sqrt(squared_length) / _lengths(normal))[:, None]
+        normal += step
         normal *= (2 / np.sqrt(squared_length + near) / _lengths(normal))[:, None]
         weights[:, part] = normal.T
-        bias[part] = -np.einsum("ij,ij->i", start + position[:, None] * step, normal)
-    if activation == "rbf":
-        return _gaussians(weights.T, np.full(width, 1 / reach))
+        bias[part] = -np.vecdot(start, normal) - position[part] * np.vecdot(step, normal)
     return Layer(weights, bias, activation)
 
 
 def _draw_partners(
-    rows: np.ndarray,
-    targets: np.ndarray,
-    Z: np.ndarray,
-    T: np.ndarray,
-    near: float,
-    rng: np.random.Generator,
+    first: np.ndarray, Z: np.ndarray, T: np.ndarray, near: float, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each row an anchor, with odds of target distance / input distance⁴."""
-    distances = squared_distances(rows, Z[:PARTNERS])
-    unlike = np.sqrt(squared_distances(targets, T[:PARTNERS]))
-    odds = (unlike + 1e-9) / np.square(distances / near + 1)
-    odds[distances == 0] *= 1e-30
-    running = odds.cumsum(axis=1)
-    return (running < rng.random((len(rows), 1)) * running[:, -1:]).sum(axis=1)
+    """For each of these anchors another, with odds of target distance / input distance⁴."""
+    odds = np.empty((first.max() + 1, min(len(Z), PARTNERS)))
+    for part in block_slices(len(odds), NODES_AT_A_TIME):
+        distances = squared_distances(Z[: len(odds)][part], Z[:PARTNERS])
+        unlike = np.sqrt(squared_distances(T[: len(odds)][part], T[:PARTNERS]))
+        unlike += 1e-9
+        unlike[distances == 0] *= 1e-30
+        distances *= 1 / near
+        distances += 1
+        np.divide(unlike, np.square(distances, out=distances), out=odds[part])
+    # Divided by exponential draws, each of the odds is the largest with just its own chance.
+    # The nodes read overlapping runs of one series of draws.
+    runs = sliding_window_view(1 / rng.exponential(size=16 * odds.shape[1] + 256), odds.shape[1])
+    chosen = rng.integers(len(runs), size=len(first))
+    parts = block_slices(len(first), NODES_AT_A_TIME)
+    return np.concatenate([(odds[first[p]] * runs[chosen[p]]).argmax(axis=1) for p in parts])
 
 
 def random_nodes(
@@ -125,7 +130,8 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
 
 def squared_distances(A: Any, B: Any) -> np.ndarray:
     """Between all rows of A and of B, dense or sparse; zero where rounding hides the difference."""
-    lengths = HOST.squared_norms(A)[:, None] + HOST.squared_norms(B)
-    distances = lengths + HOST.project(-2 * A, B.T, np.zeros(B.shape[0]))
-    distances[distances <= 1e-12 * lengths] = 0
+    lengths = HOST.squared_norms(A)[:, None]
+    distances = HOST.project(-2 * A, B.T, HOST.squared_norms(B))
+    distances += lengths
+    distances *= distances > 2e-12 * lengths
     return distances

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood.backend import Array, Backend
-from elmwood.data.rows import Rows, column_extremes
+from elmwood.backend import HOST, Array, Backend
+from elmwood.data.rows import CACHED_VALUES, Rows, block_slices, column_extremes, has_gaps
 from elmwood.stored import stored
 
 # The share of a column's values, among those off its median, that may be outliers.
@@ -54,23 +54,10 @@ class Scaler:
         deviation but an ordinary range. Both ignore outliers and gaps. A constant column gets no
         gain.
         """
-        columns = np.array(anchors.X.T, order="C")
-        columns.sort(axis=1)  # Gaps go last.
-        each, blank = np.arange(len(columns)), np.isnan(columns[:, 0])
-        columns[blank] = 0
-        present = ~np.isnan(columns)
-        last = np.count_nonzero(present, axis=1) - 1
-        center = columns[each, last // 2]
-        columns -= center[:, None]
-        columns[~present] = 0
-        n_outliers = (OUTLIER_SHARE * np.count_nonzero(columns, axis=1)).astype(int)
-        reach = np.sort(np.abs(columns))[each, -1 - n_outliers]
-        # Dividing first keeps the squares of extreme units finite.
-        columns /= np.where(reach > 0, reach, 1)[:, None]
-        columns.clip(-1, 1, out=columns)
-        deviation = columns.std(axis=1, where=bool(present.all()) or present)
-        spread = reach * np.maximum(deviation, (columns[each, last] - columns[:, 0]) / 4)
-
+        parts = block_slices(anchors.X.shape[1], 1 + CACHED_VALUES // 2 // len(anchors))
+        center, spread = np.hstack([_center_and_spread(anchors.X[:, part]) for part in parts])
+        blank = np.isnan(center)
+        center[blank] = 0
         gain = gain_of(spread, center)
         if (unseen := np.flatnonzero(gain == 0)).size:
             low, high = column_extremes(rows, unseen)
@@ -78,6 +65,32 @@ class Scaler:
             gain[unseen] = gain_of((high - low) / 4, center[unseen])
             blank[unseen] = low > high
         return Scaler(center, gain, empty=tuple(np.flatnonzero(blank).tolist()))
+
+
+def _center_and_spread(X: np.ndarray) -> np.ndarray:
+    """Two rows, with an entry for each column. One without values has the centre NaN."""
+    columns = np.array(X.T, order="C")
+    columns.sort(axis=1)  # Gaps go last.
+    each, counts = np.arange(len(columns)), np.full(len(columns), len(X))
+    center = columns[:, (len(X) - 1) // 2].copy()
+    if has_gaps(columns[:, -1]):
+        missing = np.isnan(columns)
+        counts = np.maximum(len(X) - missing.sum(axis=1), 1)
+        center = columns[each, (counts - 1) // 2]
+        columns = np.where(missing, 0, columns - center[:, None])
+    else:
+        columns -= center[:, None]
+    n_outliers = (OUTLIER_SHARE * (columns != 0).sum(axis=1, dtype=np.int32)).astype(int)
+    # The farthest values stand at the two ends.
+    depth = np.arange(n_outliers.max() + 1)
+    ends = np.hstack([-columns[:, depth], columns[each[:, None], counts[:, None] - 1 - depth]])
+    reach = np.sort(ends)[each, -1 - n_outliers]
+    # Dividing first keeps the squares of extreme units finite.
+    columns /= np.where(reach > 0, reach, 1)[:, None]
+    columns.clip(-1, 1, out=columns)
+    variance = HOST.squared_norms(columns) / counts - np.square(columns.sum(axis=1) / counts)
+    span = columns[each, counts - 1] - columns[:, 0]
+    return np.array([center, reach * np.maximum(np.sqrt(variance), span / 4)])
 
 
 def gain_of(spread: np.ndarray, center: np.ndarray) -> np.ndarray:

@@ -77,8 +77,12 @@ class Model(BaseEstimator, metaclass=ABCMeta):
             )
         return state
 
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():  # scikit-learn's check is slow beside one row.
+            check_is_fitted(self)
+
     def _solved(self) -> Predictor:
-        check_is_fitted(self)
+        self._require_fitted()
         assert self._predictor is not None
         return self._predictor
 
@@ -88,7 +92,7 @@ class Model(BaseEstimator, metaclass=ABCMeta):
         return copy(self)
 
     def _scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
+        self._require_fitted()
         X = self._check_inputs(X, reset=False)
         return self._solved().scores(X, self.device)
 

@@ -7,7 +7,6 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from elmwood.data import validation
 from elmwood.data.lazy import by_chunks, computed, in_memory
@@ -89,7 +88,7 @@ class Classifier(ClassifierMixin, Model):
     @property
     def classes_(self) -> Any:
         """The sorted labels; label numbers if multilabel; else a list, if y has several columns."""
-        check_is_fitted(self)
+        self._require_fitted()
         classes = self._targets.classes
         if self._targets.multilabel:
             return np.arange(len(classes))

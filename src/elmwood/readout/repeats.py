@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse, special
 
 from elmwood.backend import HOST
-from elmwood.data.rows import Rows, same_inputs
+from elmwood.data.rows import Rows
 from elmwood.readout.sample import RowSample
 from elmwood.readout.twins import twin_groups
 
@@ -33,7 +33,7 @@ class Folds:
 
     @staticmethod
     def of(sample: RowSample) -> "Folds":
-        fold, first = same_inputs(sample.rows)
+        fold, first = _numbered(sample.fingerprints)
         # Repeating the whole table, or streaming it again, changes nothing.
         copies = sample.copies // np.gcd.reduce(sample.copies)
         # A truth table lists every case, and is meant to be learnt by heart.
@@ -52,9 +52,17 @@ class Folds:
     def pooled(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each fold's mean target and total weight, which stand for its rows in least squares."""
         total = np.bincount(self.fold, weight)
+        if len(total) == len(T):
+            return T, total
         shares = sparse.csr_array((weight / total[self.fold], (self.fold, np.arange(len(T)))))
         origin = T[self.first]  # So that a fold of one row keeps its target exactly.
         return origin + shares @ (T - origin[self.fold]), total
+
+
+def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Number distinct values as they appear. Gives each entry's number, and each one's first."""
+    _, first, group = np.unique(values, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[group], np.sort(first)
 
 
 def is_table_of_cells(cells: Rows, discrete: bool = False) -> bool:

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from elmwood.data.rows import Rows, same_inputs
+from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.features.scaling import Scaler
 from elmwood.stored import stored
@@ -31,10 +31,12 @@ class RowHash:
     @staticmethod
     def draw(scaler: Scaler, anchors: Rows, rng: np.random.Generator) -> "RowHash":
         spread = anchors.y.std(axis=0)
+        x_direction = scaler.gain * rng.uniform(500, 1000, scaler.width)
+        positions = anchors.project(x_direction, np.zeros(len(spread)), scaler.center)
         # Rows with the same inputs fall together, unless so many do that they would fill a sample.
-        crowded = np.bincount(same_inputs(anchors)[0]).max() > max(8, len(anchors) / 50)
-        gains = scaler.gain, crowded / np.where(spread > 0, spread, np.inf)
-        x_direction, y_direction = (gain * rng.uniform(500, 1000, len(gain)) for gain in gains)
+        crowded = np.unique_counts(positions).counts.max() > max(8, len(anchors) / 50)
+        y_gain = crowded / np.where(spread > 0, spread, np.inf)
+        y_direction = y_gain * rng.uniform(500, 1000, len(spread))
         origin = anchors[:1].project(x_direction, y_direction, scaler.center)[0] + rng.random()
         return RowHash(x_direction, y_direction, scaler.center, float(origin))
 
@@ -58,7 +60,7 @@ class RowHash:
 
     def __call__(self, rows: Rows) -> np.ndarray:
         position = rows.project(self.x_direction, self.y_direction, self.center) - self.origin
-        return position % 1 / self.favour_of(rows)
+        return (position - np.floor(position)) / self.favour_of(rows)
 
 
 @stored
@@ -70,7 +72,7 @@ class RowSample:
     copies: np.ndarray
     keys: np.ndarray  # ascending
     favour: np.ndarray  # what each key was divided by
-    fingerprints: np.ndarray
+    fingerprints: np.ndarray  # of the inputs alone
     limit: float  # Every row with a key below this is here.
     capacity: int
 
@@ -104,9 +106,10 @@ class RowSample:
         distinct = np.unique(keys)
         limit = float(distinct[capacity]) if len(distinct) > capacity else 2.0
         if limit < 1:
-            rows, keys = rows[keys < limit], keys[keys < limit]
+            kept = np.flatnonzero(keys < limit)
+            rows, keys = rows[kept], keys[kept]
         copies = np.ones(len(rows), np.int64)
-        favour, fingerprints = row_hash.favour_of(rows), rows.fingerprints()
+        favour, fingerprints = row_hash.favour_of(rows), rows.input_fingerprints()
         return RowSample(rows, copies, keys, favour, fingerprints, limit, capacity)._condensed()
 
     def only(self, kept: np.ndarray) -> "RowSample":
@@ -126,9 +129,8 @@ class RowSample:
 
     def _condensed(self) -> "RowSample":
         """Join equal rows, sort by key and cut to size."""
-        fingerprints, first, group = np.unique(
-            self.fingerprints, return_index=True, return_inverse=True
-        )
+        whole_rows = self.fingerprints + self.rows.target_fingerprints()
+        _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
         keys = self.keys[first]
         order = np.argsort(keys, kind="stable")
         order, limit = order[keys[order] < self.limit], self.limit
@@ -137,7 +139,5 @@ class RowSample:
         kept = self.rows[first[order]]
         rows = Rows(kept.X, kept.y, np.bincount(group, self.rows.weight)[order])
         copies = np.bincount(group, self.copies)[order].astype(np.int64)
-        favour = self.favour[first[order]]
-        return RowSample(
-            rows, copies, keys[order], favour, fingerprints[order], limit, self.capacity
-        )
+        favour, fingerprints = self.favour[first[order]], self.fingerprints[first[order]]
+        return RowSample(rows, copies, keys[order], favour, fingerprints, limit, self.capacity)

@@ -20,11 +20,13 @@ COMMON = 0.2
 def twin_groups(rows: Rows) -> np.ndarray | None:
     """For distinct rows, a number that twins share, rising as they appear; None if few have one."""
     X = rows.X
-    # Whole numbers are not rounded.
-    if sparse.issparse(X) or len(rows) <= 4 * NEIGHBOURS or not np.nansum(X[:256] % 1):
+    if sparse.issparse(X) or len(rows) <= 4 * NEIGHBOURS:
         return None
-    rng, values = np.random.default_rng(0), np.hstack([HOST.asarray(X[:256]), rows.y[:256]])
-    steps = np.sort(np.nan_to_num(np.abs(values - values[rng.permutation(len(values))])), axis=0)
+    head = HOST.asarray(X[:256])
+    if not (head > np.floor(head)).any():  # Whole numbers are not rounded.
+        return None
+    rng, values = np.random.default_rng(0), np.hstack([head, rows.y[:256]])
+    steps = np.sort(np.fmax(np.abs(values - values[rng.permutation(len(values))]), 0), axis=0)
     # The median of the steps that are not zero.
     spread = steps[-1 - np.count_nonzero(steps, axis=0) // 2, np.arange(steps.shape[1])]
     directions = rng.normal(size=(DIRECTIONS, len(spread))) / np.where(spread > 0, spread, np.inf)
