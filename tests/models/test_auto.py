@@ -18,7 +18,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Values
 from elmwood.features.partition import Partition
 from elmwood.features.ramps import clear_steps, normal_scores, rank_bands
-from elmwood.models.auto import effort, search
+from elmwood.models.auto import effort, entries, search
 from elmwood.models.kernel_draft import Capacity
 from elmwood.readout.blending import blend_weights
 from elmwood.readout.held_out import HeldOut, few_splits
@@ -94,6 +94,21 @@ def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
         exact = n_rows < 500
         assert (network.n_rows if exact else network.summary.moments.weight) == n_rows
     assert len(model._committee.unseen.weight) == 200
+    assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
+
+
+@pytest.mark.usefixtures("small_efforts")
+def test_on_a_long_table_only_members_that_pay_learn_every_row(monkeypatch):
+    X, y = make_friedman1(4000, 6, noise=1, random_state=0)
+    model = AutoELMRegressor("fast", random_state=0).fit(X[:2000], y[:2000])
+    assert len(model._committee.members) == 2
+    monkeypatch.setattr(search, "MANY_ROWS", 1000)
+    monkeypatch.setattr(search, "TRIAL_ROWS", 600)
+    monkeypatch.setattr(entries, "BATCH_ROWS", 700)
+    monkeypatch.setattr(entries, "WORTH_A_PASS", 1)
+    (member,) = model.fit(X[:2000], y[:2000])._committee.members
+    assert member.network.summary.moments.weight == 2000
+    assert sum(entry["weight"] for entry in model.leaderboard_) == pytest.approx(1)
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
 

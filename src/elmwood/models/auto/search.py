@@ -1,6 +1,7 @@
 """From rows to a committee: score the candidates, then fit the chosen ones to everything."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,28 +10,20 @@ from tqdm import tqdm
 from elmwood.data.anchors import most_anchors
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
-from elmwood.models.auto.candidates import Candidate, Contest
-from elmwood.models.auto.committee import AnyMember, Committee
+from elmwood.models.auto.candidates import Contest
+from elmwood.models.auto.committee import Committee
+from elmwood.models.auto.entries import Entry, blended, fewest, weighed
 from elmwood.models.auto.member import Setting
-from elmwood.readout.blending import blend_weights
 from elmwood.readout.held_out import HeldOut, Splits
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.sample import RowHash
 from elmwood.readout.task import Task
-from elmwood.readout.unseen import Unseen
 
 # Where rows abound, this many that the search never saw judge the members at full size.
 CHECK_ROWS = 1500
-
-
-@dataclass(frozen=True)
-class _Entry:
-    """A candidate's standing. Once it is chosen, it also has a member."""
-
-    candidate: Candidate
-    unseen: Unseen
-    weight: float = 0.0
-    member: AnyMember | None = None
+# Of more rows than the first count, members learn the second and are judged, and only some go on.
+MANY_ROWS = 2**18
+TRIAL_ROWS = 2**16
 
 
 def form_committee(
@@ -54,70 +47,64 @@ def form_committee(
         held_out = source.held_out(count, effort.held_rows, CHECK_ROWS)
     else:
         held_out = HeldOut.of_splits(rows, targets, splits, count, effort.held_rows, task.rng)
-    contest = Contest(task, row_hash, held_out, setting)
+    n_later = len(rows) - TRIAL_ROWS if held_out.apart and len(rows) > MANY_ROWS else 0
+    n_to_come = setting.n_to_come + n_later
+    contest = Contest(task, row_hash, held_out, replace(setting, n_to_come=n_to_come))
     tried = contest.candidates()
     candidates = list(tqdm(tried, "models tried", unit=" models") if verbose else tried)
     if not candidates:
         raise ValueError("No model could be scored. Are the weights of comparable sizes?")
 
-    entries = [_Entry(each, held_out.unseen(each.residuals)) for each in candidates]
+    entries = [Entry(each, held_out.unseen(each.residuals)) for each in candidates]
     # Members cost next to nothing where the rows are few.
     most = effort.most_members * (2 if len(held_out.rows) < effort.search_rows / 2 else 1)
-    entries = _with_regional_twin(_weighed(entries, held_out.unit, most))
-    chosen = [entry for entry in entries if entry.weight]
+    chosen = weighed(entries, held_out.unit, most)
+    regional = [entry for entry in chosen if entry.candidate.by_region]
+    if regional:  # On the few rows searched, the twins are the same model.
+        best = max(regional, key=lambda entry: entry.weight)
+        assert best.candidate.by_region is not None
+        half = replace(best, weight=best.weight / 2)
+        entries.append(replace(half, candidate=best.candidate.by_region))
+        chosen = [*(half if entry is best else entry for entry in chosen), entries[-1]]
     if held_out.apart:
-        chosen = [_checked(entry, source, setting) for entry in chosen]
-        chosen = _weighed(chosen, held_out.unit, most + len(entries) - len(candidates))
+        later = task.rng.random(len(rows)) < n_later / len(rows)
+        chosen = _checked(chosen, source, later, setting, held_out.unit)
     else:
-        chosen = [replace(entry, member=entry.candidate.fit(rows).lean()) for entry in chosen]
+        chosen = [entry.fitted(rows).lean() for entry in chosen]
 
     weights = {entry.candidate.name: entry.weight for entry in chosen}
     board = [
         _scores(entry, targets, held_out.unit) | {"weight": weights.get(entry.candidate.name, 0.0)}
         for entry in entries
     ]
-    return _committee([entry for entry in chosen if entry.weight], board)
+    board.sort(key=lambda scores: scores["error"])
+    members = tuple(entry.member for entry in chosen if entry.member)
+    return Committee(members, np.array(list(weights.values())), blended(chosen), board)
 
 
-def _committee(entries: list[_Entry], board: list[dict[str, Any]]) -> Committee:
-    weights = np.array([entry.weight for entry in entries])
-    residuals = np.average([entry.unseen.residuals for entry in entries], axis=0, weights=weights)
-    return Committee(
-        tuple(entry.member for entry in entries if entry.member),
-        weights,
-        replace(entries[0].unseen, residuals=residuals),
-        sorted(board, key=lambda scores: scores["error"]),
-    )
-
-
-def _weighed(entries: list[_Entry], unit: np.ndarray, most: int) -> list[_Entry]:
-    residuals = [entry.unseen.residuals / unit for entry in entries]
-    weights = blend_weights(residuals, entries[0].unseen.weight, most)
-    return [replace(entry, weight=float(w)) for entry, w in zip(entries, weights, strict=True)]
-
-
-def _with_regional_twin(entries: list[_Entry]) -> list[_Entry]:
-    """The heaviest that has a twin shares its weight: on the rows searched, the two are one."""
-    for best in sorted(entries, key=lambda entry: -entry.weight):
-        if best.weight and (twin := best.candidate.by_region):
-            half = replace(best, weight=best.weight / 2)
-            return [half if e is best else e for e in entries] + [replace(half, candidate=twin)]
-    return entries
-
-
-def _checked(entry: _Entry, source: Source, setting: Setting) -> _Entry:
-    """Fit all rows but the sample's first, score those, and then learn them too."""
-    rows, sample, targets = source.rows, source.sample, source.targets
+def _checked(
+    entries: list[Entry], source: Source, later: np.ndarray, setting: Setting, unit: np.ndarray
+) -> list[Entry]:
+    """Fit all rows but the sample's first, weigh the members on those, and then learn them too."""
+    rows, sample = source.rows, source.sample
     check = sample.rows[: source.folds.first[CHECK_ROWS]]
     others = source.keys > sample.keys[len(check) - 1 : len(check) + 1].mean()
-    member = entry.candidate.fit(Rows(rows.X, rows.y, rows.weight * others))
-    T = targets.expand(check.y)
-    unseen = Unseen(T, T - member.predictor.scores(check.X, setting.device), check.weight)
-    member = member.extended(rows[~others & (rows.weight > 0)], setting).lean()
-    return replace(entry, unseen=unseen, member=member)
+
+    def only(mask: np.ndarray) -> Rows:
+        return Rows(rows.X, rows.y, rows.weight * mask)
+
+    def judged(entries: Iterable[Entry]) -> list[Entry]:
+        return weighed([entry.scored(check, setting) for entry in entries], unit)
+
+    entries = judged(entry.fitted(only(others & ~later)) for entry in entries)
+    if later.any() or setting.n_to_come:
+        entries = fewest(entries, unit)
+    if later.any():
+        entries = judged(entry.extended(only(others & later), setting) for entry in entries)
+    return [entry.extended(only(~others), setting).lean() for entry in entries]
 
 
-def _scores(entry: _Entry, targets: Targets, unit: np.ndarray) -> dict[str, Any]:
+def _scores(entry: Entry, targets: Targets, unit: np.ndarray) -> dict[str, Any]:
     unseen = entry.unseen
     T, weight = unseen.T / unit, unseen.weight
     variance = np.average(np.square(T - np.average(T, 0, weight)).sum(axis=1), 0, weight)

@@ -15,7 +15,8 @@ import numpy as np
 from elmwood.backend import Array, Backend
 from elmwood.stored import stored
 
-PANEL_ROWS = 1024
+# Not a power of two, at which the rows of a panel would share cache lines and slow BLAS by a tenth.
+PANEL_ROWS = 1056
 
 
 @stored
