@@ -17,10 +17,13 @@ from elmwood import (
     GraphAutoencoder,
     KernelAutoencoder,
     L21Autoencoder,
+    MultilayerELMClassifier,
     SparseAutoencoder,
 )
 from elmwood.autoencoders import base, denoising, fisher
-from elmwood.backend import NumpyBackend
+from elmwood.autoencoders.stack import AUTOENCODERS
+from elmwood.backend import HOST, NumpyBackend
+from elmwood.features.span import span_of
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 
@@ -115,6 +118,39 @@ def test_scatter_within_the_anchors_span_is_exact_if_they_span_the_rows(monkeypa
     expected = model.fit_transform(X, y)
     monkeypatch.setattr(fisher, "MOST_SCATTER_COLUMNS", 20)
     assert_allclose(model.fit_transform(X, y), expected, atol=1e-8)
+
+
+@pytest.fixture
+def words(rng):
+    """Rows that stay sparse when scaled, with a copy, an empty one and a column that is shifted."""
+    X, y = (rng.random((90, 600)) < 0.01) * rng.random((90, 600)), np.arange(90) % 3
+    X[np.arange(90), y], X[:, -1] = 1, rng.normal(5, 1, 90)
+    X[3], X[1] = X[0], 0
+    return X, y
+
+
+@pytest.mark.parametrize("name", AUTOENCODERS)
+def test_wide_sparse_rows_give_the_code_of_dense_ones(monkeypatch, device, words, name):
+    """And the search, which runs within the span of the rows, ends as it does on the columns."""
+    X, y = words
+    model = MultilayerELMClassifier((8, 20), autoencoder=name, device=device, random_state=0)
+    weight = 1 + np.arange(90) % 4
+    monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 64)
+    found = [clone(model).fit(rows, y, weight) for rows in (X, sparse.csr_array(X))]
+    monkeypatch.setattr(base, "MOST_SPANNED_ROWS", 0)
+    expected = model.fit(X, y, weight)
+    for fitted in found:
+        assert fitted.autoencoder_params_[0] == pytest.approx(expected.autoencoder_params_[0])
+        assert_allclose(fitted.transform(X), expected.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_span_keeps_the_products_of_its_rows(words, form):
+    X, _ = words
+    span = span_of(form(X[:50]))
+    coordinates = span(form(X), HOST)
+    assert_allclose(coordinates @ coordinates[:50].T, X @ X[:50].T, atol=1e-9)
+    assert_allclose(span.lifted(coordinates[:50]), X[:50], atol=1e-9)
 
 
 @pytest.fixture(params=[(60, 6, 9), (12, 20, 30)], ids=["tall", "wide"])

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -22,10 +23,18 @@ from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_se
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets, Values
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
+from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.scaling import typical_deviation
-from elmwood.readout.pilot import has_one_class, held_out, held_out_losses, is_clearly_less
+from elmwood.features.span import span_of
+from elmwood.readout.pilot import (
+    Examples,
+    has_one_class,
+    held_out,
+    held_out_losses,
+    is_clearly_less,
+)
 from elmwood.readout.task import Task, first_backend
 
 N_ANCHORS = 4096
@@ -40,6 +49,8 @@ FEWEST_ROWS_TO_SEARCH = 40
 # A penalty beyond this turns a wide code into class scores. That helps a narrow pilot, but leaves
 # the wide last layer less to work with.
 STRONGEST_ON_A_CODE = 5
+# Beyond this many rows, finding their span costs a search more than it saves.
+MOST_SPANNED_ROWS = 1500
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,19 @@ class Encoder:
     trial: FeatureMap | None
 
 
+def with_sparse_anchors(task: Task) -> Task:
+    """Anchors are drawn dense, which on sparse rows would be most of an autoencoder's work."""
+    if not task.rows.is_sparse:
+        return task
+    return replace(task, anchors=replace(task.anchors, X=sparse.csr_array(task.anchors.X)))
+
+
+def examples_of(task: Task, rows: Rows, Z: Any) -> Examples:
+    """Z, with the targets of `rows` in comparable units."""
+    without_inputs = replace(task, anchors=replace(rows, X=np.empty((len(rows), 0))))
+    return replace(without_inputs.examples(FeatureMap(())), Z=Z)
+
+
 class BaseAutoencoder(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta
 ):
@@ -73,6 +97,8 @@ class BaseAutoencoder(
     }
     # Whether X is met only through `Reconstruction.fold` and the anchors.
     _reads_chunks: ClassVar = False
+    # Whether turning the X to be restored only turns B, which then lies in the span of its rows.
+    _is_isotropic: ClassVar = True
 
     n_hidden: int
     activation: str
@@ -122,7 +148,7 @@ class BaseAutoencoder(
             seed = draw_seed(self.random_state)
             task = Task.of(rows, targets, N_ANCHORS, seed, backend, self.verbose)
             inputs = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
-            encoder = self.learn(inputs, task, "autoencoder")
+            encoder = self.learn(inputs, with_sparse_anchors(task), "autoencoder")
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
             self._n_features_out = encoder.layer.width
@@ -158,7 +184,7 @@ class BaseAutoencoder(
 
         If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`.
         """
-        Z = inputs.transform(task.anchors.X[:1024], HOST)
+        Z = keeping_sparse(inputs.on(HOST), task.anchors.X[:1024], HOST)
         hidden, seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
         problem = Reconstruction(
             task.rows,
@@ -178,14 +204,14 @@ class BaseAutoencoder(
         strengths = self._strengths(relative, decoder)
         return Encoder(self._encoder(decoder, strengths, Z, HOST), strengths, trial)
 
-    def _draw_hidden(self, inputs: FeatureMap, Z: np.ndarray, task: Task) -> Step:
+    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> Step:
         """The layer from X to H. Z is X for some anchors."""
         hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, task.rng)
         if not isinstance(self.weight_scale, str):
             return hidden.scaled(self.weight_scale)
         factor = self._spread(HIDDEN_SPREAD) / typical_deviation(hidden.argument(Z, HOST))
         weights = hidden.weights * factor
-        middle = HOST.matmul(np.median(Z[:255], axis=0)[None], weights)[0]
+        middle = HOST.matmul(np.median(HOST.asarray(Z[:255]), axis=0)[None], weights)[0]
         return replace(hidden, weights=weights, bias=hidden.bias - middle)
 
     def _spread(self, size: float) -> float:
@@ -199,7 +225,7 @@ class BaseAutoencoder(
         }
 
     def _encoder(
-        self, decoder: Decoder, strengths: dict[str, float], Z: np.ndarray, backend: NumpyBackend
+        self, decoder: Decoder, strengths: dict[str, float], Z: Any, backend: NumpyBackend
     ) -> Layer:
         solution = decoder.solve(**strengths)
         weights = np.ascontiguousarray(solution.decoder.T)
@@ -221,8 +247,12 @@ class BaseAutoencoder(
         """
         out, host = held_out(len(task.anchors)), NumpyBackend(task.backend.dtype)
         seen = problem.on_anchors(task.anchors[~out])
-        decoder, examples = self._decoder(seen, seen.rows), task.examples(problem.inputs)
-        Z, one_class = host.asarray(examples.Z), has_one_class(task.targets)
+        Z, span = keeping_sparse(problem.inputs.on(HOST), task.anchors.X, HOST), None
+        if self._is_isotropic and len(seen.rows) <= min(MOST_SPANNED_ROWS, Z.shape[1] / 2):
+            span = span_of(Z[~out])
+            Z, seen = span(Z, HOST), replace(seen, coordinates=span)
+        decoder, Z = self._decoder(seen, seen.rows), Z.astype(host.dtype)
+        examples, one_class = examples_of(task, task.anchors, Z), has_one_class(task.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
             layer = self._encoder(decoder, self._strengths(relative, decoder), Z, host)
@@ -236,6 +266,8 @@ class BaseAutoencoder(
                 layer, losses = attempt(best | {name: value})
                 if is_clearly_less(losses, least, examples.weight[out]):
                     best, best_layer, least = best | {name: value}, layer, losses
+        if span:
+            best_layer = replace(best_layer, weights=span.lifted(best_layer.weights.T).T)
         return best, problem.inputs.then(best_layer)
 
     def __sklearn_tags__(self) -> Tags:

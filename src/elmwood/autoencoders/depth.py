@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.base import N_ANCHORS, examples_of, with_sparse_anchors
 from elmwood.backend import NumpyBackend
 from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows
+from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import FeatureMap
+from elmwood.features.span import span_of
 from elmwood.readout.pilot import (
     SCALE_STEP,
     Examples,
@@ -24,6 +26,8 @@ from elmwood.readout.task import Task
 JUDGE_WIDTH = 400
 # The code was picked on some of the same rows, so it must win by this many standard errors.
 MARGIN = 2.0
+# A pilot draws its nodes within the span of this many rows, and so sees nothing outside it.
+DRAWN_FROM = 512
 
 
 def code_helps(trial: FeatureMap, task: Task, width: int, seed: int) -> bool:
@@ -43,7 +47,9 @@ def code_helps(trial: FeatureMap, task: Task, width: int, seed: int) -> bool:
                 parts[0], parts[1], seed, one_class, min(width, JUDGE_WIDTH), scale
             )
 
-    rival = min(losses(FeatureMap(())), key=lambda loss: (loss * unseen.weight).sum())
+    is_wide = inputs.width > 4 * DRAWN_FROM
+    plain = FeatureMap((span_of(seen.Z[:DRAWN_FROM]),) if is_wide else ())
+    rival = min(losses(plain), key=lambda loss: (loss * unseen.weight).sum())
     on_code = losses(FeatureMap(tuple(layers)))
     return any(is_clearly_less(loss, rival, unseen.weight, MARGIN) for loss in on_code)
 
@@ -53,12 +59,11 @@ def _judges(
 ) -> tuple[Examples, Examples]:
     """The seen anchors, and the others. A small gain shows only on many rows, so more are drawn."""
     more = draw_anchors(task.rows, N_ANCHORS, np.random.default_rng([seed, 1]))
-    fresh = ~np.isin(more.fingerprints(), task.anchors.fingerprints())
-    parts = [replace(rows, X=inputs.transform(rows.X, host)) for rows in (task.anchors, more)]
-    del more
+    drawn = [with_sparse_anchors(replace(task, anchors=a)).anchors for a in (task.anchors, more)]
+    fresh = ~np.isin(drawn[1].fingerprints(), drawn[0].fingerprints())
+    parts = [replace(rows, X=keeping_sparse(inputs, rows.X, host)) for rows in drawn]
+    del more, drawn
     rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
-    # `examples` puts the targets in comparable units, and needs no inputs for that.
-    targets = replace(task, anchors=replace(rows, X=rows.X[:, :0])).examples(FeatureMap(()))
-    examples = replace(targets, Z=rows.X)
+    examples = examples_of(task, rows, rows.X)
     out = np.r_[held_out(len(task.anchors)), fresh[fresh]]
     return examples[~out], examples[out]

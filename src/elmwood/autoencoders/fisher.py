@@ -10,18 +10,20 @@ from sklearn.utils import Tags
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import (
     Block,
+    BlockSum,
     Reconstruction,
     Solution,
     Spectrum,
     eigh,
     leading,
-    span,
 )
 from elmwood.backend import HOST, Backend
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.data.validation import check_labels
+from elmwood.features.kernels import keeping_sparse
+from elmwood.features.span import Span, span_of
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.stored import stored
 
@@ -111,27 +113,23 @@ class FisherAutoencoder(BaseAutoencoder):
             )
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
-        backend, basis = problem.backend, self._input_span(problem, anchors)
-        summed = partial(_sums, self.scatter, basis, problem.targets, backend)
+        backend, span = problem.backend, self._input_span(problem, anchors)
+        summed = partial(_sums, self.scatter, span, problem.targets, backend)
         sums, classes = problem.fold(summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
         spectrum, scatter = problem.spectrum(sums), _fisher_scatter(classes)
         if self.scatter == "hidden":
             return _hidden_decoder(spectrum, scatter)
         values, vectors = eigh(scatter, backend)
-        return _code_decoder(
-            spectrum,
-            values**self.scatter_power,
-            vectors if basis is None else HOST.matmul(basis, vectors),
-        )
+        return _code_decoder(spectrum, values**self.scatter_power, vectors, span)
 
-    def _input_span(self, problem: Reconstruction, anchors: Rows) -> np.ndarray | None:
+    def _input_span(self, problem: Reconstruction, anchors: Rows) -> Span | None:
         """Fewer directions to measure the scatter of X in, where its columns are too many."""
-        if self.scatter == "code":
-            if len(problem.rows) < min(problem.inputs.width, MOST_SCATTER_COLUMNS):
-                return span(problem.inputs.transform(problem.rows.X, HOST))
-            if problem.inputs.width > MOST_SCATTER_COLUMNS:
-                return span(problem.inputs.transform(anchors.X, HOST))
-        return None
+        n_rows = len(problem.rows)
+        is_narrow = problem.coordinates or problem.inputs.width <= min(n_rows, MOST_SCATTER_COLUMNS)
+        if self.scatter == "hidden" or is_narrow:
+            return None
+        rows = problem.rows if n_rows < MOST_SCATTER_COLUMNS else anchors
+        return span_of(keeping_sparse(problem.inputs.on(HOST), rows.X, HOST))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -141,19 +139,18 @@ class FisherAutoencoder(BaseAutoencoder):
 
 def _sums(
     scatter: str,
-    basis: np.ndarray | None,
+    span: Span | None,
     targets: Targets,
     backend: Backend,
     blocks: Iterator[Block],
 ) -> tuple[Moments, Moments]:
     """The moments of (H, X), and those of what is scattered with the classes."""
-    placed_basis = None if basis is None else backend.asarray(basis)
-    reconstruction, classes = MomentSum(backend), MomentSum(backend)
+    placed = span and span.on(backend)
+    reconstruction, classes = BlockSum(backend), MomentSum(backend)
     for block in blocks:
         scattered = block.X if scatter == "code" else 1 * block.H
-        reconstruction.add(block.H, block.X, block.rows.weight)
-        if placed_basis is not None:
-            scattered = backend.matmul(scattered, placed_basis)
+        reconstruction.add(block)
+        scattered = placed(scattered, backend) if placed else backend.asarray(scattered)
         classes.add(scattered, targets.expand(block.rows.y), block.rows.weight)
     return reconstruction.result(), classes.result()
 
@@ -164,17 +161,20 @@ def _fisher_scatter(classes: Moments) -> np.ndarray:
     return within / (max(between.trace(), 1e-6 * within.trace()) or 1.0)
 
 
-def _code_decoder(spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray) -> Decoder:
+def _code_decoder(
+    spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray, span: Span | None
+) -> Decoder:
     """A Sylvester equation. With Sᵖ = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
-    cross = HOST.matmul(spectrum.cross, vectors)
-    # V may span only part of the inputs; the rest meets no scatter.
-    in_part = vectors.shape[1] < len(vectors)
-    rest = spectrum.cross - HOST.matmul(cross, vectors.T) if in_part else 0
+    within = span(spectrum.cross, HOST) if span else spectrum.cross
+    cross = HOST.matmul(within, vectors)
+    # What lies outside the span meets no scatter.
+    rest = spectrum.cross - span.lifted(within) if span else 0
 
     def solve(fisher: float, alpha: float) -> Solution:
         shifted = spectrum.shifted(alpha)
         rotated = cross / (shifted + fisher / spectrum.moments.weight * values)
-        return spectrum.unrotate(HOST.matmul(rotated, vectors.T) + rest / shifted)
+        decoder = HOST.matmul(rotated, vectors.T)
+        return spectrum.unrotate(span.lifted(decoder) + rest / shifted if span else decoder)
 
     units = {"fisher": spectrum.alpha_unit / leading(values), "alpha": spectrum.alpha_unit}
     return Decoder(solve, units)

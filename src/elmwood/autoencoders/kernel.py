@@ -3,14 +3,12 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST
 from elmwood.data.parameters import SCALE, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
+from elmwood.features.kernels import KERNELS, Kernel, KernelLayer, keeping_sparse
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import typical_deviation
 from elmwood.readout.graph import distinct_inputs
@@ -81,14 +79,15 @@ class KernelAutoencoder(BaseAutoencoder):
     def working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         return super().working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
 
-    def _draw_hidden(self, inputs: FeatureMap, Z: np.ndarray, task: Task) -> KernelLayer:
+    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> KernelLayer:
         rows = task.anchors if 2 * self.n_hidden <= len(task.anchors) else task.rows
         if rows is task.rows:  # The anchors may miss some rows, and an exact fit needs all.
             rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
-        distance = typical_deviation(Z) * (2 * Z.shape[1]) ** 0.5
+        distance = typical_deviation(HOST.asarray(Z)) * (2 * Z.shape[1]) ** 0.5
         natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
         gamma = natural if isinstance(self.gamma, str) else self.gamma
-        return Kernel(self.kernel, gamma).at(inputs.transform(rows.X[: self.n_hidden], HOST))
+        centers = keeping_sparse(inputs.on(HOST), rows.X[: self.n_hidden], HOST)
+        return Kernel(self.kernel, gamma).at(centers)
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         centers = problem.hidden

@@ -79,7 +79,7 @@ class L21Autoencoder(BaseAutoencoder):
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         problem = replace(problem, in_span=False)
         few = problem.on_anchors(anchors[:256])
-        block = few.block(few.rows)
+        block = _dense(few.block(few.rows), few)
         X, H = (HOST.asarray(A - problem.intercept * A.mean(axis=0)) for A in (block.X, block.H))
         row_length, node_spread = _usual_length(X), _usual_length(H)
         pull = _usual_length(HOST.matmul(H.T, X)) / len(X) / row_length
@@ -103,6 +103,10 @@ class L21Autoencoder(BaseAutoencoder):
         return Decoder(solve, {"alpha": float(problem.rows.weight.sum()) * pull})
 
 
+def _dense(block: Block, problem: Reconstruction) -> Block:
+    return replace(block, X=problem.backend.asarray(block.X))
+
+
 def _usual_length(rows: np.ndarray) -> float:
     return typical(HOST.squared_norms(rows)) ** 0.5
 
@@ -123,10 +127,13 @@ class _Reweighting:
 
     @staticmethod
     def of(problem: Reconstruction, row_length: float, node_length: float) -> "_Reweighting":
-        blocks: Callable[[], Iterable[Block]] = problem.blocks
-        if len(problem.rows) <= most_anchors(problem.inputs.width):
-            blocks = list(problem.blocks()).copy
-        return _Reweighting(problem, blocks, row_length, node_length)
+        def blocks() -> Iterable[Block]:
+            return (_dense(block, problem) for block in problem.blocks())
+
+        is_small = len(problem.rows) <= most_anchors(problem.inputs.width)
+        return _Reweighting(
+            problem, list(blocks()).copy if is_small else blocks, row_length, node_length
+        )
 
     def step(self, last: _Fit | None, alpha: float) -> tuple[float, _Fit]:
         """The objective at `last`, and B = (HᵀPH + α Q)⁻¹ HᵀPX with its inverse lengths in P, Q."""

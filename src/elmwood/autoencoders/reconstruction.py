@@ -4,14 +4,17 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy import sparse
 
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
 from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
+from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import FeatureMap, Step
+from elmwood.features.span import Span, orthonormal_basis
 from elmwood.readout.definite import solve_definite, symmetric
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.systems import rounding_floor
@@ -19,7 +22,7 @@ from elmwood.readout.systems import rounding_floor
 
 @dataclass(frozen=True)
 class Block:
-    X: Array
+    X: Array  # may be sparse on the host
     H: Array
     rows: Rows
 
@@ -44,6 +47,8 @@ class Reconstruction:
     corrupt: Callable[[Array, Rows, Backend], Array] | None = None
     # Whether the penalty leaves the solution in the span of the rows of H.
     in_span: bool = True
+    # If set, blocks give X in these coordinates, and so B is found in them.
+    coordinates: Span | None = None
 
     @cached_property
     def hidden_basis(self) -> np.ndarray | None:
@@ -53,19 +58,21 @@ class Reconstruction:
         """
         if len(self.rows) >= self.hidden.width or not self.in_span:
             return None
-        on_host = replace(self, backend=HOST, progress=None, in_span=False)
+        on_host = replace(self, backend=HOST, progress=None, in_span=False, coordinates=None)
         H = on_host.fold(lambda blocks: [block.H for block in blocks], operator.add)
-        return span(np.concatenate(H))
+        return orthonormal_basis(np.concatenate(H))
 
     @cached_property
     def block(self) -> Callable[[Rows], Block]:
         """A function that holds no rows, and so can be sent to where they are."""
         backend, basis, corrupt = self.backend, self.hidden_basis, self.corrupt
         inputs, hidden = self.inputs.on(backend), self.hidden.on(backend)
+        coordinates = self.coordinates and self.coordinates.on(backend)
 
         def block(rows: Rows) -> Block:
-            X = inputs(rows.X, backend)
-            H = hidden(X if corrupt is None else corrupt(X, rows, backend), backend)
+            X = keeping_sparse(inputs, rows.X, backend)
+            H = hidden(corrupt(backend.asarray(X), rows, backend) if corrupt else X, backend)
+            X = coordinates(X, backend) if coordinates else X
             return Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)
 
         return block
@@ -102,9 +109,9 @@ class Reconstruction:
         backend = self.backend
 
         def summed(blocks: Iterator[Block]) -> Moments:
-            total = MomentSum(backend)
+            total = BlockSum(backend)
             for block in blocks:
-                total.add(block.H, block.X, block.rows.weight)
+                total.add(block)
             return total.result()
 
         return self.fold(summed, Moments.merge)
@@ -121,6 +128,36 @@ class Reconstruction:
         cross[values < floor] = 0  # Only rounding lies there, and a small penalty would magnify it.
         nodes = vectors if self.hidden_basis is None else HOST.matmul(self.hidden_basis, vectors)
         return Spectrum(moments, values, vectors, nodes, cross, floor)
+
+
+class BlockSum:
+    """The moments of (H, X). Centring would fill a sparse X, so its products are summed apart."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend, self._total = backend, MomentSum(backend)
+        self._is_sparse: bool | None = None  # The first block decides.
+        self._products: Any = 0  # Σ w xᵀ [h, 1]
+
+    def add(self, block: Block) -> None:
+        """Overwrites H."""
+        X, weight = block.X, block.rows.weight
+        if self._is_sparse is None:
+            self._is_sparse = sparse.issparse(X)
+        if self._is_sparse:
+            weighted = np.column_stack([block.H * weight[:, None], weight])
+            self._products += sparse.csr_array(X.T) @ weighted
+            X = np.zeros((len(weight), 1))
+        self._total.add(block.H, self._backend.asarray(X), weight)
+
+    def result(self) -> Moments:
+        """A sparse X is given no variances, since no decoder reads them."""
+        moments = self._total.result()
+        if not self._is_sparse:
+            return moments
+        mean = self._products[:, -1] / moments.weight
+        cross = self._products[:, :-1] / moments.weight
+        HOST.subtract_product(cross, mean[:, None], moments.mean[None])
+        return replace(moments, target_mean=mean, cross=cross.T, target_variance=0 * mean)
 
 
 @dataclass(frozen=True)
@@ -173,8 +210,3 @@ def leading(values: np.ndarray) -> float:
 def eigh(covariance: np.ndarray, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
     values, vectors = map(backend.to_float64, backend.eigh(backend.asarray(covariance)))
     return values.clip(0), vectors
-
-
-def span(rows: np.ndarray) -> np.ndarray:
-    """Orthonormal columns that span these rows."""
-    return linalg.qr(rows.T, mode="economic", check_finite=False)[0]

@@ -38,6 +38,7 @@ class SparseAutoencoder(BaseAutoencoder):
     n_steps: int
 
     _reads_chunks: ClassVar = True
+    _is_isotropic: ClassVar = False
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
     _rules: ClassVar = BaseAutoencoder._rules | {"n_steps": COUNT}
 
@@ -63,12 +64,17 @@ class SparseAutoencoder(BaseAutoencoder):
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         spectrum = problem.spectrum(problem.sums())
         cross, weight = HOST.matmul(spectrum.nodes, spectrum.cross), spectrum.moments.weight
+        pulls = np.abs(cross).max(axis=0)
 
         def solve(alpha: float) -> Solution:
-            decoder = _fista(spectrum, cross, alpha / (2 * weight), self.n_steps, problem.backend)
+            penalty, decoder = alpha / (2 * weight), np.zeros(cross.shape)
+            # Columns are solved apart, and one that pulls less than the penalty stays zero.
+            if (live := pulls > penalty).any():
+                found = _fista(spectrum, cross[:, live], penalty, self.n_steps, problem.backend)
+                decoder[:, live] = found
             return Solution(decoder, spectrum.moments.target_mean)
 
-        unit = 2 * weight * float(np.abs(cross).max())
+        unit = 2 * weight * float(pulls.max())
         return Decoder(solve, {"alpha": unit})
 
 
@@ -81,7 +87,10 @@ def _fista(
     if 2 * len(spectrum.values) > len(spectrum.nodes):  # Then G is cheaper whole than in factors.
         factors = [HOST.matmul(factors[1], factors[0])]
     *inner, outer = map(backend.asarray, factors)
-    pull, threshold = backend.asarray(step * cross), float(min(step * penalty, 1e30))
+    pull, threshold = (
+        backend.asarray(np.ascontiguousarray(step * cross)),
+        float(min(step * penalty, 1e30)),
+    )
     decoder = ahead = backend.zeros(*cross.shape)
     pace = 1.0
     for _ in range(n_steps):

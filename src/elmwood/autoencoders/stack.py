@@ -6,7 +6,12 @@ from functools import partial
 
 from sklearn.base import clone
 
-from elmwood.autoencoders.base import AUTOENCODED_LIMIT, BaseAutoencoder, Encoder
+from elmwood.autoencoders.base import (
+    AUTOENCODED_LIMIT,
+    BaseAutoencoder,
+    Encoder,
+    with_sparse_anchors,
+)
 from elmwood.autoencoders.denoising import DenoisingAutoencoder
 from elmwood.autoencoders.fisher import FisherAutoencoder
 from elmwood.autoencoders.graph import GraphAutoencoder
@@ -66,6 +71,7 @@ class Stack:
     def learn(self, task: Task, scale_inputs: bool) -> tuple[FeatureMap, list[Encoder]]:
         """The map from raw rows to the last code, and its layers."""
         code, trial, encoders = task.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
+        task = with_sparse_anchors(task)
         for number, autoencoder in enumerate(self.autoencoders, start=1):
             encoders.append(autoencoder.learn(code, task, f"autoencoder {number}", trial))
             code, trial = code.then(encoders[-1].layer), encoders[-1].trial

@@ -121,13 +121,17 @@ def _call(
     return backend.asarray(matrix)
 
 
+def keeping_sparse(placed: FeatureMap, X: Any, backend: Backend) -> Any:
+    """The features of one block, which stay sparse if no step fills them."""
+    for step in placed.steps:
+        X = step(X, backend)
+    return X
+
+
 def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[Any]) -> Any:
     """The picked rows as a kernel after `inputs` sees them. Very sparse rows stay sparse."""
     host = NumpyBackend(dtype)
     placed, blocks = inputs.on(host), []
     for part in block_slices(len(picks), inputs.block_rows(host)):
-        block = X[picks[part]]
-        for step in placed.steps:
-            block = step(block, host)
-        blocks.append(block)
+        blocks.append(keeping_sparse(placed, X[picks[part]], host))
     return stacked(blocks)

@@ -1,0 +1,74 @@
+"""Coordinates within the span of a few wide rows, which keep all lengths and angles there."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from elmwood.backend import HOST, Array, Backend
+
+# A sparse row adds no direction if the others leave less than this share of its squared length.
+DEPENDENT = 1e-10
+
+
+def orthonormal_basis(rows: np.ndarray) -> np.ndarray:
+    """Orthonormal columns that span these rows."""
+    return linalg.qr(rows.T, mode="economic", check_finite=False)[0]
+
+
+def span_of(rows: Any) -> "Span":
+    """Of dense or sparse rows on the host."""
+    if not (sparse.issparse(rows) and rows.count_nonzero()):
+        return DenseSpan(orthonormal_basis(HOST.asarray(rows)))
+    rows = rows.astype(np.float64)
+    lengths = np.sqrt(HOST.squared_norms(rows))
+    rows = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows
+    factor, order, rank, _ = linalg.lapack.dpstrf((rows @ rows.T).toarray(), DEPENDENT, lower=True)
+    return SparseSpan(rows[order[:rank] - 1], np.ascontiguousarray(factor[:rank, :rank]))
+
+
+@dataclass(frozen=True)
+class DenseSpan:
+    """x ↦ x Q, for orthonormal columns Q."""
+
+    basis: Array
+
+    @property
+    def width(self) -> int:
+        return int(self.basis.shape[1])
+
+    def on(self, backend: Backend) -> Self:
+        return replace(self, basis=backend.asarray(self.basis))
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        return backend.project(X, self.basis, backend.zeros(1, self.width)[0])
+
+    def lifted(self, coordinates: np.ndarray) -> np.ndarray:
+        """From rows of coordinates back to rows."""
+        return HOST.matmul(coordinates, self.basis.T)
+
+
+@dataclass(frozen=True)
+class SparseSpan:
+    """Q = Rᵀ F⁻ᵀ for sparse rows R with R Rᵀ = F Fᵀ. It is dense, so it is never formed."""
+
+    rows: sparse.csr_array
+    factor: np.ndarray
+
+    @property
+    def width(self) -> int:
+        return len(self.factor)
+
+    def on(self, backend: Backend) -> Self:
+        return self  # F magnifies rounding, so this stays on the host in float64.
+
+    def __call__(self, X: Any, backend: Backend) -> Array:
+        products = self.rows @ (X if sparse.issparse(X) else backend.to_numpy(X)).T
+        return backend.asarray(HOST.solve_lower(self.factor, HOST.asarray(products)).T)
+
+    def lifted(self, coordinates: np.ndarray) -> np.ndarray:
+        return (self.rows.T @ HOST.solve_lower(self.factor, coordinates.T, transposed=True)).T
+
+
+Span = DenseSpan | SparseSpan
