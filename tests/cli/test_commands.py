@@ -116,6 +116,19 @@ def test_without_a_header_columns_go_by_position(shell, blobs, position):
     assert shell.table("predict m.elm one.data").equals(output[:1])
 
 
+def test_a_closing_separator_does_not_shift_the_columns(shell, blobs):
+    rows = blobs.select("y", "a", "b")
+    for name, frame in {"all": rows, "inputs": rows.drop("y")}.items():
+        frame.write_csv(f"{name}.data", include_header=False)
+        frame.write_csv(f"{name}.closed", include_header=False, line_terminator=",\n")
+    shell(f"fit all.data --target 1 --out m.elm {shell.quick}")
+    expected = shell("predict m.elm inputs.data").stdout
+    assert shell("predict m.elm all.closed").stdout == expected
+    assert "ends in a separator" in shell("predict m.elm inputs.closed", code=1).stderr
+    shell(f"fit all.closed --target 1 --out m.elm {shell.quick}")
+    assert shell("predict m.elm inputs.closed").stdout == expected
+
+
 @pytest.mark.parametrize(
     "labels", [("-1", "1"), ("007", "7.50"), ("None", "Très bien"), ("TRUE", "FALSE")]
 )

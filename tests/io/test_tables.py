@@ -1,13 +1,18 @@
+import csv
+import io
 from datetime import date, datetime, time, timedelta
 
 import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from elmwood.io.tables import text
 from elmwood.io.tables.files import FileOptions, read_table
 from elmwood.io.tables.names import match
-from elmwood.io.tables.notes import TableWarning
+from elmwood.io.tables.notes import TableWarning, totals
 from elmwood.io.tables.readings import read_columns
 from elmwood.io.tables.writing import write_table
 
@@ -153,6 +158,55 @@ def test_quotes_inside_cells(read):
     ]
 
 
+CELLS = st.sampled_from(
+    [
+        "x",
+        "",
+        '5" pipe',
+        '"a\nb"',
+        '"a,\n,b"',
+        '"""\n"',
+        '""',
+        ' "c\n"',
+        '"d"',
+        '"e"",\n""f"',
+        '","',
+    ]
+)
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=12), st.integers(12, 40))
+def test_blocks_end_between_rows_whatever_the_quotes(tmp_path_factory, rows, size):
+    content = "".join(f"{k},{a},{b}\n" for k, (a, b) in enumerate(rows))
+    (path := tmp_path_factory.getbasetemp() / "quotes.csv").write_text(content)
+    with pytest.MonkeyPatch.context() as patch, totals(aloud=False):
+        patch.setattr(text, "BLOCK_CHARACTERS", size)
+        patch.setattr(text, "FEWEST_ROWS", 0)
+        table = read_table(path, FileOptions(separator=",", header_row=0))
+    records = csv.reader(io.StringIO(content), skipinitialspace=True)
+    assert table.frame.rows() == [tuple(cell.strip() or None for cell in row) for row in records]
+    assert table.rows.to_list() == list(range(1, len(rows) + 1))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '"size","price"\n"1",3,4\n"2",5,6\n',
+        '"size" "price"\n"1" 3 4\n"2" 5 6\n',
+        "size\tprice\nOslo\t3\t4\nRome\t5\t6\n",
+    ],
+)
+def test_r_writes_no_name_above_its_row_names(read, content):
+    with pytest.warns(TableWarning, match="row names"):
+        assert read(content)["size", "price"].rows() == [(3, 4), (5, 6)]
+
+
+def test_decimal_commas_are_not_taken_for_row_names(read):
+    with pytest.raises(ValueError, match="Row 2 has 3 fields"):
+        read("town,price\nOslo,1,5\nRome,2,5\n")
+
+
 def test_a_short_row_is_pointed_out(read):
     with pytest.warns(TableWarning, match="Too few fields in 1 row, first in row 3"):
         assert read(CLEAN.replace(",,", ",")).height == 3
@@ -217,22 +271,22 @@ def test_parquet_and_npz_keep_their_types(read, tmp_path):
 
 def test_formulas_are_escaped_in_csv_but_numbers_are_not(tmp_path):
     cells = ["=1+1", "@x", "-2+3", "+a", "-1", "-1,5", "-", "a=b", None]
-    write_table(pl.DataFrame({"=name": cells, "n": -1}), tmp_path / "a.csv")
+    write_table([pl.DataFrame({"=name": cells, "n": -1})], tmp_path / "a.csv")
     assert pl.read_csv(tmp_path / "a.csv").to_dict(as_series=False) == {
         "'=name": ["'=1+1", "'@x", "'-2+3", "'+a", *cells[4:]],
         "n": [-1] * 9,
     }
 
 
-def test_an_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def interrupted(_, file, **__):
-        file.write(b"half")
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+def test_an_interrupted_write_leaves_the_old_file(tmp_path, name):
+    def interrupted():
+        yield pl.DataFrame({"a": [1]})
         raise KeyboardInterrupt
 
-    (path := tmp_path / "a.csv").write_text("old")
-    monkeypatch.setattr(pl.DataFrame, "write_csv", interrupted)
+    (path := tmp_path / name).write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_table(pl.DataFrame({"a": [1]}), path)
+        write_table(interrupted(), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 

@@ -1,5 +1,6 @@
 """The `elmwood` command. Each command imports what it needs, so that `--help` is quick."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -113,10 +114,13 @@ def fit(
         roles = Roles(target, drop or [], text or [], group, time)
         takes_unlabelled = named.family == "SemiSupervisedELM"
         no_label = ("-1",) * takes_unlabelled
-        examples = read_examples(data, options, roles, task or implied_task, no_label)
         settings = [f"effort={effort}"] * bool(effort) + (settings or [])
+        must_hold = partial(estimators.must_hold, named, settings)
+        examples, survey = read_examples(
+            data, options, roles, task or implied_task, no_label, seed, must_hold
+        )
         estimator = estimators.build(named, examples.schema.target.task, settings, seed)
-        fitted, unseen = fit_and_score(examples, estimator, data, seed, takes_unlabelled)
+        fitted, unseen = fit_and_score(examples, survey, estimator, seed, takes_unlabelled)
         summary = summarize(fitted)
         if out:
             save(fitted, out)
@@ -156,6 +160,7 @@ def predict(
 ) -> None:
     """Predict the target for each row of a table."""
     from elmwood.cli import using
+    from elmwood.cli.new_rows import NewRows
     from elmwood.io.tables.notes import counted
     from elmwood.io.tables.writing import require_writable_format, write_table
 
@@ -164,11 +169,12 @@ def predict(
         if out:
             require_writable_format(out)
         fitted = using.load_table_model(model)
+        using.require_answers(fitted, probabilities, interval)
         options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
-        table = using.read_for(fitted, data, options)
-        write_table(using.predictions(fitted, table, keep or [], probabilities, interval), out)
+        rows = NewRows.of(fitted, data, options, has_target=False)
+        write_table(using.predictions(rows, keep or [], probabilities, interval), out)
         if out:
-            typer.echo(f"Wrote {counted(table.frame.height, 'prediction')} to {out}", err=True)
+            typer.echo(f"Wrote {counted(rows.survey.n_rows, 'prediction')} to {out}", err=True)
 
 
 @app.command(epilog=_examples("evaluate homes.elm sold.csv --report sold.html"))
@@ -186,6 +192,7 @@ def evaluate(
 ) -> None:
     """Score a model on a table that holds the target."""
     from elmwood.cli import using
+    from elmwood.cli.new_rows import NewRows
     from elmwood.cli.scoring import score_lines
     from elmwood.cli.summary import write_page
     from elmwood.io.tables.notes import counted
@@ -194,11 +201,13 @@ def evaluate(
         require_outputs([report], [model, data])
         fitted = using.load_table_model(model)
         options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
-        inputs, y = using.labelled(fitted, using.read_for(fitted, data, options))
-        result = using.evaluate(fitted, inputs, y)
+        rows = NewRows.of(fitted, data, options, has_target=True)
+        result = using.evaluate(rows)
         if report:
-            write_page(report, fitted, inputs, y, fitted, data, "of this file", notes)
-        lines = [f"Scores on {counted(len(y), 'row')} of {data.name}", *score_lines(result)]
+            which = "of this file" if rows.survey.is_whole else "drawn at random from this file"
+            write_page(report, fitted, *using.shown_rows(rows), fitted, data, which, notes)
+        heading = f"Scores on {counted(result['scored_rows'], 'row')} of {data.name}"
+        lines = [heading, *score_lines(result)]
         emit(result | {"notes": notes}, lines, as_json)
 
 
@@ -219,6 +228,7 @@ def update(
 ) -> None:
     """Teach a model further rows, without the old ones."""
     from elmwood.cli import using
+    from elmwood.cli.new_rows import NewRows
     from elmwood.cli.scoring import score_lines
     from elmwood.io import save
     from elmwood.io.tables.notes import counted
@@ -229,13 +239,15 @@ def update(
         fitted = using.load_table_model(model)
         using.require_updatable(fitted)
         options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
-        inputs, y = using.labelled(fitted, using.read_for(fitted, data, options))
-        before = using.update(fitted, inputs, y)
+        before = using.update(NewRows.of(fitted, data, options, has_target=True))
         save(fitted, out)
-        n_rows = fitted.facts_["rows"]
-        lines = [f"Scores on {counted(len(y), 'new row')}, before the update", *score_lines(before)]
+        n_rows, n_added = fitted.facts_["rows"], before["scored_rows"]
+        lines = [
+            f"Scores on {counted(n_added, 'new row')}, before the update",
+            *score_lines(before),
+        ]
         lines += ["", f"Saved the model to {out}. It has now learnt {n_rows} rows."]
-        facts = {"rows": n_rows, "added_rows": len(y), "before": before, "notes": notes}
+        facts = {"rows": n_rows, "added_rows": n_added, "before": before, "notes": notes}
         emit(facts, lines, as_json)
 
 

@@ -1,6 +1,7 @@
 """Results go to standard output; notes, progress and errors to standard error."""
 
 import json
+import signal
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,6 +32,8 @@ def reporting() -> Iterator[list[str]]:
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
+        # `kill` then unwinds like Ctrl-C, which removes any half-written file.
+        handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
             yield notes
         except BrokenPipeError:
@@ -41,6 +44,8 @@ def reporting() -> Iterator[list[str]]:
                 text = f"{error.filename}: {error.strerror}."
             typer.echo(f"Error: {printable(text)}", err=True)
             raise typer.Exit(1) from None
+        finally:
+            signal.signal(signal.SIGTERM, handler)
 
 
 def require_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:

@@ -6,10 +6,13 @@ from typing import Any
 
 import elmwood
 from elmwood.cli.model_names import MODELS, Named
+from elmwood.data.chunks import require_room
 from elmwood.io.tables.names import name_key
 
 SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 WORDS = {"true": True, "false": False, "none": None}
+# The peak of a fit to a table in memory, and half a float32 matrix for each pair of rows.
+BYTES_A_CELL, KERNEL_BYTES = 80, 2
 
 
 def look_up(name: str) -> tuple[Named, str | None]:
@@ -62,6 +65,27 @@ def updatable() -> list[str]:
         for family, name in first_names.items()
         if hasattr(getattr(elmwood, family + "Classifier")(), "partial_fit")
     )
+
+
+def must_hold(named: Named, settings: list[str], n_rows: int, n_cells: float) -> bool:
+    """Whether the model needs a large table in memory. It is refused if there is no room."""
+    estimator = build(named, "classification", settings, 0)
+    is_exact = getattr(estimator, "n_centers", "auto") is None
+    if hasattr(estimator, "partial_fit") and not is_exact:
+        return False
+    name = "An exact kernel (n_centers=None)" if is_exact else named.family
+    require_room(
+        BYTES_A_CELL * n_cells + is_exact * KERNEL_BYTES * n_rows**2,
+        f"{name} cannot learn a file in parts, and some {n_rows:,} rows at once need",
+        f"With their defaults, these kinds of --model can: {', '.join(updatable())}",
+    )
+    return True
+
+
+def balanced_weights(counts: dict[Any, int]) -> dict[Any, float]:
+    """What class_weight="balanced" means for classes of these sizes, which batches cannot know."""
+    even = sum(counts.values()) / len(counts)
+    return {label: even / n for label, n in counts.items()}
 
 
 def _value_of(text: str) -> Any:

@@ -1,5 +1,6 @@
 """From a file and the user's overrides to the rows that a model is fitted on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -8,13 +9,17 @@ import numpy as np
 import polars as pl
 
 from elmwood.cli.splits import codes_of
-from elmwood.columns.column import FEWEST_ROWS_OF_IDENTIFIER, Column
-from elmwood.io.tables.files import FileOptions, Table, read_table
+from elmwood.columns.column import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFIER_NAME, Column
+from elmwood.columns.recipes import GAP
+from elmwood.io.tables.files import FileOptions, Table
 from elmwood.io.tables.names import find, find_all, numbered
-from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.notes import counted, tally, totals
 from elmwood.io.tables.readings import Reading, read_columns
 from elmwood.io.tables.schema import Schema
+from elmwood.io.tables.survey import Survey, survey
 from elmwood.io.tables.target import Target
+
+ROW, GROUP, TIME = "row", "group", "time"
 
 
 @dataclass(frozen=True)
@@ -48,25 +53,56 @@ class Examples:
     schema: Schema
     inputs: pl.DataFrame
     y: pl.Series
+    # Each row's number; a hash of its group, and its time, if there are such roles.
+    keys: pl.DataFrame
     groups: np.ndarray | None
     times: np.ndarray | None  # sorted, as the rows are
     roles: Roles
     unused: dict[str, str]  # why, for each column that is no input
+    readings: dict[str, Reading]  # of the inputs, the time, and a target of numbers
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         groups, times = (
             None if codes is None else codes[rows] for codes in (self.groups, self.times)
         )
-        return replace(self, inputs=self.inputs[rows], y=self.y[rows], groups=groups, times=times)
+        frames = {"inputs": self.inputs[rows], "y": self.y[rows], "keys": self.keys[rows]}
+        return replace(self, **frames, groups=groups, times=times)  # type: ignore[arg-type]
+
+    def of_part(self, part: Table) -> Self:
+        """Other rows of the same file, read as these were. They are not split, so not sorted."""
+        frame = read_columns(part, list(self.readings), self.readings)[0]
+        y = self.schema.with_target(part, frame, is_fit=True)[2]
+        keys = _keys(part, frame, self.roles)[0]
+        inputs = frame[list(self.schema.readings)]
+        return replace(self, inputs=inputs, y=y, keys=keys, groups=None, times=None)
 
 
 def read_examples(
-    path: Path, options: FileOptions, roles: Roles, task: str | None, no_label: tuple[str, ...]
-) -> Examples:
-    """`no_label` are further ways to write that a row has no class."""
-    table = read_table(path, options, [roles.target])
-    if not table.has_header:
-        table = replace(table, frame=table.frame[:, : table.filled_width])
+    path: Path,
+    options: FileOptions,
+    roles: Roles,
+    task: str | None,
+    no_label: tuple[str, ...],
+    seed: int,
+    must_hold: Callable[[int, float], bool],
+) -> tuple[Examples, Survey]:
+    """All rows, or a sample. `no_label` are further ways to write that a row has no class."""
+
+    def labels(part: Table) -> list[str]:
+        found = roles.among(_without_empty_end(part.trimmed()).frame.columns)
+        return [found.target, *found.text, *filter(IDENTIFIER_NAME.fullmatch, part.frame.columns)]
+
+    found = survey(path, options, [roles.target], labels, seed, must_hold)
+    with totals(aloud=found.is_whole):  # Else they are counted in a later pass.
+        return _examples(found, roles, task, no_label), found
+
+
+def _without_empty_end(table: Table) -> Table:
+    return table if table.has_header else replace(table, frame=table.frame[:, : table.filled_width])
+
+
+def _examples(found: Survey, roles: Roles, task: str | None, no_label: tuple[str, ...]) -> Examples:
+    table = _without_empty_end(found.table)
     layout = table.frame.columns
     roles = roles.among(layout)
     unused = dict.fromkeys(roles.drop, "dropped")
@@ -83,50 +119,65 @@ def read_examples(
     counters = [
         name
         for name in readings
-        if name != roles.time and _counts_rows(frame[name], name in unnamed)
+        if name != roles.time and _counts_rows(frame[name], found.places, name in unnamed)
     ]
     if len(counters) < len(readings):
         unused |= dict.fromkeys(counters, "it numbers the rows (--time would keep it)")
-    readings = {name: reading for name, reading in readings.items() if name not in unused}
-    if not readings:
+    inputs = {name: reading for name, reading in readings.items() if name not in unused}
+    if not inputs:
         raise ValueError(
             f"There is no column to learn from beside the target {target.name!r}. "
             "If the file has more, check --drop or set --separator."
         )
-    schema = Schema(layout, readings, target, table.options.separator)
-    schema, _, y = schema.with_target(table, frame)
-    groups = _groups(table, roles.group) if roles.group else None
-    times = _times(frame[roles.time]) if roles.time else None
-    examples = Examples(schema, frame[list(readings)], y, groups, times, roles, unused)
+    closes_rows = table.frame.width < found.table.frame.width
+    schema = Schema(layout, inputs, target, table.options.separator, closes_rows)
+    schema, _, y = schema.with_target(table, frame, is_fit=True)
+    keys, groups = _keys(table, frame, roles)
+    times = codes_of(keys[TIME]) if roles.time else None
+    readings = inputs | ({roles.time: readings[roles.time]} if roles.time else {})
+    readings |= {target.name: target.reading} if target.reading else {}
+    examples = Examples(
+        schema, frame[list(inputs)], y, keys, groups, times, roles, unused, readings
+    )
     return examples if times is None else examples[np.argsort(times, kind="stable")]
 
 
-def _counts_rows(column: pl.Series, is_unnamed: bool) -> bool:
+def _counts_rows(column: pl.Series, places: np.ndarray, is_unnamed: bool) -> bool:
     """In a file that is sorted by its target, a row's number would give that away."""
     if not column.dtype.is_numeric() or len(column) < FEWEST_ROWS_OF_IDENTIFIER:
         return False
-    if (
-        is_unnamed
-    ):  # pandas and R write an index, which stays with rows that are picked or shuffled.
+    # pandas and R write an index, which stays with rows that are picked or shuffled.
+    if is_unnamed:
         return column.is_unique().all() and bool((column == column.round()).all())
-    if column[:2].to_list() not in ([0, 1], [1, 2]):
-        return False
-    return not column.has_nulls() and bool((column.diff() == 1).all())
+    first = column[0]
+    return first in (places[0], places[0] + 1) and np.array_equal(
+        column - first, places - places[0]
+    )
 
 
-def _groups(table: Table, name: str) -> np.ndarray:
-    frame, _ = read_columns(table, [name], {name: Reading("category")})
-    groups = Column(name, frame[name].to_numpy()).categories[1]
-    if n_gaps := int(np.sum(groups < 0)):
-        note(f"{counted(n_gaps, 'row')} with no {name!r} are kept together as one group.")
-    return groups + 1
+def _keys(
+    table: Table, frame: pl.DataFrame, roles: Roles
+) -> tuple[pl.DataFrame, np.ndarray | None]:
+    """As in `Examples`, and a number for each row's group."""
+    keys, groups = {ROW: table.rows}, None
+    if name := roles.group:
+        cells = read_columns(table, [name], {name: Reading("category")})[0][name]
+        levels, groups = Column(name, cells.to_numpy()).categories
+        groups = groups + 1
+        keys[GROUP] = pl.Series([GAP, *levels]).hash()[groups]
+        _tally_gaps(name, int(np.sum(groups == 0)), "are kept together as one group")
+    if roles.time:
+        keys[TIME] = times = frame[roles.time]
+        if not (times.dtype.is_numeric() or times.dtype.is_temporal()):
+            example = next(iter(times.drop_nulls()), "")
+            raise ValueError(
+                f"--time needs dates or numbers, but {times.name!r} holds {example!r}."
+            )
+        if times.dtype.is_float():
+            keys[TIME] = times = times.fill_nan(None)
+        _tally_gaps(times.name, times.null_count(), "count as the earliest")
+    return pl.DataFrame(keys), groups
 
 
-def _times(column: pl.Series) -> np.ndarray:
-    if not (column.dtype.is_numeric() or column.dtype.is_temporal()):
-        example = next(iter(column.drop_nulls()), "")
-        raise ValueError(f"--time needs dates or numbers, but {column.name!r} holds {example!r}.")
-    times = codes_of(column)
-    if n_gaps := int(np.sum(times == 0)):
-        note(f"{counted(n_gaps, 'row')} with no {column.name!r} count as the earliest.")
-    return times
+def _tally_gaps(name: str, count: int, fate: str) -> None:
+    tally(fate, count, lambda n: f"{counted(n, 'row')} with no {name!r} {fate}.")

@@ -60,9 +60,13 @@ def witnesses(model: TableModel, inputs: pl.DataFrame) -> np.ndarray:
     return _fingerprints(model.encode(inputs[lone.gather_every(len(lone) // N_WITNESSES + 1)]))
 
 
-def note_training_rows(model: TableModel, matrix: np.ndarray, consequence: str) -> None:
+def seen_witnesses(model: TableModel, matrix: np.ndarray) -> set[int]:
     known = model.facts_.get("witnesses", ())
-    n_found = np.isin(known, _fingerprints(matrix)).sum() if len(known) else 0
-    n_again = n_found / max(len(known), 1) * model.facts_.get("fitted_rows", 0)
-    if n_found > 1 and n_again > 0.25 * len(matrix):
+    return set(known[np.isin(known, _fingerprints(matrix))].tolist()) if len(known) else set()
+
+
+def note_training_rows(model: TableModel, n_seen: int, n_rows: int, consequence: str) -> None:
+    """`n_seen` of the witnesses were among `n_rows` rows."""
+    share = n_seen / max(len(model.facts_.get("witnesses", ())), 1)
+    if n_seen > 1 and share * model.facts_.get("fitted_rows", 0) > 0.25 * n_rows:
         note(f"Many of these rows are rows that the model was fitted on, so {consequence}.")

@@ -77,25 +77,46 @@ def assess(
 ) -> dict[str, Any]:
     """The scores, the margin of the first at 95 %, and the scores of always saying `usual`."""
     if is_classifier(model):
-        probabilities = model.predict_proba(X)
-        found = class_scores(y, probabilities, model.classes_)
-        baseline = class_scores(y, np.ones((len(y), 1)), np.array([usual]))
-        losses = 1.0 * (model.classes_[probabilities.argmax(axis=1)] != y)
-        # Two made-up errors keep a perfect score from claiming no doubt.
-        deviations = np.append(losses - losses.mean(), [1, 1])
-    else:
-        predicted = model.predict(X)
-        found, baseline = value_scores(y, predicted), value_scores(y, np.full(len(y), usual))
-        spreads = np.square(y - y.mean())
-        deviations = np.square(y - predicted) - (1 - found.get("r2", 1)) * spreads
-        deviations /= spreads.mean() or 1
-    n_units = len(y) if units is None else len(np.unique(units))
+        return judge_classes(y, model.predict_proba(X), model.classes_, usual, units)
+    return judge_values(y, model.predict(X), usual, units)
+
+
+def judge_classes(
+    y: np.ndarray,
+    probabilities: np.ndarray,
+    classes: np.ndarray,
+    usual: Any,
+    units: np.ndarray | None = None,
+    weight: np.ndarray | None = None,
+) -> dict[str, Any]:
+    """A row of some `weight` stands for so many."""
+    found = class_scores(y, probabilities, classes, weight)
+    baseline = class_scores(y, np.ones((len(y), 1)), np.array([usual]), weight)
+    losses = (classes[probabilities.argmax(axis=1)] != y) - (1 - found["accuracy"])
+    n_rows = len(y) if weight is None else round(weight.sum())
+    # Two made-up errors keep a perfect score from claiming no doubt.
+    deviations = np.append(losses if weight is None else losses * np.sqrt(weight), [1, 1])
+    return found | _margin(deviations, n_rows, units) | {"baseline": baseline}
+
+
+def judge_values(
+    y: np.ndarray, predicted: np.ndarray, usual: float, units: np.ndarray | None = None
+) -> dict[str, Any]:
+    found, baseline = value_scores(y, predicted), value_scores(y, np.full(len(y), usual))
+    spreads = np.square(y - y.mean())
+    deviations = np.square(y - predicted) - (1 - found.get("r2", 1)) * spreads
+    deviations /= spreads.mean() or 1
+    return found | _margin(deviations, len(y), units) | {"baseline": baseline}
+
+
+def _margin(deviations: np.ndarray, n_rows: int, units: np.ndarray | None) -> dict[str, float]:
+    n_units = n_rows if units is None else len(np.unique(units))
     if units is not None:  # Rows of one unit err together.
-        deviations = np.append(np.bincount(units, deviations[: len(y)]), deviations[len(y) :])
+        deviations = np.append(np.bincount(units, deviations[:n_rows]), deviations[n_rows:])
     freedom = max(n_units - 1, 1)
-    error = float(np.linalg.norm(deviations)) / len(y) * (n_units / freedom) ** 0.5
+    error = float(np.linalg.norm(deviations)) / n_rows * (n_units / freedom) ** 0.5
     margin = min(1.0, float(special.stdtrit(freedom, 0.975)) * error) if n_units > 1 else 1.0
-    return found | {"margin": margin, "baseline": baseline, "scored_rows": len(y)}
+    return {"margin": margin, "scored_rows": n_rows}
 
 
 def score_lines(result: dict[str, Any]) -> list[str]:

@@ -38,16 +38,24 @@ def _is_identifier(cells: pl.Series) -> bool:
     return is_unrepeated and glimpse.kind == "text" and glimpse.is_identifier
 
 
+def compared_columns(inputs: pl.DataFrame) -> list[str]:
+    """Rows are copies if they agree in these."""
+    return [name for name in inputs.columns if not _is_identifier(inputs[name])] or inputs.columns
+
+
+def copies_are_usual(inputs: pl.DataFrame) -> bool:
+    """Whether the table has so few cells that new rows will be copies too."""
+    if (is_first := inputs.hash_rows().is_first_distinct()).all():
+        return False
+    cells = np.column_stack([codes_of(column) for column in inputs.filter(is_first)])
+    return is_table_of_cells(Rows(cells, cells[:, :0], np.ones(len(cells))))
+
+
 def copies_in(inputs: pl.DataFrame) -> np.ndarray:
     """A number for each row, shared by copies: a model would know one by heart from the other."""
-    inputs = inputs[
-        [name for name in inputs.columns if not _is_identifier(inputs[name])] or inputs.columns
-    ]
+    if copies_are_usual(inputs := inputs[compared_columns(inputs)]):
+        return np.arange(inputs.height)
     _, first, copies = np.unique(inputs.hash_rows(), return_index=True, return_inverse=True)
-    if len(first) < inputs.height:
-        cells = np.column_stack([codes_of(column) for column in inputs[first]])
-        if is_table_of_cells(Rows(cells, cells[:, :0], np.ones(len(cells)))):
-            return np.arange(inputs.height)  # New rows will be copies too.
     return first[copies]
 
 

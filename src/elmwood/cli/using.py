@@ -1,5 +1,8 @@
 """`elmwood predict`, `evaluate` and `update`: a saved model meets a new file."""
 
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +11,15 @@ import polars as pl
 from sklearn.base import is_classifier
 
 from elmwood.cli import leaks
-from elmwood.cli.estimators import updatable
-from elmwood.cli.scoring import assess
-from elmwood.columns.cells import category_key, is_gap
-from elmwood.columns.recipes import Marks, Switch
+from elmwood.cli.answers import Answers
+from elmwood.cli.estimators import balanced_weights, updatable
+from elmwood.cli.new_rows import NewRows
+from elmwood.data.rows import block_slices
 from elmwood.io import load
-from elmwood.io.tables.files import FileOptions, Table, read_table
+from elmwood.io.tables.batches import resized
 from elmwood.io.tables.model import TableModel
 from elmwood.io.tables.names import distinct_names, find_all
-from elmwood.io.tables.notes import counted, listed, note
+from elmwood.io.tables.notes import counted, note, totals
 
 
 def load_table_model(path: Path) -> TableModel:
@@ -29,77 +32,71 @@ def load_table_model(path: Path) -> TableModel:
     return model
 
 
-def read_for(model: TableModel, path: Path, options: FileOptions) -> Table:
-    schema = model.schema
-    table = read_table(path, options, schema.layout if schema.has_names else ())
-    if schema.has_names and not table.has_header and options.header_row is None:
-        note(f"No header names {schema.layout[0]!r} or another column, so they go by position.")
-    if not schema.has_names and table.has_header and schema.layout[0] not in table.frame.columns:
-        note("The fit had no header, so this file's is skipped and its columns go by position.")
-    return table
-
-
-def _note_surprises(model: TableModel, inputs: pl.DataFrame) -> None:
-    """An empty column may be a slip. So may a new category, such as 1 for "yes"."""
-    if empty := [repr(column.name) for column in inputs if not column.count()]:
-        note(f"No row has a value for {listed(empty)}, which the model uses.")
-    encoder = model.encoder_
-    for name, recipe in zip(encoder.names or [], encoder.recipes or [], strict=True):
-        if isinstance(recipe, Switch) or (isinstance(recipe, Marks) and recipe.is_complete):
-            cells = inputs[name].cast(pl.String)
-            distinct = cells.unique(maintain_order=True)
-            new = [c for c in distinct if not is_gap(c) and category_key(c) not in recipe.levels]
-            if new:
-                note(
-                    f"Column {name!r} has a category that the fit did not see, such as "
-                    f"{new[0][:40]!r}, in {counted(int(cells.is_in(new).sum()), 'row')}."
-                )
-
-
-def predictions(
-    model: TableModel, table: Table, keep: list[str], probabilities: bool, coverage: float | None
-) -> pl.DataFrame:
+def require_answers(model: TableModel, probabilities: bool, coverage: float | None) -> None:
     if probabilities and not is_classifier(model):
         raise ValueError("A regression has no --probabilities. Try --interval 0.9.")
     if coverage is not None and is_classifier(model):
         raise ValueError("A classification has no --interval. Try --probabilities.")
     if coverage is not None and not 0 < coverage < 1:
         raise ValueError(f"--interval takes a share between 0 and 1, such as 0.9; got {coverage}.")
-    if n_skipped := table.rows[-1] - table.rows[0] + 1 - len(table.rows):
+
+
+def predictions(
+    rows: NewRows, keep: list[str], probabilities: bool, coverage: float | None
+) -> Iterator[pl.DataFrame]:
+    model, first, last = rows.model, 0, 0
+    keep = find_all(keep, rows.survey.table.frame.columns, "--keep")
+    for part, inputs in rows.inputs():
+        first, last = first or part.rows[0], part.rows[-1]
+        for block in block_slices(inputs.height, model.batch_rows):
+            added = _answers(model, inputs[block], probabilities, coverage)
+            names = distinct_names([*added, *keep])[len(added) :]
+            kept = (part.frame[name][block] for name in keep)
+            yield pl.DataFrame(dict(zip(names, kept, strict=True)) | added)
+    if n_skipped := last - first + 1 - rows.survey.n_rows:
         note(f"Skipped {counted(n_skipped, 'row')} with no data. --keep lines up the others.")
-    kept = [table.frame[name] for name in find_all(keep, table.frame.columns, "--keep")]
-    inputs = model.schema.inputs(table, model.encoder_.used)
-    _note_surprises(model, inputs)
-    estimator, matrix = model.estimator_, model.encode(inputs)
+
+
+def _answers(
+    model: TableModel, inputs: pl.DataFrame, probabilities: bool, coverage: float | None
+) -> dict[str, np.ndarray]:
+    estimator, matrix = model.estimator_, model.encoder_(inputs)
     if probabilities:
         shares = estimator.predict_proba(matrix)
         names = [f"probability_{label}" for label in model.classes_]
         added = {"prediction": model.classes_[shares.argmax(axis=1)]}
-        added |= dict(zip(names, shares.T, strict=True))
-    else:
-        added = {"prediction": estimator.predict(matrix)}
+        return added | dict(zip(names, shares.T, strict=True))
+    added = {"prediction": estimator.predict(matrix)}
     if coverage is not None:
         added["lower"], added["upper"] = estimator.predict_interval(matrix, coverage).T
-    names = distinct_names([*added, *(column.name for column in kept)])[len(added) :]
-    return pl.DataFrame(dict(zip(names, kept, strict=True)) | added)
+    return added
 
 
-def labelled(model: TableModel, table: Table) -> tuple[pl.DataFrame, np.ndarray]:
-    """The rows that have a target. The model's schema takes in any new labels."""
-    model.schema, inputs, y = model.schema.examples(table, model.encoder_.used)
-    inputs, y = inputs.filter(y.is_not_null()), y.drop_nulls()
-    _note_surprises(model, inputs)
-    if is_classifier(model) and (new := sorted(set(y.unique()) - set(model.classes_.tolist()))):
-        note(
-            f"These classes are new to the model and score as errors: {listed([*map(repr, new)])}."
-        )
-    return inputs, y.to_numpy()
+def evaluate(rows: NewRows, learns: bool = False) -> dict[str, Any]:
+    """The scores of the model as it is now. If it `learns`, it then has the rows too."""
+    model, seen = rows.model, set[int]()
+    answers = Answers(copy(model.estimator_), model.facts_["usual"])
+    batches = rows.labelled("Updating" if learns else "Scoring")
+    for inputs, labels, _ in resized(batches, model.batch_rows):
+        matrix, y = model.encoder_(inputs), labels.to_numpy()
+        seen |= leaks.seen_witnesses(model, matrix)
+        answers.add(matrix, y)
+        if learns:
+            model.estimator_.partial_fit(matrix, y)
+    if not answers.n_rows:
+        raise ValueError(f"No row has a value in the target {model.schema.target.name!r}.")
+    consequence = "they now count twice" if learns else "the scores are too good"
+    leaks.note_training_rows(model, len(seen), answers.n_rows, consequence)
+    return answers.scores()
 
 
-def evaluate(model: TableModel, inputs: pl.DataFrame, y: np.ndarray) -> dict[str, Any]:
-    matrix = model.encode(inputs)
-    leaks.note_training_rows(model, matrix, "the scores are too good")
-    return assess(model.estimator_, matrix, y, model.facts_["usual"])
+def shown_rows(rows: NewRows) -> tuple[pl.DataFrame, np.ndarray]:
+    """For a report: every row with a target, or those of a random sample."""
+    found = rows.survey
+    drawn = replace(found.table[np.flatnonzero(found.is_drawn)], is_settled=not found.is_whole)
+    with totals(aloud=False):
+        _, inputs, y = rows.schema.examples(rows.aligned(drawn), rows.model.encoder_.used)
+    return inputs.filter(y.is_not_null()), y.drop_nulls().to_numpy()
 
 
 def require_updatable(model: TableModel) -> None:
@@ -110,15 +107,11 @@ def require_updatable(model: TableModel) -> None:
         )
 
 
-def update(model: TableModel, inputs: pl.DataFrame, y: np.ndarray) -> dict[str, Any]:
+def update(rows: NewRows) -> dict[str, Any]:
     """Learn the rows, and give the scores that the model had on them before."""
-    estimator, matrix = model.estimator_, model.encode(inputs)
-    leaks.note_training_rows(model, matrix, "they now count twice")
-    result = assess(estimator, matrix, y, model.facts_["usual"])
-    if getattr(estimator, "class_weight", None) == "balanced":  # The fit's own weights hold.
-        counts = model.facts_["counts"]
-        even = sum(counts.values()) / len(counts)
-        estimator.set_params(class_weight={label: even / n for label, n in counts.items()})
-    estimator.partial_fit(matrix, y)
-    model.facts_["rows"] += len(y)
+    model = rows.model
+    if getattr(model.estimator_, "class_weight", None) == "balanced":  # The fit's own weights hold.
+        model.estimator_.set_params(class_weight=balanced_weights(model.facts_["counts"]))
+    result = evaluate(rows, learns=True)
+    model.facts_["rows"] += result["scored_rows"]
     return result

@@ -1,6 +1,7 @@
 """Choose the recipe for a column from its training rows."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
@@ -57,8 +58,7 @@ def _for_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None
     frequent = seen[np.argsort(-counts[seen], kind="stable")]
     if lesson.y is not None:
         tokens = levels[frequent[:MOST_LEVELS]].tolist()
-        units = lesson.units(column)
-        if learnt := learn_effects(recipes.level_tokens(tokens, column), lesson, units):
+        if learnt := learn_effects(partial(recipes.level_tokens, tokens), column, lesson):
             return Effects(tokens, False, learnt[0]), learnt[1]
     marked = [k for k in frequent[:MOST_MARKS] if counts[k] >= max(5, 0.02 * counts.sum())]
     if not marked:
@@ -71,8 +71,7 @@ def _for_free_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray |
     sample = keys[:: len(keys) // SAMPLED_TEXTS + 1]
     counts = Counter(word for key in sample for word in dict.fromkeys(recipes.words_of(key)))
     words = [word for word, count in counts.most_common(MOST_WORDS) if 3 <= count < len(sample)]
-    if lesson.y is not None and words:
-        tokens = recipes.word_tokens(words, column)
-        if learnt := learn_effects(tokens, lesson, lesson.units(column)):
-            return Effects(words, True, learnt[0]), learnt[1]
+    tokens_of = partial(recipes.word_tokens, words)
+    if lesson.y is not None and words and (learnt := learn_effects(tokens_of, column, lesson)):
+        return Effects(words, True, learnt[0]), learnt[1]
     return Unused("free text with no telling words"), None

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_array
 
 from elmwood.columns.choice import choose
 from elmwood.columns.column import Column
-from elmwood.columns.effects import Lesson
-from elmwood.columns.recipes import Measure, Recipe, Unused
+from elmwood.columns.effects import Lesson, Others, crossed
+from elmwood.columns.recipes import Effects, Measure, Recipe, Unused
 from elmwood.stored import stored
 
 NUMBER, BOOLEAN = Measure("number"), Measure("boolean")
@@ -36,6 +36,7 @@ class ColumnEncoder:
         weight: Any = None,
         seed: int = 0,
         groups: Any = None,
+        others: Others | None = None,
     ) -> tuple[Self, Any]:
         """The encoder, and the matrix to train on. y has shape (n_rows, n_targets).
 
@@ -54,7 +55,7 @@ class ColumnEncoder:
                 "Pass one target for each row."
             )
         columns = list(_columns(table, range(n_columns)))
-        lesson = Lesson(columns, y, weight, seed, groups)
+        lesson = Lesson(columns, y, weight, seed, groups, others)
         chosen = [choose(column, lesson) for column in columns]
         encoder = cls(n_columns, names, [recipe for recipe, _ in chosen])
         if not encoder.output_names:
@@ -69,8 +70,8 @@ class ColumnEncoder:
         ]
         return encoder, np.concatenate(parts, axis=1, dtype=np.float64)
 
-    def __call__(self, table: Any) -> Any:
-        """The matrix of new rows. A frame's columns are matched by name."""
+    def __call__(self, table: Any, others: Others | None = None) -> Any:
+        """The matrix of new rows, or of `others` in their folds. Columns are matched by name."""
         table = _checked(table)
         places = self._places(table)
         if self.plain and not isinstance(table, nw.DataFrame) and _is_numeric(table):
@@ -84,7 +85,12 @@ class ColumnEncoder:
                 return numbers.to_numpy()
         recipes = [recipe for recipe in self._recipes if not isinstance(recipe, Unused)]
         columns = _columns(table, places.values())
-        parts = [recipe(column) for recipe, column in zip(recipes, columns, strict=True)]
+        parts = [
+            crossed(recipe.tokens_of(column), others.folds, others.effects[column.name])
+            if others and isinstance(recipe, Effects)
+            else recipe(column)
+            for recipe, column in zip(recipes, columns, strict=True)
+        ]
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
     def _places(self, table: Any) -> dict[int, int]:

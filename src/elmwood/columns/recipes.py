@@ -109,8 +109,11 @@ class Effects:
             return f"free text, by the usual target of {len(self.tokens)} words"
         return f"{len(set(self.tokens) - {GAP})} categories, each by its usual target"
 
+    def tokens_of(self, column: Column) -> sparse.csr_array:
+        return (word_tokens if self.by_word else level_tokens)(self.tokens, column)
+
     def __call__(self, column: Column) -> np.ndarray:
-        return (word_tokens if self.by_word else level_tokens)(self.tokens, column) @ self.effects
+        return self.tokens_of(column) @ self.effects
 
 
 Recipe = Unused | Measure | Switch | Marks | Effects

@@ -31,24 +31,28 @@ def scores(model: Any, X: Any, y: Any) -> dict[str, float]:
     return value_scores(np.asarray(y), model.predict(X))
 
 
-def class_scores(y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray) -> dict[str, float]:
+def class_scores(
+    y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, weight: np.ndarray | None = None
+) -> dict[str, float]:
     """y may hold labels that are not among the `classes`. Those rows count as wrong."""
     if y.ndim != 1:
         raise ValueError(f"Scores need one label for each row; y has shape {y.shape}.")
     truth, _ = class_codes(y, classes)
     predicted, present = probabilities.argmax(axis=1), np.unique(truth)
     _, recall, f1, _ = metrics.precision_recall_fscore_support(
-        truth, predicted, labels=present, zero_division=0
+        truth, predicted, labels=present, sample_weight=weight, zero_division=0
     )
     found = {
-        "accuracy": np.mean(truth == predicted),
+        "accuracy": np.average(truth == predicted, weights=weight),
         "recall": recall.mean(),
         "g_mean": np.prod(recall ** (1 / len(recall))),
         "f1": f1.mean(),
     }
     if len(present) > 1:
         areas = [
-            metrics.roc_auc_score(truth == k, probabilities[:, k]) if k < len(classes) else 0.5
+            metrics.roc_auc_score(truth == k, probabilities[:, k], sample_weight=weight)
+            if k < len(classes)
+            else 0.5
             for k in present
         ]
         found["auc"] = np.mean(areas)

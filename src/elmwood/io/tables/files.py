@@ -1,7 +1,7 @@
 """Read a table from a file, by its extension."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -10,14 +10,16 @@ from zlib import error as ZlibError
 import numpy as np
 import polars as pl
 
-from elmwood.io.tables.grids import read_sheet, read_text
-from elmwood.io.tables.layout import split_header
+from elmwood.io.tables.grids import Grid, read_sheet
+from elmwood.io.tables.layout import bodies
 from elmwood.io.tables.names import distinct_names, numbered
-from elmwood.io.tables.notes import listed, note
+from elmwood.io.tables.notes import listed, note, totals
+from elmwood.io.tables.text import FEWEST_ROWS, read_text
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
 PARQUET = {".parquet", ".pq"}
+PARQUET_CELLS = 2**22
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Table:
     has_header: bool = True
     options: FileOptions = FileOptions()
     arrays: tuple[list[str], ...] = ()  # the columns that each array of an NPZ file gave
+    unnamed: tuple[str, ...] = ()  # the columns with a blank in the header
+    share_read: float = 1.0  # of the file, at the end of these rows
+    # Whether a survey of the whole file has settled how these rows are read.
+    is_settled: bool = False
 
     @classmethod
     def of(cls, frame: pl.DataFrame, has_header: bool = True) -> "Table":
@@ -56,9 +62,36 @@ class Table:
         """The width without any empty columns at the right, as a closing separator leaves."""
         return max((k + 1 for k, column in enumerate(self.frame) if column.count()), default=0)
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "Table":
+        return replace(self, frame=self.frame[rows], rows=self.rows[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Table"]) -> "Table":
+        frame, rows = pl.concat([p.frame for p in parts]), pl.concat([p.rows for p in parts])
+        return replace(parts[-1], frame=frame, rows=rows)
+
+    @property
+    def n_bytes(self) -> float:
+        return self.frame.estimated_size()
+
+    def detached(self) -> "Table":
+        """Text that was picked from a frame keeps all the text of that frame in memory."""
+        return replace(self, frame=pl.read_ipc(self.frame.write_ipc(None).getvalue()))
+
+    def trimmed(self) -> "Table":
+        """Without the columns that have neither a name nor a value."""
+        blank = [name for name in self.unnamed if not self.frame[name].count()]
+        return replace(self, frame=self.frame.drop(blank), unnamed=())
+
 
 def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -> Table:
-    """The table in a file. Names that are `expected` in its header help to find that."""
+    """The whole table in a file. Names that are `expected` in its header help to find that."""
+    with totals():
+        return Table.joined([*read_parts(path, options, expected)]).trimmed()
+
+
+def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
+    """Runs of rows with the same columns. A workbook, an NPZ file or a pipe gives only one."""
     suffix = path.suffix.lower()
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
@@ -68,49 +101,64 @@ def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -
             "TSV, Excel, Parquet or NPZ."
         )
     if suffix in PARQUET | {".npz"}:
-        table = _read_arrays(path) if suffix == ".npz" else Table.of(_read_parquet(path))
-        table = replace(table, options=options)
+        typed = [_read_arrays(path)] if suffix == ".npz" else _read_parquet(path)
+        parts = (replace(part, options=options) for part in typed)
     else:
-        table = _read_cells(path, options, expected)
-    if table.frame.is_empty():
+        parts = _read_cells(path, options, expected)
+    has_rows = False
+    for part in parts:
+        if not part.frame.is_empty():
+            has_rows = True
+            yield part
+    if not has_rows:
         raise ValueError(f"{path} has no rows of data.")
-    return table
 
 
-def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Table:
-    if path.suffix.lower() in WORKBOOKS:
-        grid, decimal = read_sheet(path, options.sheet)
-        options = replace(options, decimal=decimal or options.decimal)
-    else:
-        grid, separator = read_text(path, options.encoding, options.separator, expected)
-        options = replace(options, separator=separator)
-    if grid.cells.is_empty():
+def _read_cells(
+    path: Path, options: FileOptions, expected: Sequence[str]
+) -> Generator[Table, None, None]:
+    def read() -> Iterable[Grid]:
+        if path.suffix.lower() in WORKBOOKS:
+            return [read_sheet(path, options.sheet)]
+        return read_text(path, options.encoding, options.separator, expected)
+
+    names: list[str] = []
+    for header, body in bodies(read, expected, options.header_row):
+        if not names:
+            names = distinct_names(header) if header else numbered(body.cells.width)
+            unnamed = tuple(n for n, cell in zip(names, header or names, strict=True) if not cell)
+            _note_repeats(header or ())
+        cells = body.cells.clone()
+        cells.columns = names
+        found = replace(options, separator=body.separator, decimal=body.decimal or options.decimal)
+        yield Table(cells, body.rows, bool(header), found, (), unnamed, body.share_read)
+    if not names:
         raise ValueError(f"{path} is empty.")
-    header, body = split_header(grid, expected, options.header_row)
-    cells = body.cells
-    cells.columns = numbered(cells.width) if header is None else distinct_names(header)
-    if header is not None:
-        if repeats := [repr(name) for name, n in Counter(filter(None, header)).items() if n > 1]:
-            note(
-                f"The header repeats {listed(repeats)}. The first keeps the name, the next is (2)."
-            )
-        pairs = zip(cells, header, strict=True)
-        cells = pl.DataFrame([column for column, name in pairs if name or column.count()])
-    return Table(cells, body.rows, header is not None, options)
 
 
-def _read_parquet(path: Path) -> pl.DataFrame:
+def _note_repeats(header: Sequence[str | None]) -> None:
+    if repeats := [repr(name) for name, n in Counter(filter(None, header)).items() if n > 1]:
+        note(f"The header repeats {listed(repeats)}. The first keeps the name, the next is (2).")
+
+
+def _read_parquet(path: Path) -> Iterator[Table]:
     try:
         with path.open("rb") as file:  # Given a name, Polars would expand wildcards and URLs.
-            frame = pl.read_parquet(file)
+            scan = pl.scan_parquet(file if path.is_file() else file.read())
+            types, n_rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+            names = distinct_names(types)
+            pairs = zip(names, types.values(), strict=True)
+            if nested := [name for name, dtype in pairs if dtype.is_nested() or dtype == pl.Binary]:
+                note(f"Skipped the columns {nested}, whose cells are lists, records or bytes.")
+            scan = scan.select(pl.nth(k).alias(n) for k, n in enumerate(names) if n not in nested)
+            size = max(PARQUET_CELLS // (len(names) + 8), FEWEST_ROWS)
+            size = size if path.is_file() else n_rows + 1
+            for start in range(0, n_rows, size):
+                frame = scan.slice(start, size).collect()
+                rows = pl.int_range(start + 1, start + 1 + frame.height, eager=True)
+                yield Table(frame, rows, share_read=(start + frame.height) / n_rows)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
-    frame.columns = distinct_names(frame.columns)
-    if nested := [
-        n for n, dtype in frame.schema.items() if dtype.is_nested() or dtype == pl.Binary
-    ]:
-        note(f"Skipped the columns {nested}, whose cells are lists, records or bytes.")
-    return frame.drop(pl.selectors.by_name(nested))
 
 
 def _read_arrays(path: Path) -> Table:

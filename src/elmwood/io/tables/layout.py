@@ -3,13 +3,16 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice, pairwise
 
 import polars as pl
 
 from elmwood.io.tables.grids import HEAD_ROWS, Grid
 from elmwood.io.tables.names import POSITION, header_ranks
-from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.notes import counted, note, tally, totals
 from elmwood.io.tables.spellings import NO_VALUE, numbers
 
 Row = tuple[str | None, ...]
@@ -23,12 +26,42 @@ MOST_TITLES = 5
 FEWEST_TERMS = 8
 
 
-def split_header(
+def bodies(
+    read: Callable[[], Iterable[Grid]], expected: Sequence[str], header_row: int | None
+) -> Iterator[tuple[Row | None, Grid]]:
+    """The header, if there is one, with the rows of data in each grid, all of one width.
+
+    `expected` names help to find the header.
+    """
+    grids = (grid for grid in read() if len(grid.rows))
+    if (first := next(grids, None)) is None:
+        return
+    header, length, first = _split_header(first, expected, header_row)
+    width = first.cells.width
+
+    def earlier_cells(count: int, place: int) -> Iterator[pl.Series]:
+        return (
+            grid.cells[:, place] for _, grid in islice(bodies(read, expected, header_row), count)
+        )
+
+    for number, body in enumerate(chain([first], grids)):
+        body = body.widened(width)
+        if header:
+            body = _without_repeats(body, header)
+            body = body if number else _without_units(body)
+        if body.share_read == 1 and header_row != 0:
+            body = _without_footer(body, partial(earlier_cells, number))
+        length = length or _usual_length(body)
+        body = _checked(body, length, _reach(header or ()))
+        yield header, replace(body, cells=body.cells[:, :width])
+
+
+def _split_header(
     grid: Grid, expected: Sequence[str], header_row: int | None
-) -> tuple[Row | None, Grid]:
-    """The header, if there is one, and the rows of data. `expected` names help to find it."""
+) -> tuple[Row | None, int | None, Grid]:
+    """The header and its number of fields, if there is one, and what follows."""
     if header_row == 0:
-        return None, _checked(grid, _usual_length(grid))
+        return None, None, grid
     if header_row is None:
         start, is_header = _find_start(grid[: _n_sampled(grid)], expected)
     elif header_row in grid.rows:
@@ -39,11 +72,26 @@ def split_header(
         title = next(filter(None, grid.cells.row(0)))
         note(f"Skipped {counted(start, 'row')} above the table, starting with {title[:40]!r}.")
     if not is_header:
-        body = _without_footer(grid[start:])
-        return None, _checked(body, _usual_length(body))
-    header, body = grid.cells.row(start), grid[start + 1 :]
-    body = _without_footer(_without_units(_without_repeats(body, header)))
-    return header, _checked(body, grid.n_fields[start], _reach(header))
+        return None, None, grid[start:]
+    header, length, body = grid.cells.row(start), grid.n_fields[start], grid[start + 1 :]
+    if _has_row_names(body[:HEAD_ROWS], length):
+        note("The header is one name short, so the first column is taken for R's row names.")
+        return (None, *header[:-1]), length + 1, body
+    return header, length, body
+
+
+def _has_row_names(top: Grid, length: int) -> bool:
+    """Whether each row has a field more than the header, and the first tells the rows apart."""
+    if length < 2 or not len(top.rows) or not (top.n_fields == length + 1).all():
+        return False
+    names, cells = top.cells[:, 0], top.cells[:, : length + 1]
+    if names.has_nulls() or not names.is_unique().all() or not cells[:, -1].count():
+        return False
+    if top.separator != "," or top.quotes_text:
+        return True
+    # Two columns of digits could be one with decimal commas.
+    are_digits = cells.select(pl.all().str.contains(r"^-?\d+$").all()).row(0)
+    return not any(map(all, pairwise(are_digits)))
 
 
 def _n_sampled(grid: Grid) -> int:
@@ -157,7 +205,8 @@ def _without_repeats(body: Grid, header: Row) -> Grid:
     is_repeat = body.cells.select(pl.all_horizontal(same)).to_series()
     if not is_repeat.any() or all(map(QUANTITY.fullmatch, _filled(header[:8]))):
         return body
-    note(f"Skipped {counted(int(is_repeat.sum()), 'row')} with the header again.")
+    n_repeats = int(is_repeat.sum())
+    tally("headers", n_repeats, lambda n: f"Skipped {counted(n, 'row')} with the header again.")
     return body.where(~is_repeat)
 
 
@@ -175,21 +224,26 @@ def _without_units(body: Grid) -> Grid:
     return body[1:]
 
 
-def _ends_in_sum(cells: pl.Series) -> bool:
+def _ends_in_sum(cells: pl.Series, earlier: Callable[[], Iterable[pl.Series]]) -> bool:
     """Whether the last cell is the sum of the others. The last few mostly show that it is not."""
     if not cells[-1]:
         return False
     glimpse = numbers(cells.tail(HEAD_ROWS))
     for mark in ".,":
         last, before = glimpse[mark][-1], glimpse[mark][:-1].drop_nulls().to_numpy()
-        may_be = last and (before != 0).sum() >= FEWEST_TERMS and last > before.max()
-        if may_be and math.isclose(numbers(cells[:-1])[mark].sum(), last, rel_tol=1e-4):
+        if not last or (before != 0).sum() < FEWEST_TERMS or last <= before.max():
+            continue
+        if before.min() >= 0 and last < 0.999 * before.sum():  # as in a column that counts up
+            continue
+        with totals(aloud=False):
+            total = sum(numbers(part)[mark].sum() for part in chain(earlier(), [cells[:-1]]))
+        if math.isclose(total, last, rel_tol=1e-4):
             return True
     return False
 
 
-def _without_footer(body: Grid) -> Grid:
-    """Drop a row of totals, and remarks below the table."""
+def _without_footer(body: Grid, earlier: Callable[[int], Iterable[pl.Series]]) -> Grid:
+    """Drop a row of totals, and remarks below the table. `earlier` gives a column's other parts."""
     tail = body.cells.tail(_n_sampled(body)).rows()
     rows, quantities = body.rows.tail(len(tail)).to_list(), _quantities(tail)
     end = len(tail)
@@ -204,7 +258,8 @@ def _without_footer(body: Grid) -> Grid:
             and (body.cells[:, place] == label).sum() == 1
         )
         is_remark = (is_lone and is_apart) or ROW_COUNT.fullmatch(label)
-        if is_total or is_remark or any(_ends_in_sum(so_far[:, j]) for j in quantities[-3:]):
+        sums = (_ends_in_sum(so_far[:, j], partial(earlier, j)) for j in quantities[-3:])
+        if is_total or is_remark or any(sums):
             end = k
         elif not is_lone:
             break
@@ -214,7 +269,7 @@ def _without_footer(body: Grid) -> Grid:
     return body[: end - len(tail)]
 
 
-def _checked(body: Grid, length: int, least: int | None = None) -> Grid:
+def _checked(body: Grid, length: int, least: int) -> Grid:
     """Refuse cells beyond `length` fields, and point out rows of fewer than `least`."""
     if body.cells.width > length:
         beyond = body.cells[:, length:].select(pl.any_horizontal(pl.all().is_not_null()))
@@ -224,9 +279,13 @@ def _checked(body: Grid, length: int, least: int | None = None) -> Grid:
                 f"{length} columns. Put quotes around any cell that holds the separator, or set "
                 "--separator or --header-row."
             )
-    if len(short := body.rows.filter(body.n_fields < (least or length))):
-        note(
-            f"Too few fields in {counted(len(short), 'row')}, first in row {short[0]}. "
+    short = body.rows.filter(body.n_fields < (least or length))
+    tally(
+        "short rows",
+        len(short),
+        lambda n: (
+            f"Too few fields in {counted(n, 'row')}, first in row {short[0]}. "
             "The last cells are taken to be the missing ones."
-        )
+        ),
+    )
     return body

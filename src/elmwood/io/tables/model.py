@@ -1,6 +1,9 @@
 """The model that the command line saves: from a table's cells to predictions."""
 
+from collections.abc import Iterable, Iterator
 from copy import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -13,7 +16,9 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from elmwood.columns import ColumnEncoder
 from elmwood.columns.column import KIND_OF_DTYPE, Column
+from elmwood.columns.effects import Others
 from elmwood.data.parameters import draw_seed
+from elmwood.io.tables.batches import Batch, Further, batch_rows, resized
 from elmwood.io.tables.files import Table
 from elmwood.io.tables.names import numbered
 from elmwood.io.tables.schema import Schema
@@ -38,24 +43,53 @@ class TableModel(BaseEstimator):
         self.estimator = estimator
         self.schema: Schema = schema  # type: ignore[assignment]
 
-    def fit(self, X: Any, y: Any, groups: Any = None, unlabelled: Any = None) -> Self:
-        """Rows of one group are held out together. `unlabelled` rows are for semi-supervision."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        unlabelled: Any = None,
+        further: Further | None = None,
+    ) -> Self:
+        """Rows of one group are held out together. `unlabelled` rows are for semi-supervision.
+
+        With `further` rows, X is a fair sample of all, on which the choices are made.
+        """
         frame, y = self.schema.inputs(_as_table(X), list(self.schema.readings)), np.asarray(y)
         # Else text that happens to be all digits in these rows would be taken for numbers.
         texts = [name for name, reading in self.schema.readings.items() if reading.kind == "text"]
         frame = frame.cast(dict.fromkeys(texts, pl.Categorical))
-        targets = y[:, None] == np.unique(y) if is_classifier(self) else y[:, None]
+        classes = np.unique(y) if is_classifier(self) else None
+        others = further and Others(further.folds, partial(_lessons, further, classes))
         seed = draw_seed(self.estimator.random_state)
-        encoder, matrix = ColumnEncoder.fit_transform(frame, targets, None, seed, groups)
+        encoder, matrix = ColumnEncoder.fit_transform(
+            frame, _targets(y, classes), None, seed, groups, others
+        )
         if unlabelled is not None:
-            others = encoder(self.schema.inputs(_as_table(unlabelled), encoder.used))
-            matrix, y = np.vstack([matrix, others]), np.append(y, np.full(len(others), -1))
+            added = encoder(self.schema.inputs(_as_table(unlabelled), encoder.used))
+            matrix, y = np.vstack([matrix, added]), np.append(y, np.full(len(added), -1))
         takes_groups = has_fit_parameter(self.estimator, "groups") and len(np.unique(groups)) > 1
         options = {"groups": groups} if takes_groups else {}
-        self.estimator_ = clone(self.estimator).fit(matrix, y, **options)
-        self.encoder_ = encoder
+        estimator = clone(self.estimator)
+        estimator._n_to_come = further.n_rows if further else 0
+        self.estimator_, self.encoder_ = estimator.fit(matrix, y, **options), encoder
+        del estimator._n_to_come, matrix
         self.facts_: dict[str, Any] = {}
+        if further:
+            self.learn(further.read(), others)
         return self
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows to encode and answer at a time."""
+        n_classes = len(self.classes_) if is_classifier(self) else 1
+        return batch_rows(len(self.encoder_.output_names) + n_classes)
+
+    def learn(self, batches: Iterable[Batch], others: Others | None = None) -> None:
+        """Rows that have been read. They are among `others` if effects were summed over them."""
+        for inputs, y, folds in resized(batches, self.batch_rows):
+            own = replace(others, folds=folds) if others and folds is not None else None
+            self.estimator_.partial_fit(self.encoder_(inputs, own), y.to_numpy())
 
     def encode(self, X: Any) -> np.ndarray:
         """The numbers that `estimator_` takes."""
@@ -101,6 +135,21 @@ class TableModel(BaseEstimator):
         tags.input_tags.sparse, tags.input_tags.string = False, True
         tags.target_tags.multi_output = False
         return tags
+
+
+def _targets(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    if classes is None:
+        return y[:, None]
+    return np.asarray(y[:, None] == classes)
+
+
+def _lessons(
+    further: Further, classes: np.ndarray | None, name: str
+) -> Iterator[tuple[Column, np.ndarray, np.ndarray]]:
+    narrow = (batch._replace(inputs=batch.inputs[[name]]) for batch in further.read())
+    for inputs, y, folds in resized(narrow, batch_rows(1 if classes is None else len(classes))):
+        assert folds is not None
+        yield Column(name, inputs[name].to_numpy()), _targets(y.to_numpy(), classes), folds
 
 
 def _as_table(X: Any) -> Table:

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from elmwood.io.tables.notes import listed
 
 LOWEST_HEADER = 50
+LETTER = re.compile(r"[^\x00-@]")  # or any sign that may stand for one
 POSITION = re.compile(r"-?\d{1,9}")
 
 
@@ -26,7 +27,10 @@ def header_ranks(
     if is_number and abs(int(expected[0])) <= max(map(len, rows)):
         keys.clear()  # A position could be any cell of the data.
     filled = [list(filter(None, row)) for row in rows[:LOWEST_HEADER]]
-    return [(len(keys and keys & set(map(name_key, cells))), len(cells)) for cells in filled]
+    # In a wide table it pays to pass over the numbers.
+    may_match = LETTER.search if all(map(LETTER.search, keys)) else None
+    found = (keys and keys & set(map(name_key, filter(may_match, cells))) for cells in filled)
+    return [(len(names), len(cells)) for names, cells in zip(found, filled, strict=True)]
 
 
 def numbered(count: int) -> list[str]:

@@ -1,7 +1,16 @@
 """Whatever is skipped or doubted in a table is said aloud."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+Wording = Callable[[int], str]
+Tallies = dict[Hashable, tuple[int, Wording]]
+Item = TypeVar("Item")
+
+_tallies = ContextVar[Tallies | None]("tallies", default=None)
 
 
 class TableWarning(UserWarning):
@@ -10,6 +19,54 @@ class TableWarning(UserWarning):
 
 def note(text: str) -> None:
     warnings.warn(text, TableWarning, stacklevel=2)
+
+
+def tally(topic: Hashable, count: int, wording: Wording) -> None:
+    """Note a count. Within `totals`, those of one topic are added up and worded as the first."""
+    if not count:
+        return
+    if (tallies := _tallies.get()) is None:
+        note(wording(count))
+    else:
+        earlier, wording = tallies.get(topic, (0, wording))
+        tallies[topic] = earlier + count, wording
+
+
+@contextmanager
+def _collected(tallies: Tallies) -> Iterator[None]:
+    token = _tallies.set(tallies)
+    try:
+        yield
+    finally:
+        _tallies.reset(token)
+
+
+def _say(tallies: Tallies) -> None:
+    for topic, (count, wording) in tallies.items():
+        tally(topic, count, wording)
+
+
+@contextmanager
+def totals(aloud: bool = True) -> Iterator[None]:
+    """Around a pass over the parts of a file. Rows that come a second time are not `aloud`."""
+    tallies: Tallies = {}
+    with _collected(tallies):
+        yield
+    if aloud:
+        _say(tallies)
+
+
+def totalled(items: Iterator[Item], aloud: bool = True) -> Iterator[Item]:
+    """`totals` around the work of a generator, but not around that of its consumer."""
+    tallies: Tallies = {}
+    while True:
+        with _collected(tallies):
+            item = next(items, None)
+        if item is None:
+            break
+        yield item
+    if aloud:
+        _say(tallies)
 
 
 def counted(count: int, noun: str) -> str:

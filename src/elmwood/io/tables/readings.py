@@ -9,13 +9,14 @@ import polars as pl
 from elmwood.columns.cells import TRUTH_WORDS
 from elmwood.io.tables import spellings
 from elmwood.io.tables.files import FileOptions, Table
-from elmwood.io.tables.notes import counted, note
+from elmwood.io.tables.notes import counted, note, tally
 from elmwood.io.tables.plain_numbers import plain_numbers
 from elmwood.io.tables.spellings import CODE, DIGITS_OF_DATE, NO_VALUE
 from elmwood.stored import stored
 
 PARSERS = {"number": spellings.numbers, "date": spellings.dates, "clock": spellings.clocks}
 MOST_STRAYS = 0.1
+DATE_DIGITS = re.compile(DIGITS_OF_DATE)
 FEW_VALUES = 12
 GLIMPSE = 500
 # With these between fields, 1.234 is a little over one unless the file shows otherwise.
@@ -123,7 +124,7 @@ def read_columns(
                 f"read with the {CONVENTIONS.get(convention or '', 'decimal point')}."
             )
         columns[name], readings[name] = _converted(
-            columns[name], found, convention, known.get(name), table.rows
+            columns[name], found, convention, known.get(name), table
         )
     frame = pl.DataFrame(list(columns.values()))
     has_infinity = frame.select(pl.selectors.float().is_infinite().any())
@@ -136,8 +137,8 @@ def read_columns(
 
 def _are_digits_of_dates(column: pl.Series) -> bool:
     """Whether each cell is like 20240131."""
-    head = filter(None, column[:20].to_list()) if column.dtype == pl.String else ()
-    if not any(re.fullmatch(DIGITS_OF_DATE, cell) for cell in head):
+    head = column.head(20).to_list() if column.dtype == pl.String else ()
+    if not any(map(DATE_DIGITS.fullmatch, filter(None, head))):
         return False
     return not spellings.dates(_values_among(column))["ymd"].has_nulls()
 
@@ -223,6 +224,8 @@ def _is_of_kind(text: pl.Series, found: _Parsed) -> bool:
 def _convention(
     found: _Parsed, table: Table, news: set[str | None], usual: str | None, shown: set[str | None]
 ) -> str | None:
+    if table.is_settled and usual:
+        return usual
     if found.shown or not len(ambiguous := found.ambiguous()):
         return found.shown
     options = table.options
@@ -249,8 +252,9 @@ def _converted(
     found: _Parsed,
     convention: str | None,
     known: Reading | None,
-    rows: pl.Series,
+    table: Table,
 ) -> tuple[pl.Series, Reading]:
+    rows = table.rows
     order = sorted(found.values.columns, key=lambda name: name != convention)
     distinct = found.values.select(pl.coalesce(order)).to_series()
     text = column.cast(pl.String).str.strip_chars()
@@ -260,7 +264,7 @@ def _converted(
     if len(strays := found.text.filter(~found.is_read)):
         what = reading.kind.replace("clock", "time") + f" in {found.unit}" * bool(found.unit)
         is_stray = text.is_in(strays.implode())
-        if known:
+        if known and not table.is_settled:
             is_new = is_stray & ~text.is_in(known.strays) & ~text.str.starts_with("#")
             if is_new.sum() > MOST_STRAYS * len(text) + len(known.strays):
                 first = is_new.arg_true()[0]
@@ -283,15 +287,21 @@ def _converted(
 def _note_centuries(text: pl.Series, dates: pl.Series) -> None:
     years = dates.dt.year()
     if len(doubtful := (~years.is_between(1970, 2029) & ~text.str.contains(r"\d{4}")).arg_true()):
-        note(
+        said = (
             f"In column {text.name!r}, {text[doubtful[0]]!r} is taken to be in "
             f"{years[doubtful[0]]}. If it is not, write years with four digits."
         )
+        tally(("century", text.name), 1, lambda _: said)
 
 
 def _note_gaps(cells: pl.Series, is_unread: pl.Series, rows: pl.Series, what: str) -> None:
-    first = is_unread.arg_true()[0]
-    note(
-        f"Column {cells.name!r} has no {what} in {counted(int(is_unread.sum()), 'cell')}, such as "
-        f"{str(cells[first])[:40]!r} in row {rows[first]}. Such cells count as gaps."
+    first, name = is_unread.arg_true()[0], cells.name
+    example = f"{str(cells[first])[:40]!r} in row {rows[first]}"
+    tally(
+        (what, name),
+        int(is_unread.sum()),
+        lambda n: (
+            f"Column {name!r} has no {what} in {counted(n, 'cell')}, such as {example}. "
+            "Such cells count as gaps."
+        ),
     )

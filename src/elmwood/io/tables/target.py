@@ -48,7 +48,7 @@ class Target:
         is_verbatim = reading.kind == "category"
         return Target(name, None, gap_words=tuple(sorted(gap_words)), is_verbatim=is_verbatim)
 
-    def read(self, cells: pl.Series) -> tuple["Target", pl.Series]:
+    def read(self, cells: pl.Series, aloud: bool = True) -> tuple["Target", pl.Series]:
         """The target with any new labels added, and each row's label, null for a gap."""
         text = cells.cast(pl.String).str.strip_chars()
         if cells.dtype.is_float():
@@ -57,7 +57,7 @@ class Target:
         for written in self._by_frequency(text):
             key = written if self.is_verbatim else category_key(written)
             spellings[written] = labels.setdefault(key, written)
-        if merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]:
+        if aloud and (merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]):
             remedy = f" --text {self.name!r} keeps them apart." * (not self.labels)
             note(f"In the target, read {listed(merged)}.{remedy}")
         values = text.replace_strict(spellings, default=None, return_dtype=pl.String)

@@ -1,7 +1,10 @@
 """Write a table that is safe to open in a spreadsheet."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import polars as pl
 
@@ -17,18 +20,28 @@ def require_writable_format(path: Path) -> None:
         raise ValueError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
 
 
-def write_table(frame: pl.DataFrame, path: Path | None) -> None:
+def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> None:
     """As CSV, TSV or Parquet, by the extension. With no path, as CSV to standard output."""
     if path is None:
-        sys.stdout.buffer.write(_escaped(frame).write_csv().encode())
+        _write_text(parts, sys.stdout.buffer, ",")
         return
     with replacing(path) as draft, draft.open("wb") as file:
-        if path.suffix.lower() in PARQUET:
-            frame.write_parquet(file)
-        else:
-            _escaped(frame).write_csv(
-                file, separator="\t" if path.suffix.lower() == ".tsv" else ","
-            )
+        if path.suffix.lower() not in PARQUET:
+            _write_text(parts, file, "\t" if path.suffix.lower() == ".tsv" else ",")
+            return
+        # Polars cannot append to Parquet, but joins files without holding them.
+        with TemporaryDirectory(".part", ".", draft.parent) as folder:
+            pieces = []
+            for number, part in enumerate(parts):
+                pieces.append(Path(folder, str(number)))
+                part.write_parquet(pieces[-1], compression="lz4")
+            pl.scan_parquet(pieces, glob=False, hive_partitioning=False).sink_parquet(file)
+
+
+def _write_text(parts: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -> None:
+    for number, part in enumerate(parts):
+        text = _escaped(part).write_csv(separator=separator, include_header=not number)
+        file.write(text.encode())
 
 
 def _escaped(frame: pl.DataFrame) -> pl.DataFrame:

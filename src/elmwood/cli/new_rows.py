@@ -1,0 +1,111 @@
+"""A later file, as a saved model reads it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from sklearn.base import is_classifier
+
+from elmwood.columns.cells import category_key, is_gap
+from elmwood.columns.recipes import Marks, Switch
+from elmwood.io.tables.batches import Batch
+from elmwood.io.tables.files import FileOptions, Table
+from elmwood.io.tables.model import TableModel
+from elmwood.io.tables.names import match
+from elmwood.io.tables.notes import counted, listed, note, tally, totalled, totals
+from elmwood.io.tables.schema import Schema
+from elmwood.io.tables.survey import Survey, survey
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """A file, as a model reads it."""
+
+    model: TableModel
+    survey: Survey
+    schema: Schema  # for this file
+    names: list[str]  # that the fit has for its first columns
+
+    @staticmethod
+    def of(model: TableModel, path: Path, options: FileOptions, has_target: bool) -> "NewRows":
+        schema = model.schema
+        target = [schema.target.name] * has_target
+
+        def labels(part: Table) -> list[str]:
+            if part.has_header and (found := match(target, part.frame.columns)):
+                return list(found.values())
+            return part.frame.columns[schema.layout.index(schema.target.name) :][:has_target]
+
+        found = survey(path, options, schema.layout if schema.has_names else (), labels)
+        table, first = found.table, schema.layout[0]
+        if schema.has_names and not table.has_header and options.header_row is None:
+            note(f"No header names {first!r} or another column, so they go by position.")
+        if not schema.has_names and table.has_header and first not in table.frame.columns:
+            note("The fit had no header, so this file's is skipped and its columns go by position.")
+        table = schema.aligned(table, needed := model.encoder_.used + target)
+        if not found.is_whole:
+            with totals(aloud=False):
+                schema = schema.settled(table, needed)
+        return NewRows(model, found, schema, table.frame.columns)
+
+    def aligned(self, part: Table) -> Table:
+        frame = part.frame[:, : len(self.names)]
+        frame.columns = self.names
+        return replace(part, frame=frame, has_header=True, arrays=())
+
+    def inputs(self) -> Iterator[tuple[Table, pl.DataFrame]]:
+        """Each part as the file has it, and its inputs."""
+        return totalled(self._inputs())
+
+    def _inputs(self) -> Iterator[tuple[Table, pl.DataFrame]]:
+        empty = used = self.model.encoder_.used
+        for part in self.survey.parts("Predicting"):
+            inputs = self.schema.inputs(self.aligned(part), used)
+            empty = _note_surprises(self.model, inputs, empty)
+            yield part, inputs
+        _note_empty(empty)
+
+    def labelled(self, title: str) -> Iterator[Batch]:
+        """The rows that have a target. The model's schema takes in any new labels."""
+        return totalled(self._labelled(title))
+
+    def _labelled(self, title: str) -> Iterator[Batch]:
+        model, schema, labels = self.model, self.schema, set[Any]()
+        known = set(model.classes_.tolist()) if is_classifier(model) else None
+        empty = used = model.encoder_.used
+        for part in self.survey.parts(title):
+            schema, inputs, y = schema.examples(self.aligned(part), used)
+            inputs, y = inputs.filter(y.is_not_null()), y.drop_nulls()
+            empty = _note_surprises(model, inputs, empty)
+            labels |= set(y.unique()) - known if known else set()
+            yield Batch(inputs, y)
+        _note_empty(empty)
+        if known:
+            model.schema = replace(model.schema, target=schema.target)
+        if new := [*map(repr, sorted(labels))]:
+            note(f"These classes are new to the model and score as errors: {listed(new)}.")
+
+
+def _note_surprises(model: TableModel, inputs: pl.DataFrame, empty: list[str]) -> list[str]:
+    """A new category may be a slip, such as 1 for "yes". Gives the columns that are still empty."""
+    encoder = model.encoder_
+    for name, recipe in zip(encoder.names or [], encoder.recipes or [], strict=True):
+        if isinstance(recipe, Switch) or (isinstance(recipe, Marks) and recipe.is_complete):
+            cells = inputs[name].cast(pl.String)
+            distinct = cells.unique(maintain_order=True)
+            new = [c for c in distinct if not is_gap(c) and category_key(c) not in recipe.levels]
+            if new:
+                _tally_unseen(name, new[0], int(cells.is_in(new).sum()))
+    return [name for name in empty if not inputs[name].count()]
+
+
+def _tally_unseen(name: str, example: str, count: int) -> None:
+    said = f"Column {name!r} has a category that the fit did not see, such as {example[:40]!r}"
+    tally(("unseen", name), count, lambda n: f"{said}, in {counted(n, 'row')}.")
+
+
+def _note_empty(names: list[str]) -> None:
+    if names:
+        note(f"No row has a value for {listed([*map(repr, names)])}, which the model uses.")
