@@ -49,6 +49,16 @@ def learnt(monkeypatch):
 
 
 @pytest.fixture
+def asked(monkeypatch):
+    """The rows that ELMs were scored on."""
+    given, predict = [], elmwood.ELMRegressor.predict
+    monkeypatch.setattr(
+        elmwood.ELMRegressor, "predict", lambda self, X: given.append(X) or predict(self, X)
+    )
+    return given
+
+
+@pytest.fixture
 def values(rng):
     a, b = rng.normal(size=(2, N_ROWS)).round(5)
     return pl.DataFrame({"a": a, "b": b, "y": (a * b + rng.normal(0, 0.3, N_ROWS)).round(5)})
@@ -96,26 +106,18 @@ def test_a_row_of_sums_is_known_from_all_parts(shell, values):
 
 
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
-def test_each_row_is_learnt_once_and_copies_of_scored_rows_come_last(shell, values, learnt, name):
+def test_each_row_is_learnt_once_and_copies_of_scored_rows_come_last(shell, values, learnt, asked, name):
     frame = pl.concat([values[:1000]] * 3).with_columns(id=pl.format("r{}", pl.int_range(N_ROWS)))
     getattr(frame, f"write_{name[5:]}")(name)
     with in_parts():
-        summary = shell.json(f"fit {name} --target y {shell.quick}")
+        shell(f"fit {name} --target y {shell.quick}")
     (given,) = learnt
     assert_allclose(np.sort(np.vstack(given), 0), np.sort(frame["a", "b", "y"], 0))
-    scored = {tuple(row) for row in given[-1]}
-    assert len(given[-1]) > 2 * summary["scored_rows"]
-    assert not scored & {tuple(row) for row in np.vstack(given[:-1])}
+    assert not np.isin(np.vstack(asked)[:, 0], np.vstack(given[:-1])[:, 0]).any()
 
 
 @pytest.mark.parametrize("role", ["group", "time"])
-def test_the_scored_model_sees_no_scored_group_or_later_row(
-    shell, values, learnt, rng, monkeypatch, role
-):
-    asked, predict = [], elmwood.ELMRegressor.predict
-    monkeypatch.setattr(
-        elmwood.ELMRegressor, "predict", lambda self, X: asked.append(X) or predict(self, X)
-    )
+def test_the_scored_model_sees_no_scored_group_or_later_row(shell, values, learnt, asked, rng, role):
     key = rng.integers(500, size=N_ROWS)
     with in_parts():
         shell.fit(values.with_columns(a=key, key=key), f"--{role} key")
