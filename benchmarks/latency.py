@@ -94,5 +94,7 @@ def run(options):
         for peer, library in PEERS.items():
             theirs = in_new_process(measure, library, *setting)
             for call in theirs[0]:
-                cells = (f"{a[call]:.3g} / {b[call]:.3g}" for a, b in zip(ours, theirs, strict=True))
+                cells = (
+                    f"{a[call]:.3g} / {b[call]:.3g}" for a, b in zip(ours, theirs, strict=True)
+                )
                 print(f"| {call} | {peer} |", " | ".join(cells), "|", flush=True)

@@ -3,15 +3,19 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import reduce
+from itertools import chain
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
+from elmwood.backend.threads import allowed_threads, in_threads
 from elmwood.stored import stored
 
 Result = TypeVar("Result")
+Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 # This many values, with their temporary copies, stay in cache.
 CACHED_VALUES = 2**18
@@ -23,6 +27,15 @@ def block_slices(n_rows: int, size: int, progress: str | None = None) -> Iterato
     if progress is None:
         return slices
     return iter(tqdm(slices, progress, total=-(-n_rows // size), unit="block"))
+
+
+def map_blocks(function: Callable[[slice], Result], n_rows: int, size: int) -> list[Result]:
+    """`function` of each of the `block_slices`, in threads if there are enough to pay for them."""
+    parts = list(block_slices(n_rows, size))
+    if len(parts) <= 4:
+        return list(map(function, parts))
+    shares = block_slices(len(parts), -(-len(parts) // allowed_threads()))
+    return list(chain(*in_threads(lambda share: list(map(function, parts[share])), shares)))
 
 
 def has_gaps(X: Any) -> bool:
@@ -114,8 +127,9 @@ class Rows:
 
         A gap counts as its column's `center`, plus an amount that no unit of the column changes.
         """
-        parts = block_slices(len(self), self.cached_rows)
-        total = np.concatenate([_product(self.X[part], x_direction) for part in parts])
+        total = np.concatenate(
+            map_blocks(lambda at: _product(self.X[at], x_direction), len(self), self.cached_rows)
+        )
         if (incomplete := np.flatnonzero(np.isnan(total))).size:
             gap_terms = center * x_direction + np.random.default_rng(1).random(len(center))
             for part in block_slices(len(incomplete), self.cached_rows):
@@ -175,19 +189,25 @@ def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
     return bits
 
 
-def column_extremes(rows: Rows, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
     """The least and greatest value in each of these columns of X; ∞ and −∞ if it has none."""
 
-    def of_chunk(chunk: Rows, _: str | None) -> tuple[np.ndarray, np.ndarray]:
-        low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-        for block in chunk.blocks():
-            X = block.X[:, columns]
-            if sparse.issparse(X):
-                least, greatest = (end.toarray().ravel() for end in (X.nanmin(0), X.nanmax(0)))
-            else:
-                least, greatest = np.fmin.reduce(X), np.fmax.reduce(X)
-            np.fmin(low, least, out=low)
-            np.fmax(high, greatest, out=high)
-        return low, high
+    def of_block(rows: Rows) -> Extremes:
+        X = rows.X[:, columns]
+        if sparse.issparse(X):
+            return X.nanmin(0).toarray().ravel(), X.nanmax(0).toarray().ravel()
+        return np.fmin.reduce(X), np.fmax.reduce(X)
 
-    return rows.fold(of_chunk, lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])))
+    def merge(a: Extremes, b: Extremes) -> Extremes:
+        return np.fmin(a[0], b[0]), np.fmax(a[1], b[1])
+
+    def of_chunk(chunk: Rows, _: str | None) -> Extremes:
+        def of_part(part: slice) -> Extremes:
+            none = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+            return reduce(merge, map(of_block, chunk[part].blocks()), none)
+
+        # A part has many blocks if they are many, since its result may be as large as one.
+        size = max(chunk.cached_rows, -(-len(chunk) // 16))
+        return reduce(merge, map_blocks(of_part, len(chunk), size))
+
+    return rows.fold(of_chunk, merge)

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
-from elmwood.backend import HOST
+from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.data.rows import CACHED_VALUES, block_slices
 from elmwood.features.layers import Layer
-from elmwood.features.scaling import typical, typical_deviation
+from elmwood.features.scaling import Scaler, typical, typical_deviation
 
 # A node's second row is picked among this many anchors.
 PARTNERS = 512
@@ -20,7 +20,10 @@ NEAREST = 0.3
 # column, and nodes along the axes alone could not fit XOR.
 TILT = 0.5
 # So that the work stays in cache.
-NODES_AT_A_TIME = 128
+NODES_AT_A_TIME = 256
+# A squared distance below this share of a row's squared length may be rounding alone.
+ROUNDING = {"float32": 1e-5, "float64": 2e-12}
+SINGLE = NumpyBackend(np.float32)
 
 
 def data_nodes(
@@ -33,10 +36,13 @@ def data_nodes(
     """
     if not (Z[:PARTNERS] != Z[0]).any():
         return random_nodes(Z, T, width, activation, rng)
-    reach = typical(squared_distances(Z[:128], Z[:128]))
+    distances = squared_distances(Z[:128], Z[:128])
+    reach, middle = typical(distances), distances.sum(axis=1).argmin()
     near = NEAREST**2 * reach
     first = np.arange(width) % len(Z)
-    second, position = _draw_partners(first, Z, T, near, rng), rng.random(width)
+    unlike = _distances_to_partners(T[:width], T[:PARTNERS], T[middle], 1)
+    apart = _distances_to_partners(Z[:width], Z[:PARTNERS], Z[middle], near**0.5)
+    second, position = _draw_partners(first, apart, unlike, rng), rng.random(width)
     if activation == "rbf":
         # Rows are reused when nodes outnumber them, and equal centres would add nothing.
         position[: len(Z)] = 0
@@ -57,22 +63,29 @@ def data_nodes(
     return Layer(weights, bias, activation)
 
 
-def _draw_partners(
-    first: np.ndarray, Z: np.ndarray, T: np.ndarray, near: float, rng: np.random.Generator
+def _distances_to_partners(
+    rows: np.ndarray, partners: np.ndarray, origin: np.ndarray, unit: float
 ) -> np.ndarray:
-    """For each of these anchors another, with odds of target distance / input distance⁴."""
-    odds = np.empty((first.max() + 1, min(len(Z), PARTNERS)))
-    for part in block_slices(len(odds), NODES_AT_A_TIME):
-        distances = squared_distances(Z[: len(odds)][part], Z[:PARTNERS])
-        unlike = np.sqrt(squared_distances(T[: len(odds)][part], T[:PARTNERS]))
-        unlike += 1e-9
-        unlike[distances == 0] *= 1e-30
-        distances *= 1 / near
-        distances += 1
-        np.divide(unlike, np.square(distances, out=distances), out=odds[part])
+    """Squared, and in float32, which serves once they are safe from offsets and overflow."""
+    scaler = Scaler(origin, np.full(len(origin), 1 / unit), limit=1e6)
+    partners = scaler(partners, SINGLE)
+    parts = block_slices(len(rows), NODES_AT_A_TIME)
+    return np.vstack([squared_distances(scaler(rows[p], SINGLE), partners, SINGLE) for p in parts])
+
+
+def _draw_partners(
+    first: np.ndarray, apart: np.ndarray, unlike: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each of these anchors another, with odds of √unlike / (1 + apart)². Overwrites both."""
+    odds = np.sqrt(unlike, out=unlike)
+    odds += 1e-9
+    odds *= apart > 0
+    apart += 1
+    odds /= np.square(apart, out=apart)
     # Divided by exponential draws, each of the odds is the largest with just its own chance.
     # The nodes read overlapping runs of one series of draws.
-    runs = sliding_window_view(1 / rng.exponential(size=16 * odds.shape[1] + 256), odds.shape[1])
+    draws = SINGLE.asarray(1 / rng.exponential(size=16 * odds.shape[1] + 256))
+    runs = sliding_window_view(draws, odds.shape[1])
     chosen = rng.integers(len(runs), size=len(first))
     parts = block_slices(len(first), NODES_AT_A_TIME)
     return np.concatenate([(odds[first[p]] * runs[chosen[p]]).argmax(axis=1) for p in parts])
@@ -128,10 +141,10 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.where(squares > 0, squares, 1))
 
 
-def squared_distances(A: Any, B: Any) -> np.ndarray:
+def squared_distances(A: Any, B: Any, backend: Backend = HOST) -> np.ndarray:
     """Between all rows of A and of B, dense or sparse; zero where rounding hides the difference."""
-    lengths = HOST.squared_norms(A)[:, None]
-    distances = HOST.project(-2 * A, B.T, HOST.squared_norms(B))
+    lengths = backend.squared_norms(A)[:, None]
+    distances = backend.project(-2 * A, B.T, backend.squared_norms(B))
     distances += lengths
-    distances *= distances > 2e-12 * lengths
+    distances *= distances > ROUNDING[backend.dtype.name] * lengths
     return distances

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from elmwood.backend import HOST, Array, Backend
-from elmwood.data.rows import CACHED_VALUES, Rows, block_slices, column_extremes, has_gaps
+from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_gaps, map_blocks
 from elmwood.stored import stored
 
 # The share of a column's values, among those off its median, that may be outliers.
@@ -54,8 +54,9 @@ class Scaler:
         deviation but an ordinary range. Both ignore outliers and gaps. A constant column gets no
         gain.
         """
-        parts = block_slices(anchors.X.shape[1], 1 + CACHED_VALUES // 2 // len(anchors))
-        center, spread = np.hstack([_center_and_spread(anchors.X[:, part]) for part in parts])
+        X, size = anchors.X, 1 + CACHED_VALUES // 2 // len(anchors)
+        parts = map_blocks(lambda part: _center_and_spread(X[:, part]), X.shape[1], size)
+        center, spread = np.hstack(parts)
         blank = np.isnan(center)
         center[blank] = 0
         gain = gain_of(spread, center)

@@ -31,6 +31,8 @@ class Unseen:
 
     def widened(self, n_targets: int) -> "Unseen":
         """With further classes, which came after these rows were scored."""
+        if n_targets == self.T.shape[1]:
+            return self
         extra = (0, 0), (0, n_targets - self.T.shape[1])
         return Unseen(np.pad(self.T, extra), np.pad(self.residuals, extra), self.weight)
 

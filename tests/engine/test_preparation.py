@@ -1,0 +1,99 @@
+"""The quick forms of scaling, node drawing, calibration and input checks, against plain ones."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_array
+
+from elmwood.data import rows as rows_module
+from elmwood.data.rows import Rows, column_extremes
+from elmwood.data.validation import KEPT_DTYPES, check_inputs
+from elmwood.features.nodes import _draw_partners, data_nodes
+from elmwood.features.scaling import OUTLIER_SHARE, Scaler
+from elmwood.readout.calibration import Calibration
+
+
+def rows_of(X):
+    return Rows(X, np.zeros((X.shape[0], 1)), np.ones(X.shape[0]))
+
+
+@given(st.integers(0, 99), st.integers(20, 400), st.sampled_from([0, 0.5]))
+def test_scales_match_their_definition(seed, n_rows, gap_share):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((n_rows, 3))
+    X = np.column_stack([X, np.abs(X), -np.abs(X.round())])
+    X[4:][rng.random((n_rows - 4, 9)) < gap_share * rng.random(9)] = np.nan
+    X[:2] = [[-1], [-2]]
+    scaler = Scaler.fit(rows_of(X), rows_of(X))
+    for column, center, gain in zip(X.T, scaler.center, scaler.gain, strict=True):
+        assert center == np.nanquantile(column, 0.5, method="lower")
+        values = column[~np.isnan(column)] - center
+        reach = np.sort(np.abs(values))[-1 - int(OUTLIER_SHARE * np.count_nonzero(values))]
+        values = values.clip(-reach, reach)
+        assert 1 / gain == pytest.approx(max(values.std(), np.ptp(values) / 4))
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_passes_in_many_blocks_see_every_row(monkeypatch, rng, convert):
+    monkeypatch.setattr(rows_module, "CACHED_VALUES", 1)
+    monkeypatch.setattr(rows_module, "allowed_threads", lambda: 3)
+    X, direction = rng.normal(size=(1001, 4)), rng.normal(size=4)
+    rows = Rows(convert(X), X[:, :1], rng.random(1001) < 0.5)
+    assert_allclose(rows.project(direction, np.zeros(1), np.zeros(4)), X @ direction)
+    low, high = column_extremes(rows, np.arange(4))
+    assert_array_equal([low, high], [X[rows.weight].min(axis=0), X[rows.weight].max(axis=0)])
+
+
+def test_partners_are_drawn_with_their_odds(rng):
+    apart, unlike = np.array([[0.0, 1, 1, 3, 1]]), np.array([[9.0, 1, 9, 16, 0]])
+    first = np.zeros(100, int)
+    drawn = [_draw_partners(first, apart.copy(), unlike.copy(), rng) for _ in range(200)]
+    assert_allclose(np.bincount(np.ravel(drawn), minlength=5) / 2e4, [0, 0.2, 0.6, 0.2, 0], 0, 0.02)
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(3e3, 1), (0, 1e-60), (0, 1e60)])
+def test_nodes_follow_inputs_that_float32_cannot_hold(rng, offset, unit):
+    Z, T = rng.normal(size=(300, 4)), rng.normal(size=(300, 1))
+    Z[0] = 1e9
+    expected, actual = (
+        data_nodes(inputs, T, 400, "tanh", np.random.default_rng(0)).weights
+        for inputs in (Z, (Z + offset) * unit)
+    )
+    assert_allclose(actual * unit, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("signal", [0.05, 0.3, 1])
+def test_no_nearby_calibration_is_likelier(rng, signal):
+    one_hot = np.eye(5)[rng.integers(5, size=5000)]
+    scores = signal * one_hot + rng.normal(0, 0.25, one_hot.shape)
+    weight = rng.integers(3, size=5000).astype(float)
+    fitted = Calibration.fit(scores, one_hot, weight)
+
+    def loss(factors):
+        chances = Calibration(fitted.knots, fitted.slopes * factors)(scores)
+        return np.average(-np.log(chances[one_hot > 0]), weights=weight)
+
+    changes = np.vstack([np.eye(4), np.ones(4)])
+    assert loss(1) < min(map(loss, np.vstack([2**changes, 0.5**changes]))) + 1e-3
+
+
+@pytest.mark.parametrize("dtypes", ["ff", "fd", "qf", "?f", "??", "Qq", "eB"])
+def test_frames_are_read_as_scikit_learn_reads_them(dtypes):
+    frame = pd.DataFrame({f"x{k}": np.arange(3).astype(code) for k, code in enumerate(dtypes)})
+    assert_array_equal(
+        check_inputs(BaseEstimator(), frame, reset=True), check_array(frame, dtype=KEPT_DTYPES)
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_only_infinity_is_refused_where_the_sum_overflows(dtype):
+    X = np.full((50, 3), np.finfo(dtype).max)
+    assert_array_equal(check_inputs(BaseEstimator(), X, reset=True), X)
+    X[7, :2] = np.nan, np.inf
+    with pytest.raises(ValueError, match="infinity"):
+        check_inputs(BaseEstimator(), X, reset=True)
