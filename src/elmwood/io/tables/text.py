@@ -21,7 +21,7 @@ from elmwood.io.tables.notes import counted, tally
 # A tie goes to the first, since a comma may be a decimal one.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_CHARACTERS = 2**18
-BLOCK_CHARACTERS = 2**24
+BLOCK_CHARACTERS = 2**23
 # Each block costs a little for each column, so long rows come in longer blocks.
 FEWEST_ROWS = 512
 PIECES = 32
