@@ -113,11 +113,14 @@ class SlicedChunks(Chunks):
             yield reads.pop().result()
 
     def take(self, positions: np.ndarray) -> Iterator[Any]:
-        for number, own in self._split(positions):
-            if hasattr(self._X, "chunks"):  # HDF5 and Zarr can skip the other rows.
-                yield np.asanyarray(self._X[own + self.bounds[number]])
-            else:
-                yield self._read(number)[own]
+        pieces = self._split(positions)
+        if not hasattr(self._X, "chunks"):
+            yield from (self._read(number)[own] for number, own in pieces)
+            return
+        # HDF5 and Zarr can skip the other rows, but each chunk that has one is decompressed.
+        with ThreadPoolExecutor(2) as readers:
+            rows = (own + self.bounds[number] for number, own in pieces)
+            yield from map(np.asanyarray, readers.map(self._X.__getitem__, rows))
 
     def fold(
         self,
@@ -137,9 +140,11 @@ class SlicedChunks(Chunks):
         needed = self.n_rows * sum(row.nbytes for row in rows)
         require_room(needed, "The result needs", "Pass X in slices, or as a Dask array")
         outputs = [np.empty((self.n_rows, *row.shape[1:]), row.dtype) for row in rows]
-        for number, (start, stop) in enumerate(pairwise(self.bounds)):
-            for output, part in zip(outputs, as_list(method(self._read(number))), strict=True):
-                output[start:stop] = part
+        groups = [range(number, number + 1) for number in range(len(self.bounds) - 1)]
+        with closing(self._read_ahead(groups)) as chunks:
+            for start, stop in pairwise(self.bounds):
+                for output, part in zip(outputs, as_list(method(*next(chunks))), strict=True):
+                    output[start:stop] = part
         return outputs if isinstance(example, list) else outputs[0]
 
 

@@ -24,6 +24,19 @@ MOMENT = (
     r"(?:(?<east>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?$"
 )
 ISO_FORMATS = ("%Y-%m-%d", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S")
+# Rarer ways to write a moment, and how they are put into a usual one.
+REWRITINGS = {
+    r"^(\d{8})T(\d\d)(\d\d)(\d\d)": "$1 $2:$3:$4",  # 20240131T101500
+    r"^([a-z]{3} +[a-z]{3} +\d\d?) ([\d:]+(?: UTC| GMT)?) (\d{4})$": "$1 $3 $2",  # Unix's date
+    r"^(\d\d/?[a-z]{3}/?\d{4}):": "$1 ",  # web servers and SAS
+    r"^(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?),? (.*\d{4})$": "$2 $1",  # the time first
+    r" (?:of|at) | '": " ",
+    r"(:\d\d),(\d+)": "$1.$2",
+    r"([-./]\d{4} \d\d?)\.(\d\d)$": "$1:$2",  # 31.01.2024 10.15
+    r"(\d,? \d\d?) ?([ap]m)$": "$1:00 $2",
+    r"^([a-z]{3,9})(\d\d?, )": "$1 $2",
+}
+QUARTER = r"(?i)^(?:(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4}))$"
 # Shapes of a date whose parts are set off by single spaces, and their formats.
 CLEAR_DATES = {
     r"\d{4} \d\d? \d\d?": "%Y %m %d",
@@ -96,7 +109,26 @@ def dates(text: pl.Series) -> pl.DataFrame:
                 moments = text.str.to_datetime(form, time_unit="us", strict=False)
                 if not moments.has_nulls():
                     return pl.DataFrame(dict.fromkeys([*DATE_ORDERS, "ymd"], moments))
-    parts = _tidied(text).str.extract_groups(MOMENT).struct.unnest()
+    found = _moments(text := _tidied(text))
+    is_unread = found.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    if (rewritten := _rewritten(text.filter(is_unread))).equals(text.filter(is_unread)):
+        return found
+    return _moments(text.clone().scatter(is_unread.arg_true(), rewritten))
+
+
+def _rewritten(text: pl.Series) -> pl.Series:
+    cell = pl.first()
+    for pattern, usual in REWRITINGS.items():
+        cell = cell.str.replace_all(f"(?i){pattern}", usual)
+    year, quarter = (
+        pl.coalesce(pl.first().str.extract(QUARTER, k) for k in groups) for groups in ((1, 4), (2, 3))
+    )
+    first_day = pl.format("{}-{}-1", year, 3 * quarter.cast(pl.Int8) - 2)
+    return text.to_frame().select(pl.coalesce(first_day, cell).alias(text.name)).to_series()
+
+
+def _moments(text: pl.Series) -> pl.DataFrame:
+    parts = text.str.extract_groups(MOMENT).struct.unnest()
     days = _days(parts["day"].unique())
     parts = parts.join(days, on="day", how="left", maintain_order="left")
     return parts.select(pl.col(*DATE_ORDERS, "ymd") + _as_duration(_clock_seconds()))
@@ -125,6 +157,8 @@ def _days(text: pl.Series) -> pl.DataFrame:
     # 2024.05 is a number, and 1.2.10 is a version.
     clear = [read(shape, form, r"[^\d., ]|\..*\.") for shape, form in CLEAR_DATES.items()]
     clear.append(read(DIGITS_OF_DATE, "%Y%m%d"))
+    week = pl.when(day.str.contains(r"^\d{4}-W\d\d(-\d)?$")).then((day + "-1").str.head(10))
+    clear.append(week.str.to_datetime("%G-W%V-%u", time_unit="us", strict=False))
     short, not_version = r"\d\d? \d\d? \d\d", r"[-/]|\d\d\.\d\d\."
     orders = {
         order: pl.coalesce(
