@@ -1,4 +1,4 @@
-"""The commands on a file that is read in parts, and on a tenth of it. Needs 1.5 GB of disk."""
+"""The commands on a file that is read in parts, and on a tenth of it. Needs 1 GB of disk."""
 
 import tempfile
 from pathlib import Path
@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks.commands import measured
 
-PART_ROWS, N_PARTS = 500_000, 10
+PART_ROWS, N_PARTS = 400_000, 10
 REGIONS = np.array(["north", "east", "south", "west"])
 SHOP_EFFECTS = np.random.default_rng(0).normal(0, 0.5, 20_000)
 
@@ -35,14 +35,13 @@ def write(path, n_parts):
 
 
 def run(options):
-    """`--only fit` runs the commands with that word."""
+    """`--only fast predict` runs the commands with those words."""
     with tempfile.TemporaryDirectory() as folder:
         data, model, out = (Path(folder, name) for name in ("a.csv", "m.elm", "out.csv"))
         fit = ["--target", "y", "--out", model]
         commands = {
-            "fit": ["fit", data, *fit],
-            "fit --model elm": ["fit", data, *fit, "--model", "elm"],
-            "fit --effort fast, Parquet": ["fit", data.with_suffix(".parquet"), *fit, "--effort=fast"],
+            "fit, default model": ["fit", data, *fit],
+            "fit --model elm, Parquet": ["fit", data.with_suffix(".parquet"), *fit, "--model=elm"],
             "fit --effort fast": ["fit", data, *fit, "--effort=fast"],
             "predict": ["predict", model, data, "--out", out],
             "evaluate": ["evaluate", model, data],
@@ -55,4 +54,6 @@ def run(options):
                 if any(word in name for word in options.only):
                     seconds, megabytes, output = measured("-m", "elmwood", *command)
                     score = "".join(line.split()[1] for line in output.splitlines() if "R²" in line)
-                    print(f"| {name} | {seconds:.1f} s | {megabytes:.0f} MB | {score} |", flush=True)
+                    print(
+                        f"| {name} | {seconds:.1f} s | {megabytes:.0f} MB | {score} |", flush=True
+                    )

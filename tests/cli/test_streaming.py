@@ -23,7 +23,7 @@ def in_parts():
         for module, name, value in [
             (text, "BLOCK_CHARACTERS", 2**15),
             (text, "FEWEST_ROWS", 1),
-            (files, "PARQUET_CELLS", 2**13),
+            (files, "PARQUET_CELLS", 2**11),
             (survey, "MOST_CELLS", 1),
             (survey, "FEWEST_ROWS", 400),
             (splits, "ENOUGH_ROWS", 50),
@@ -106,7 +106,9 @@ def test_a_row_of_sums_is_known_from_all_parts(shell, values):
 
 
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
-def test_each_row_is_learnt_once_and_copies_of_scored_rows_come_last(shell, values, learnt, asked, name):
+def test_each_row_is_learnt_once_and_copies_of_scored_rows_come_last(
+    shell, values, learnt, asked, name
+):
     frame = pl.concat([values[:1000]] * 3).with_columns(id=pl.format("r{}", pl.int_range(N_ROWS)))
     getattr(frame, f"write_{name[5:]}")(name)
     with in_parts():
@@ -117,7 +119,9 @@ def test_each_row_is_learnt_once_and_copies_of_scored_rows_come_last(shell, valu
 
 
 @pytest.mark.parametrize("role", ["group", "time"])
-def test_the_scored_model_sees_no_scored_group_or_later_row(shell, values, learnt, asked, rng, role):
+def test_the_scored_model_sees_no_scored_group_or_later_row(
+    shell, values, learnt, asked, rng, role
+):
     key = rng.integers(500, size=N_ROWS)
     with in_parts():
         shell.fit(values.with_columns(a=key, key=key), f"--{role} key")

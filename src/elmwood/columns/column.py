@@ -27,18 +27,29 @@ class Column:
     name: str
     cells: np.ndarray
     is_categorical: bool = False  # declared so by its frame
+    coded: tuple[list[Any], np.ndarray] | None = None  # as `distinct`, but with the gaps
 
     @classmethod
     def of_series(cls, series: nw.Series[Any]) -> Self:
         dtype = series.dtype
         if isinstance(dtype, nw.Datetime) and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return cls(str(series.name), series.to_numpy(), dtype in (nw.Categorical, nw.Enum))
+        name, is_categorical = str(series.name), dtype in (nw.Categorical, nw.Enum)
+        if not (series.implementation.is_polars() and (is_categorical or dtype == nw.String)):
+            return cls(name, series.to_numpy(), is_categorical)
+        # Polars finds the distinct cells without making a Python string for each row.
+        text = series.cast(nw.String).to_native()
+        found = text.unique(maintain_order=True)
+        codes = text.replace_strict(found, np.arange(len(found))).to_numpy().astype(np.intp)
+        cells = found.to_numpy()
+        return cls(name, cells[codes], is_categorical, (cells.tolist(), codes))
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
         """The distinct cells that are no gaps, and each row's place among them, or −1."""
-        if self.cells.dtype.kind in KIND_OF_DTYPE:
+        if self.coded:
+            found, codes = self.coded
+        elif self.cells.dtype.kind in KIND_OF_DTYPE:
             values, codes = np.unique(self.cells, return_inverse=True)
             found = list(values)
         else:

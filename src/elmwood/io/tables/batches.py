@@ -9,6 +9,7 @@ import polars as pl
 # Numbers in the matrix of a batch. Some models solve after each, so it is not small.
 BATCH_VALUES = 2**24
 MOST_BATCH_ROWS = 2**19
+MOST_TEXT_BYTES = 2**27
 
 
 class Batch(NamedTuple):
@@ -36,7 +37,7 @@ def batch_rows(n_values: int) -> int:
 
 
 def resized(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
-    """The same rows, `n_rows` at a time."""
+    """The same rows, `n_rows` at a time, or fewer if they hold long text."""
     waiting: list[Batch] = []
     for batch in batches:
         while len(batch.y) >= (room := n_rows - sum(len(part.y) for part in waiting)):
@@ -44,6 +45,10 @@ def resized(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
             waiting, batch = [], batch.cut(slice(room, None))
         if len(batch.y):
             waiting.append(batch)
+        texts = (part.inputs.select(pl.selectors.string()) for part in waiting)
+        if sum(text.estimated_size() for text in texts) > MOST_TEXT_BYTES:
+            yield _joined(waiting)
+            waiting = []
     if waiting:
         yield _joined(waiting)
 

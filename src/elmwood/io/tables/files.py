@@ -1,7 +1,7 @@
 """Read a table from a file, by its extension."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from zipfile import BadZipFile
@@ -19,7 +19,8 @@ from elmwood.io.tables.text import FEWEST_ROWS, read_text
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
 PARQUET = {".parquet", ".pq"}
-PARQUET_CELLS = 2**22
+PARQUET_CELLS = 2**21
+CELL_BYTES = 32
 
 
 @dataclass(frozen=True)
@@ -71,8 +72,9 @@ class Table:
         return replace(parts[-1], frame=frame, rows=rows)
 
     @property
-    def n_bytes(self) -> float:
-        return self.frame.estimated_size()
+    def n_cells(self) -> float:
+        """Long text counts as several."""
+        return max(self.frame.height * self.frame.width, self.frame.estimated_size() / CELL_BYTES)
 
     def detached(self) -> "Table":
         """Text that was picked from a frame keeps all the text of that frame in memory."""
@@ -114,9 +116,7 @@ def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Ite
         raise ValueError(f"{path} has no rows of data.")
 
 
-def _read_cells(
-    path: Path, options: FileOptions, expected: Sequence[str]
-) -> Generator[Table, None, None]:
+def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
     def read() -> Iterable[Grid]:
         if path.suffix.lower() in WORKBOOKS:
             return [read_sheet(path, options.sheet)]
@@ -151,12 +151,11 @@ def _read_parquet(path: Path) -> Iterator[Table]:
             if nested := [name for name, dtype in pairs if dtype.is_nested() or dtype == pl.Binary]:
                 note(f"Skipped the columns {nested}, whose cells are lists, records or bytes.")
             scan = scan.select(pl.nth(k).alias(n) for k, n in enumerate(names) if n not in nested)
-            size = max(PARQUET_CELLS // (len(names) + 8), FEWEST_ROWS)
-            size = size if path.is_file() else n_rows + 1
-            for start in range(0, n_rows, size):
-                frame = scan.slice(start, size).collect()
-                rows = pl.int_range(start + 1, start + 1 + frame.height, eager=True)
-                yield Table(frame, rows, share_read=(start + frame.height) / n_rows)
+            start, size = 0, FEWEST_ROWS if path.is_file() else n_rows
+            while (frame := scan.slice(start, size).collect()).height:
+                rows = pl.int_range(start + 1, (start := start + frame.height) + 1, eager=True)
+                yield (part := Table(frame, rows, share_read=start / n_rows))
+                size = max(int(PARQUET_CELLS * frame.height / part.n_cells), FEWEST_ROWS)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
 

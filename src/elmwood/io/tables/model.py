@@ -149,7 +149,8 @@ def _lessons(
     narrow = (batch._replace(inputs=batch.inputs[[name]]) for batch in further.read())
     for inputs, y, folds in resized(narrow, batch_rows(1 if classes is None else len(classes))):
         assert folds is not None
-        yield Column(name, inputs[name].to_numpy()), _targets(y.to_numpy(), classes), folds
+        column = Column.of_series(nw.from_native(inputs[name], series_only=True))
+        yield column, _targets(y.to_numpy(), classes), folds
 
 
 def _as_table(X: Any) -> Table:

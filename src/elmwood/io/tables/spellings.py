@@ -121,7 +121,8 @@ def _rewritten(text: pl.Series) -> pl.Series:
     for pattern, usual in REWRITINGS.items():
         cell = cell.str.replace_all(f"(?i){pattern}", usual)
     year, quarter = (
-        pl.coalesce(pl.first().str.extract(QUARTER, k) for k in groups) for groups in ((1, 4), (2, 3))
+        pl.coalesce(pl.first().str.extract(QUARTER, k) for k in groups)
+        for groups in ((1, 4), (2, 3))
     )
     first_day = pl.format("{}-{}-1", year, 3 * quarter.cast(pl.Int8) - 2)
     return text.to_frame().select(pl.coalesce(first_day, cell).alias(text.name)).to_series()

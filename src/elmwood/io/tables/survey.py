@@ -19,7 +19,6 @@ from elmwood.io.tables.witnesses import Witnesses
 
 # A table is held whole up to this many cells, or up to this many rows however wide they are.
 MOST_CELLS, FEWEST_ROWS = 2**23, 4096
-CELL_BYTES = 32  # Longer text counts as several cells.
 MOST_SAMPLED_ROWS = 200_000
 
 
@@ -74,7 +73,7 @@ def survey(
         for part in parts:
             held.append(part)
             n_rows += part.frame.height
-            n_cells += max(part.frame.height * part.frame.width, part.n_bytes / CELL_BYTES)
+            n_cells += part.n_cells
             # What came in one piece is in memory already, and a pipe cannot be read again.
             is_large = n_cells > MOST_CELLS and n_rows > FEWEST_ROWS
             if is_large and (len(held) > 1 or part.share_read < 1):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ class Witnesses:
         """The places of the rows that show something new, the most needed first."""
         columns = sorted(part.frame, key=lambda column: column.name not in self._labels)
         plain = plain_numbers([column for column in columns if column.dtype == pl.String], False)
-        places: list[int] = []
+        places, values = list[int](), list[tuple[int, int]]()
         for column in columns:
             name = column.name
             if name not in self._filled and column.count():
@@ -39,36 +40,33 @@ class Witnesses:
                 places.append(column.is_not_null().arg_max() or 0)
             is_text = column.dtype == pl.String and name not in plain
             if is_text or name in self._labels or column.dtype in (pl.Categorical, pl.Enum):
-                places += self._new_values(column)
+                values += self._new_values(column)
             if is_text:
                 places += self._new_shapes(column)
             elif name in plain and (mark := plain[name][1]) and mark not in self._shapes[name]:
                 self._shapes[name].add(mark)
                 shows = column.str.contains(rf"\d[{mark}]|[{mark}]\d")
                 places.append((shows & ~column.str.contains(MAYBE_THOUSANDS)).arg_max() or 0)
+        places += (place for _, place in sorted(values, key=itemgetter(0)))
         return np.array([*dict.fromkeys(places)], int)
 
-    def _new_values(self, column: pl.Series) -> Iterator[int]:
+    def _new_values(self, column: pl.Series) -> list[tuple[int, int]]:
+        """For the first rows of each value: how many came before, and the row's place."""
         if (name := column.name) in self._varied:
-            return
+            return []
         counts, found = self.counts[name], column.rename("cell").drop_nulls().value_counts()
-        if len(found) > (most := MOST_LABELS if name in self._labels else MOST_VALUES):
-            # No class is missed in silence: a target with so many is refused, or is a number.
+        most = MOST_LABELS if name in self._labels else MOST_VALUES
+        if len(found) > most or len(counts) > most:
             self._varied.add(name)
-            return
-        wanted = [cell for cell in found["cell"] if counts[cell] < ROWS_A_VALUE]
+            return []
+        wanted = found["cell"].filter(
+            np.array([counts[c] < ROWS_A_VALUE for c in found["cell"]], bool)
+        )
         counts.update(dict(found.rows()))
-        if len(counts) > most:
-            self._varied.add(name)
-        if wanted:
-            cells = column.rename("cell").to_frame().with_row_index("place")
-            cells = cells.filter(column.is_in(pl.Series(wanted, dtype=column.dtype).implode()))
-            nth = pl.int_range(pl.len()).over("cell")
-            yield from (
-                cells.with_columns(nth=nth)
-                .filter(pl.col("nth") < ROWS_A_VALUE)
-                .sort("nth", "place")["place"]
-            )
+        rows = pl.DataFrame({"cell": column}).with_row_index("place")
+        rows = rows.filter(column.is_in(wanted.implode()))
+        rows = rows.select(pl.int_range(pl.len()).over("cell").alias("nth"), "place")
+        return rows.filter(pl.col("nth") < ROWS_A_VALUE).rows()
 
     def _new_shapes(self, column: pl.Series) -> Iterator[int]:
         if len(known := self._shapes[column.name]) > MOST_SHAPES:
