@@ -40,7 +40,7 @@ def test_data_nodes_separate_unlike_rows(rng):
     assert (signs[0] == signs[1]).mean() > 0.8
 
 
-@pytest.mark.parametrize(("n_inputs", "width"), [(9, 4), (4, 9), (5, 5)])
+@pytest.mark.parametrize(("n_inputs", "width"), [(9, 4), (4, 9), (5, 5), (30, 4), (3, 20)])
 def test_autoencoder_nodes_are_orthonormal(rng, n_inputs, width):
     layer = orthogonal_nodes(n_inputs, width, "tanh", rng)
     assert_allclose(np.linalg.svd(layer.weights, compute_uv=False), 1)

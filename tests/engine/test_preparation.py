@@ -7,13 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
 from elmwood.data import rows as rows_module
 from elmwood.data.rows import Rows, column_extremes
 from elmwood.data.validation import KEPT_DTYPES, check_inputs
-from elmwood.features.nodes import _draw_partners, data_nodes
+from elmwood.features.nodes import _draw_columns, _partner_odds, data_nodes
 from elmwood.features.scaling import OUTLIER_SHARE, Scaler
 from elmwood.readout.calibration import Calibration
 
@@ -49,11 +50,18 @@ def test_passes_in_many_blocks_see_every_row(monkeypatch, rng, convert):
     assert_array_equal([low, high], [X[rows.weight].min(axis=0), X[rows.weight].max(axis=0)])
 
 
+def test_close_rows_may_be_partners_and_equal_ones_may_not(rng):
+    Z, T = rng.normal(size=(40, 3)), rng.normal(size=(40, 1))
+    Z[1], Z[2] = Z[0], Z[0] + 1e-4
+    distances = cdist(Z[:30], Z)
+    expected = cdist(T[:30], T) / (1 + (distances / 0.5) ** 2) ** 2 * (distances > 0)
+    assert_allclose(_partner_odds(Z, T, 30, 9, 0.5), expected, 1e-3, 1e-3)
+
+
 def test_partners_are_drawn_with_their_odds(rng):
-    apart, unlike = np.array([[0.0, 1, 1, 3, 1]]), np.array([[9.0, 1, 9, 16, 0]])
-    first = np.zeros(100, int)
-    drawn = [_draw_partners(first, apart.copy(), unlike.copy(), rng) for _ in range(200)]
-    assert_allclose(np.bincount(np.ravel(drawn), minlength=5) / 2e4, [0, 0.2, 0.6, 0.2, 0], 0, 0.02)
+    odds = np.array([[1.0, 0, 0, 0], [0, 1, 3, 1]])
+    drawn = np.ravel([_draw_columns(odds, np.ones(100, int), rng) for _ in range(200)])
+    assert_allclose(np.bincount(drawn) / len(drawn), [0, 0.2, 0.6, 0.2], atol=0.02)
 
 
 @pytest.mark.parametrize(("offset", "unit"), [(3e3, 1), (0, 1e-60), (0, 1e60)])

@@ -40,9 +40,8 @@ def data_nodes(
     reach, middle = typical(distances), distances.sum(axis=1).argmin()
     near = NEAREST**2 * reach
     first = np.arange(width) % len(Z)
-    unlike = _distances_to_partners(T[:width], T[:PARTNERS], T[middle], 1)
-    apart = _distances_to_partners(Z[:width], Z[:PARTNERS], Z[middle], near**0.5)
-    second, position = _draw_partners(first, apart, unlike, rng), rng.random(width)
+    odds = _partner_odds(Z, T, width, middle, near**0.5)
+    second, position = _draw_columns(odds, first, rng), rng.random(width)
     if activation == "rbf":
         # Rows are reused when nodes outnumber them, and equal centres would add nothing.
         position[: len(Z)] = 0
@@ -63,32 +62,37 @@ def data_nodes(
     return Layer(weights, bias, activation)
 
 
-def _distances_to_partners(
-    rows: np.ndarray, partners: np.ndarray, origin: np.ndarray, unit: float
-) -> np.ndarray:
+def _partner_odds(Z: np.ndarray, T: np.ndarray, count: int, middle: int, near: float) -> np.ndarray:
+    """Target distance / (1 + (input distance / near)²)², from `count` anchors to the partners."""
+    odds = np.sqrt(_rough_distances(T, count, middle, 1))
+    odds += 1e-9
+    apart = _rough_distances(Z, count, middle, near)
+    apart += 1
+    odds /= np.square(apart, out=apart)
+    # No node separates equal rows. Rough distances cannot tell those from close ones, which count.
+    places = np.vecdot(Z[: max(count, PARTNERS)], np.random.default_rng(0).random(Z.shape[1]))
+    places = SINGLE.asarray(((places - places[middle]) / near).clip(-1e30, 1e30))
+    odds *= places[:count, None] != places[:PARTNERS]
+    return odds
+
+
+def _rough_distances(rows: np.ndarray, count: int, middle: int, unit: float) -> np.ndarray:
     """Squared, and in float32, which serves once they are safe from offsets and overflow."""
-    scaler = Scaler(origin, np.full(len(origin), 1 / unit), limit=1e6)
-    partners = scaler(partners, SINGLE)
+    scaler = Scaler(rows[middle], np.full(rows.shape[1], 1 / unit), limit=1e6)
+    partners, rows = scaler(rows[:PARTNERS], SINGLE), rows[:count]
     parts = block_slices(len(rows), NODES_AT_A_TIME)
     return np.vstack([squared_distances(scaler(rows[p], SINGLE), partners, SINGLE) for p in parts])
 
 
-def _draw_partners(
-    first: np.ndarray, apart: np.ndarray, unlike: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """For each of these anchors another, with odds of √unlike / (1 + apart)². Overwrites both."""
-    odds = np.sqrt(unlike, out=unlike)
-    odds += 1e-9
-    odds *= apart > 0
-    apart += 1
-    odds /= np.square(apart, out=apart)
+def _draw_columns(odds: np.ndarray, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each of these rows of `odds` a column, in proportion to its entry."""
     # Divided by exponential draws, each of the odds is the largest with just its own chance.
-    # The nodes read overlapping runs of one series of draws.
+    # The rows read overlapping runs of one series of draws.
     draws = SINGLE.asarray(1 / rng.exponential(size=16 * odds.shape[1] + 256))
     runs = sliding_window_view(draws, odds.shape[1])
-    chosen = rng.integers(len(runs), size=len(first))
-    parts = block_slices(len(first), NODES_AT_A_TIME)
-    return np.concatenate([(odds[first[p]] * runs[chosen[p]]).argmax(axis=1) for p in parts])
+    chosen = rng.integers(len(runs), size=len(rows))
+    parts = block_slices(len(rows), NODES_AT_A_TIME)
+    return np.concatenate([(odds[rows[p]] * runs[chosen[p]]).argmax(axis=1) for p in parts])
 
 
 def random_nodes(
@@ -123,7 +127,10 @@ NODES = {"data": data_nodes, "random": random_nodes, "uniform": uniform_nodes}
 def orthogonal_nodes(n_inputs: int, width: int, activation: str, rng: np.random.Generator) -> Layer:
     """An autoencoder's nodes: W has orthonormal columns or rows, and b has unit length."""
     gaussian = rng.standard_normal((max(n_inputs, width), min(n_inputs, width)))
-    basis = linalg.qr(gaussian, mode="economic", check_finite=False)[0]
+    if len(gaussian) >= 4 * gaussian.shape[1]:  # So well conditioned that a quicker way is exact.
+        basis = HOST.solve_lower(HOST.cholesky(HOST.gram(gaussian), 0), gaussian.T).T
+    else:
+        basis = linalg.qr(gaussian, mode="economic", check_finite=False)[0]
     bias = rng.standard_normal(width)
     weights = np.ascontiguousarray(basis if n_inputs >= width else basis.T)
     return Layer(weights, bias / np.sqrt(np.square(bias).sum()), activation)

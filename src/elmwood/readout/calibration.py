@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from elmwood.backend import HOST
 from elmwood.stored import stored
@@ -29,7 +28,8 @@ class Calibration:
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         logits = np.einsum("k,kij->ij", self.slopes, _pieces(scores, self.knots))
-        return special.softmax(logits, axis=1)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
 
     @staticmethod
     def fit(scores: np.ndarray, one_hot: np.ndarray, weight: np.ndarray) -> "Calibration":
