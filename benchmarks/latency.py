@@ -14,26 +14,34 @@ from benchmarks.measure import in_new_process, prepared
 from elmwood import ELMClassifier
 
 FEW_ROWS = 200
+BATCH_ROWS = 10000
 # Enough that a stream has fixed its feature map, and a model its precision.
 MANY_ROWS = 12000
 # Our stream sums its rows in blocks, so only the mean over several blocks is fair.
 STREAMED_ROWS = 4096
 ROUND_SECONDS = 0.05
 
+FIXED_FIT = f"`fit`, {FEW_ROWS} rows, `alpha` and `weight_scale` given"
+SEARCHED_FIT = f"`fit`, {FEW_ROWS} rows, `alpha` given"
+STREAM = "`partial_fit`, one row"
+
 
 def milliseconds(call, repeats, number=None):
     """The mean of a round of calls, in the best round."""
+    call()  # The first may set things up.
     number = number or 1 + int(ROUND_SECONDS / timeit.timeit(call, number=1))
     return 1e3 * min(timeit.repeat(call, number=number, repeat=repeats)) / number
 
 
-def one_row_calls(model, X, labels, repeats):
+def predictions(model, X, labels, repeats):
     times = {}
     for kind, table in ("array", X), ("DataFrame", pd.DataFrame(X).add_prefix("x")):
         model.fit(table[:MANY_ROWS], labels[:MANY_ROWS])
         for method in "predict", "predict_proba":
             call = partial(getattr(model, method), table[-1:])
             times[f"`{method}`, one row, {kind}"] = milliseconds(call, repeats)
+        call = partial(model.predict, table[:BATCH_ROWS])
+        times[f"`predict`, {BATCH_ROWS} rows, {kind}"] = milliseconds(call, repeats)
     return times
 
 
@@ -43,7 +51,7 @@ def streaming(model, X, y, repeats, number):
     return milliseconds(lambda: model.partial_fit(*next(rows)), repeats, number)
 
 
-def elmwood(X, labels, width, repeats):
+def time_elmwood(X, labels, width, repeats):
     def model(**settings):
         return ELMClassifier(width, alpha=ALPHA, random_state=0, **settings)
 
@@ -51,12 +59,12 @@ def elmwood(X, labels, width, repeats):
     return {
         FIXED_FIT: milliseconds(lambda: model(weight_scale=1.0).fit(*few), repeats),
         SEARCHED_FIT: milliseconds(lambda: model().fit(*few), repeats),
-        **one_row_calls(model(), X, labels, repeats),
+        **predictions(model(), X, labels, repeats),
         STREAM: streaming(model(), X, labels, 1, STREAMED_ROWS),
     }
 
 
-def scikit_elm(X, labels, width, repeats):
+def time_scikit_elm(X, labels, width, repeats):
     from skelm import ELMRegressor
 
     fit = milliseconds(partial(fit_scikit_elm, X[:FEW_ROWS], labels[:FEW_ROWS], width), repeats)
@@ -67,16 +75,13 @@ def scikit_elm(X, labels, width, repeats):
     return {FIXED_FIT: fit, SEARCHED_FIT: fit, STREAM: stream}
 
 
-def mlp(X, labels, width, repeats):
+def time_mlp(X, labels, width, repeats):
     warnings.simplefilter("ignore", ConvergenceWarning)  # Its accuracy is not measured.
     model = MLPClassifier((width,), max_iter=1, random_state=0)
-    return one_row_calls(model, X, labels, repeats)
+    return predictions(model, X, labels, repeats)
 
 
-FIXED_FIT = f"`fit`, {FEW_ROWS} rows, `alpha` and `weight_scale` given"
-SEARCHED_FIT = f"`fit`, {FEW_ROWS} rows, `alpha` given"
-STREAM = "`partial_fit`, one row"
-PEERS = {"scikit-elm": scikit_elm, "`MLPClassifier`": mlp}
+PEERS = {"scikit-elm": time_scikit_elm, "`MLPClassifier`": time_mlp}
 
 
 def measure(library, name, folder, widths, repeats):
@@ -87,7 +92,7 @@ def measure(library, name, folder, widths, repeats):
 def run(options):
     for name in options.sets or ["letter", "mnist"]:
         setting = name, options.data, options.widths, options.repeats
-        ours = in_new_process(measure, elmwood, *setting)
+        ours = in_new_process(measure, time_elmwood, *setting)
         print(f"\n{name}: our ms / the peer's ms\n")
         print("| | peer |", " | ".join(f"{width} nodes" for width in options.widths), "|")
         print("| --- | --- |" + " ---: |" * len(options.widths))

@@ -38,7 +38,9 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
     """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN in gaps."""
     if (matrix := _as_it_is(X)) is not None:
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        named = matrix is not X or hasattr(estimator, "feature_names_in_")
+        if reset or named or X.shape[1] != getattr(estimator, "n_features_in_", None):
+            validate_data(estimator, X, reset=reset, skip_check_array=True)
         return matrix
     try:
         X = validate_data(
