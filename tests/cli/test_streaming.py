@@ -219,6 +219,17 @@ def test_a_model_that_cannot_stream_is_refused_if_there_is_no_room(
     assert all(words in said for words in ("cannot learn a file in parts", " GB ", "can: auto"))
 
 
+def test_nor_does_an_exact_kernel_start_on_an_update_that_it_cannot_hold(
+    shell, values, monkeypatch
+):
+    values[:30].write_csv("data.csv")
+    shell("fit data.csv --target y --out m.elm --model kernel --set n_centers=None")
+    values.write_csv("new.csv")
+    monkeypatch.setattr(type(HOST), "free_memory", lambda _: 10**6)
+    with in_parts():
+        assert "some 3,030 rows at once" in shell("update m.elm new.csv", code=1).stderr
+
+
 def test_a_model_that_cannot_stream_holds_a_file_that_fits(shell, values):
     values.write_csv("data.csv")
     with in_parts():

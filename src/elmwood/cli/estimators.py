@@ -68,12 +68,17 @@ def updatable() -> list[str]:
 
 
 def must_hold(named: Named, settings: list[str], n_rows: int, n_cells: float) -> bool:
+    """As `holds_rows`, before the task is known. Every family has a classifier."""
+    return holds_rows(build(named, "classification", settings, 0), n_rows, n_cells)
+
+
+def holds_rows(estimator: Any, n_rows: int, n_cells: float) -> bool:
     """Whether the model needs a large table in memory. It is refused if there is no room."""
-    estimator = build(named, "classification", settings, 0)
     is_exact = getattr(estimator, "n_centers", "auto") is None
     if hasattr(estimator, "partial_fit") and not is_exact:
         return False
-    name = "An exact kernel (n_centers=None)" if is_exact else named.family
+    family = type(estimator).__name__.removesuffix(SUFFIXES["classification"])
+    name = "An exact kernel (n_centers=None)" if is_exact else family
     require_room(
         BYTES_A_CELL * n_cells + is_exact * KERNEL_BYTES * n_rows**2,
         f"{name} cannot learn a file in parts, and some {n_rows:,} rows at once need",

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 
 from elmwood.cli import leaks
 from elmwood.cli.answers import Answers
-from elmwood.cli.estimators import balanced_weights, updatable
+from elmwood.cli.estimators import balanced_weights, holds_rows, updatable
 from elmwood.cli.new_rows import NewRows
 from elmwood.data.rows import block_slices
 from elmwood.io import load
@@ -110,6 +110,8 @@ def require_updatable(model: TableModel) -> None:
 def update(rows: NewRows) -> dict[str, Any]:
     """Learn the rows, and give the scores that the model had on them before."""
     model = rows.model
+    if not rows.survey.is_whole:
+        holds_rows(model.estimator_, model.facts_["rows"] + rows.survey.n_rows, 0)
     if getattr(model.estimator_, "class_weight", None) == "balanced":  # The fit's own weights hold.
         model.estimator_.set_params(class_weight=balanced_weights(model.facts_["counts"]))
     result = evaluate(rows, learns=True)

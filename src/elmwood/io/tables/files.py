@@ -102,6 +102,7 @@ def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Ite
             f"{path} is a {suffix} file, which is not read. Unpack it, or save the table as CSV, "
             "TSV, Excel, Parquet or NPZ."
         )
+    parts: Iterator[Table]
     if suffix in PARQUET | {".npz"}:
         typed = [_read_arrays(path)] if suffix == ".npz" else _read_parquet(path)
         parts = (replace(part, options=options) for part in typed)
