@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 
+from elmwood import ELMRegressor
 from elmwood.data import rows as rows_module
 from elmwood.data.rows import Rows, column_extremes
 from elmwood.data.validation import KEPT_DTYPES, check_inputs
@@ -88,6 +89,14 @@ def test_no_nearby_calibration_is_likelier(rng, signal):
 
     changes = np.vstack([np.eye(4), np.ones(4)])
     assert loss(1) < min(map(loss, np.vstack([2**changes, 0.5**changes]))) + 1e-3
+
+
+@pytest.mark.parametrize("n_rows", [300, 9000])
+@pytest.mark.parametrize("wild", [[1e308, -1e308], [1e308, 0]])
+def test_a_row_whose_hash_overflows_is_harmless(rng, n_rows, wild):
+    X = rng.random((n_rows, 2)) * 1e-3
+    y, X[0] = X.sum(axis=1), wild
+    assert ELMRegressor(30, random_state=0).fit(X, y).score(X[1:], y[1:]) > 0.95
 
 
 @pytest.mark.parametrize("dtypes", ["ff", "fd", "qf", "?f", "??", "Qq", "eB"])

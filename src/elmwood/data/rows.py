@@ -152,7 +152,8 @@ def _product(X: Any, direction: np.ndarray) -> np.ndarray:
     """Unlike a matrix product, it rounds equal rows alike wherever they stand."""
     if sparse.issparse(X):
         return X @ direction
-    return np.vecdot(np.ascontiguousarray(X, np.float64), direction)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.vecdot(np.ascontiguousarray(X, np.float64), direction)
 
 
 def _split_gaps(X: Any) -> tuple[Any, Any]:
@@ -206,7 +207,7 @@ def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
             none = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
             return reduce(merge, map(of_block, chunk[part].blocks()), none)
 
-        # A part has many blocks if they are many, since its result may be as large as one.
+        # Few parts, since with wide sparse rows each result is as large as a block.
         size = max(chunk.cached_rows, -(-len(chunk) // 16))
         return reduce(merge, map_blocks(of_part, len(chunk), size))
 

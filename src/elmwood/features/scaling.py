@@ -87,7 +87,8 @@ def _center_and_spread(X: np.ndarray) -> np.ndarray:
     ends = np.hstack([-columns[:, depth], columns[each[:, None], counts[:, None] - 1 - depth]])
     reach = np.sort(ends)[each, -1 - n_outliers]
     # Dividing first keeps the squares of extreme units finite.
-    columns /= np.where(reach > 0, reach, 1)[:, None]
+    with np.errstate(over="ignore"):
+        columns /= np.where(reach > 0, reach, 1)[:, None]
     columns.clip(-1, 1, out=columns)
     variance = HOST.squared_norms(columns) / counts - np.square(columns.sum(axis=1) / counts)
     span = columns[each, counts - 1] - columns[:, 0]

@@ -60,6 +60,7 @@ class RowHash:
 
     def __call__(self, rows: Rows) -> np.ndarray:
         position = rows.project(self.x_direction, self.y_direction, self.center) - self.origin
+        position = np.fmax(np.fmin(position, 2.0**53), -(2.0**53))  # A wild row may overflow.
         return (position - np.floor(position)) / self.favour_of(rows)
 
 
