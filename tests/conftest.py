@@ -1,8 +1,13 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import settings
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import train_test_split
+
+# The tests of exported models load the runtime themselves.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

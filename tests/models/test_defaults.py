@@ -12,7 +12,6 @@ from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_info
 
 from elmwood import ELMClassifier, ELMRegressor, MultilayerELMClassifier, MultilayerELMRegressor
-from elmwood.readout import task
 
 
 @pytest.fixture(params=["one layer", "stack"])
@@ -31,7 +30,7 @@ def classifier(request):
 @pytest.fixture
 def start_in_float32(monkeypatch):
     """Treat small jobs as large ones are treated."""
-    monkeypatch.setattr(task, "SMALL_WORK", 0)
+    monkeypatch.setattr("elmwood.readout.precision.SMALL_WORK", 0)
 
 
 @pytest.mark.parametrize("weights", ["data", "random", "uniform"])

@@ -35,7 +35,8 @@ from elmwood.readout.pilot import (
     held_out_losses,
     is_clearly_less,
 )
-from elmwood.readout.task import Task, first_backend
+from elmwood.readout.precision import first_backend
+from elmwood.readout.task import Task
 
 N_ANCHORS = 4096
 # Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from elmwood.backend.base import Array, Backend
+from elmwood.backend.base import Array, Backend, float_type
 from elmwood.backend.numpy_backend import NumpyBackend
 
-__all__ = ["HOST", "Array", "Backend", "NumpyBackend", "select"]
+__all__ = ["HOST", "Array", "Backend", "NumpyBackend", "float_type", "select"]
 
 # Small work that must not depend on the device, such as drawing nodes, runs here.
 HOST = NumpyBackend(np.float64)

@@ -1,6 +1,7 @@
 """What an array library must provide to run the engine."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,14 +14,25 @@ from elmwood.backend.convolution import Convolution
 Array: TypeAlias = Any
 
 
+def float_type(precision: DTypeLike) -> np.dtype[Any]:
+    """In "int8" only the largest products are rounded to 8 bits, and the rest is float32."""
+    return np.promote_types(precision, np.float32)
+
+
 class Backend(ABC):
     """Arithmetic in one precision on one device.
 
     Of a symmetric matrix, only the lower triangle is read or kept up to date.
     """
 
-    def __init__(self, dtype: DTypeLike) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+    def __init__(self, precision: DTypeLike) -> None:
+        self.dtype = float_type(precision)
+        self.precision = self.dtype.name
+
+    @property
+    def has_byte_products(self) -> bool:
+        """Whether the precision "int8" is exact here, and quicker than float32."""
+        return False
 
     @abstractmethod
     def with_dtype(self, dtype: DTypeLike) -> "Backend":
@@ -29,6 +41,12 @@ class Backend(ABC):
     @abstractmethod
     def block_rows(self, width: int) -> int:
         """How many rows of `width` columns to work on at a time."""
+
+    def share_rows(self, work: Callable[[slice, "Backend"], None], n_rows: int, width: int) -> None:
+        """`work(part, backend)` for every part of the rows, in any order and perhaps at once."""
+        size = self.block_rows(width)
+        for start in range(0, n_rows, size):
+            work(slice(start, min(start + size, n_rows)), self)
 
     @abstractmethod
     def free_memory(self) -> int:
@@ -60,6 +78,16 @@ class Backend(ABC):
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
         """X W + b, as a new array. W may be the transpose of what `standardize` gave."""
 
+    def byte_weights(self, codes: Any) -> Array:
+        """An int8 matrix, ready for `byte_product`."""
+        return self.asarray(codes)
+
+    def byte_product(self, X: Array, codes: Array, factors: Array) -> Array:
+        """(X codes) · factors, where X holds whole numbers within ± 127."""
+        product = self.matmul(X, codes)
+        product *= factors
+        return product
+
     @abstractmethod
     def matmul(self, left: Array, right: Array) -> Array: ...
 
@@ -81,7 +109,7 @@ class Backend(ABC):
 
     @abstractmethod
     def apply(self, function: str, values: Array) -> Array:
-        """`tanh`, `sin`, `exp` or `sqrt`, in place."""
+        """`tanh`, `sin`, `exp`, `sqrt` or `round`, in place."""
 
     @abstractmethod
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:
@@ -104,6 +132,10 @@ class Backend(ABC):
     @abstractmethod
     def squared_norms(self, rows: Array) -> Array:
         """The squared length of each row."""
+
+    @abstractmethod
+    def largest(self, rows: Array) -> Array:
+        """The largest absolute value in each row, as a column."""
 
     def cholesky(self, matrix: Array, shift: float) -> Array | None:
         """The lower factor of matrix + shift · I, or None if rounding makes that indefinite."""

@@ -4,6 +4,7 @@ Every product goes through SciPy's BLAS, never NumPy's `@`. Their wheels each br
 OpenBLAS, and the idle threads of one spin while the other works, which halves the speed.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,43 @@ import psutil
 from numpy.typing import DTypeLike
 from scipy import linalg, sparse
 
+from elmwood.backend import runtime
 from elmwood.backend.base import Array, Backend
 from elmwood.backend.convolution import Convolution, convolve
+from elmwood.backend.threads import in_threads
 
 # Above this share of non-zeros, dense BLAS beats SciPy's sparse product.
 SPARSE_DENSITY = 0.02
+# A tile of rows has about this many values, so that element-wise work on it stays in cache.
+TILE_VALUES = 2**19
+# But no fewer rows than these, since a product repacks its weights for every tile.
+FEWEST_TILE_ROWS = 256
 
 
 class NumpyBackend(Backend):
+    def __init__(self, precision: DTypeLike) -> None:
+        super().__init__(precision)
+        self.precision = np.dtype(precision).name
+
+    @property
+    def has_byte_products(self) -> bool:
+        # Not kept, since a backend may be sent to a machine with another CPU.
+        return runtime.has_byte_products()
+
     def with_dtype(self, dtype: DTypeLike) -> Backend:
         return NumpyBackend(dtype)
 
     def block_rows(self, width: int) -> int:
         return max(64, min(4096, 2**25 // width))
+
+    def share_rows(self, work: Callable[[slice, Backend], None], n_rows: int, width: int) -> None:
+        size = min(self.block_rows(width), max(FEWEST_TILE_ROWS, TILE_VALUES // width))
+        if n_rows < 2 * size:
+            return super().share_rows(work, n_rows, width)
+        backend = TileBackend(self.precision)
+        parts = (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
+        in_threads(lambda part: work(part, backend), parts)
+        return None
 
     def free_memory(self) -> int:
         return int(psutil.virtual_memory().available)
@@ -66,11 +91,22 @@ class NumpyBackend(Backend):
             product = np.ascontiguousarray(self.asarray(X @ weights))
             product += bias
             return product
+        return self._affine(X, weights, bias)
+
+    def _affine(self, X: Array, weights: Array, bias: Array) -> Array:
         if len(X) == 1:
             return self._gemv(X, weights) + bias
         out = np.empty((len(X), len(bias)), self.dtype)
         out[:] = bias
         return self._gemm(X, weights, out, beta=1)
+
+    def byte_weights(self, codes: Any) -> Array:
+        return codes
+
+    def byte_product(self, X: Array, codes: Array, factors: Array) -> Array:
+        if self.dtype != np.float32 or not self.has_byte_products:
+            return super().byte_product(X, self.asarray(codes), factors)
+        return runtime.scaled_byte_product(runtime.unsigned(X.astype(np.int8)), codes, factors)
 
     def matmul(self, left: Array, right: Array) -> Array:
         if len(left) == 1:  # gemm would first repack all of `right`.
@@ -134,6 +170,25 @@ class NumpyBackend(Backend):
         if sparse.issparse(rows):
             return rows.power(2).sum(axis=1)
         return np.einsum("ij,ij->i", rows, rows)
+
+    def largest(self, rows: Array) -> Array:
+        return np.abs(rows).max(axis=1, keepdims=True)
+
+
+class TileBackend(NumpyBackend):
+    """For one of several threads. SciPy's BLAS would hold the GIL and start threads of its own."""
+
+    def with_dtype(self, dtype: DTypeLike) -> Backend:
+        return TileBackend(dtype)
+
+    def _affine(self, X: Array, weights: Array, bias: Array) -> Array:
+        return runtime.affine(*map(self.asarray, (X, weights, bias)))
+
+    def matmul(self, left: Array, right: Array) -> Array:
+        return self._affine(left, right, np.zeros(right.shape[1]))
+
+    def subtract_product(self, out: Array, left: Array, right: Array) -> None:
+        out -= self.matmul(left, right)
 
 
 def _column_major(matrix: np.ndarray) -> tuple[np.ndarray, bool]:

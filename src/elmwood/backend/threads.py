@@ -3,15 +3,16 @@
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WORKER = "elmwood-worker"
+_is_sharing = ContextVar("is_sharing", default=False)
 
 
 @cache
@@ -19,11 +20,18 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def has_thread_limit() -> bool:
+    """False with Apple's Accelerate, which threadpoolctl cannot see."""
+    return bool(len(_blas()))
+
+
 def allowed_threads() -> int:
     """As many as BLAS may use, or one inside `in_threads`."""
-    if threading.current_thread().name.startswith(_WORKER):
+    if _is_sharing.get():
         return 1
-    return int(min((pool["num_threads"] for pool in _blas().info()), default=1))
+    return QUIET_BLAS.n_threads or min(
+        (pool.num_threads for pool in _blas().lib_controllers), default=1
+    )
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -32,7 +40,52 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     It should release the GIL, as NumPy does on large arrays, and not start BLAS's own threads.
     """
     items = list(items)
-    if len(items) <= 1 or (n_threads := allowed_threads()) == 1:
+    if len(items) <= 1 or (n_threads := min(allowed_threads(), len(items))) == 1:
         return [function(item) for item in items]
-    with ThreadPoolExecutor(n_threads, _WORKER) as pool:
-        return list(pool.map(function, items))
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+
+    def drain() -> None:
+        token = _is_sharing.set(True)
+        try:
+            for index in waiting:
+                results[index] = function(items[index])
+        finally:
+            list(waiting)  # After an error or an interrupt, the other threads stop too.
+            _is_sharing.reset(token)
+
+    with ThreadPoolExecutor(n_threads - 1) as pool:
+        jobs = [pool.submit(drain) for _ in range(n_threads - 1)]
+        drain()
+        for job in jobs:
+            job.result()
+    return results
+
+
+class _QuietBlas:
+    """A context in which BLAS leaves its threads asleep, for small products before `in_threads`.
+
+    Once woken, OpenBLAS's threads spin for a tenth of a second, and hold their cores meanwhile.
+    Several threads may be inside at once: the last to leave puts the limit back.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._depth = threading.Lock(), 0
+        self.n_threads = 0  # the limit from before, while anyone is inside
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._depth:
+                self.n_threads = allowed_threads()
+                self._limit = _blas().limit(limits=1)
+            self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._depth -= 1
+            if not self._depth:
+                self._limit.restore_original_limits()
+                self.n_threads = 0
+
+
+QUIET_BLAS = _QuietBlas()

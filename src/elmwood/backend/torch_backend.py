@@ -126,3 +126,6 @@ class TorchBackend(Backend):
 
     def squared_norms(self, rows: Array) -> Array:
         return rows.square().sum(1)
+
+    def largest(self, rows: Array) -> Array:
+        return rows.abs().amax(1, keepdim=True)

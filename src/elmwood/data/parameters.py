@@ -67,7 +67,7 @@ COMMON_RULES = {
         "a sequence of positive integers, such as (500, 500, 2000)",
     ),
     "n_hidden": COUNT,
-    "precision": one_of(["auto", "float32", "float64"]),
+    "precision": one_of(["auto", "int8", "float32", "float64"]),
     "random_state": Rule(
         lambda value: (
             value is None

@@ -10,6 +10,7 @@ class Activation(NamedTuple):
     apply: Callable[[Array, Backend], Array]
     # The size of input over which the function bends; None if it looks alike at every scale.
     unit: float | None
+    bounds: tuple[float, float] | None = None  # if its values spread over a fixed range
 
 
 def _sigmoid(values: Array, backend: Backend) -> Array:
@@ -27,10 +28,10 @@ def _gaussian(values: Array, backend: Backend) -> Array:
 
 
 ACTIVATIONS = {
-    "tanh": Activation(lambda values, backend: backend.apply("tanh", values), 1.0),
-    "sigmoid": Activation(_sigmoid, 2.0),
+    "tanh": Activation(lambda values, backend: backend.apply("tanh", values), 1.0, (-1, 1)),
+    "sigmoid": Activation(_sigmoid, 2.0, (0, 1)),
     "relu": Activation(lambda values, backend: backend.clip(values, 0, None), None),
-    "sine": Activation(lambda values, backend: backend.apply("sin", values), 1.0),
+    "sine": Activation(lambda values, backend: backend.apply("sin", values), 1.0, (-1, 1)),
     "rbf": Activation(_gaussian, 1.0),
     "linear": Activation(lambda values, backend: values, None),
 }

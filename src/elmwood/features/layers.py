@@ -1,6 +1,6 @@
 """Hidden layers, and the chain that joins them into a feature map."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -41,6 +41,10 @@ class Layer:
     def width(self) -> int:
         return len(self.bias)
 
+    @property
+    def n_inputs(self) -> int:
+        return len(self.weights)
+
     def _map(self, change: Any) -> Self:
         curvature = None if self.curvature is None else change(self.curvature)
         return replace(
@@ -76,7 +80,7 @@ class DirectLinks:
 
     @property
     def width(self) -> int:
-        return int(sum(self.layer.weights.shape))
+        return self.layer.n_inputs + self.layer.width
 
     def on(self, backend: Backend) -> Self:
         return replace(self, layer=self.layer.on(backend))
@@ -102,8 +106,12 @@ class FeatureMap:
     def on(self, backend: Backend) -> "FeatureMap":
         return FeatureMap(tuple(step.on(backend) for step in self.steps))
 
+    @property
+    def widest(self) -> int:
+        return max(step.width for step in self.steps)
+
     def block_rows(self, backend: Backend) -> int:
-        return backend.block_rows(max(step.width for step in self.steps))
+        return backend.block_rows(self.widest)
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         """The dense features of one block, as a new array. Call `on` first."""
@@ -118,14 +126,21 @@ class FeatureMap:
 
     def placed_transform(self, X: Any, backend: Backend) -> Array:
         """The features of all rows, on the backend."""
-        features = backend.zeros(X.shape[0], self.width)
-        for part, block in self.blocks(X, backend):
-            features[part] = block
-        return features
+        return self.fill(backend.zeros(X.shape[0], self.width), X, backend, lambda H, _: H)
 
     def transform(self, X: Any, backend: Backend) -> np.ndarray:
         """The features of all rows, on the host."""
         features = np.empty((X.shape[0], self.width), backend.dtype)
-        for part, block in self.blocks(X, backend):
-            features[part] = backend.to_numpy(block)
-        return features
+        return self.fill(features, X, backend, lambda H, backend: backend.to_numpy(H))
+
+    def fill(
+        self, out: Array, X: Any, backend: Backend, finish: Callable[[Array, Backend], Array]
+    ) -> Array:
+        """`out`, with `finish(features, backend)` in the place of each part of the rows."""
+        placed = self.on(backend)
+
+        def work(part: slice, backend: Backend) -> None:
+            out[part] = finish(placed(X[part], backend), backend)
+
+        backend.share_rows(work, X.shape[0], self.widest)
+        return out

@@ -9,8 +9,9 @@ from elmwood.data.rows import Rows, column_extremes, gaps_in, has_gaps
 from elmwood.data.targets import Targets
 from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.inputs import Inputs
-from elmwood.features.layers import DirectLinks, FeatureMap, Layer
+from elmwood.features.layers import FeatureMap, Layer
 from elmwood.features.marks import MOST_MARKS, ranked_marks
+from elmwood.features.rounding import RoundedLayer, layer_of, with_exact_inputs, with_layer
 from elmwood.features.scaling import gain_of
 
 # A stream looks again with every block, so the chance of a needless mark must be tiny.
@@ -29,19 +30,20 @@ def wake_columns(
     inputs, *later = features.steps
     assert isinstance(inputs, Inputs)
     first = later[0] if later else None
-    layer = first.layer if isinstance(first, DirectLinks) else first
-    if not isinstance(layer, Layer):  # Other steps have no weights to give.
+    layer = layer_of(first)
+    if not isinstance(layer, Layer | RoundedLayer):  # Other steps have no weights to give.
         inputs, woken = _with_gains(inputs, rows, 1)
         return FeatureMap((inputs, *later)) if woken.size else features
     # The new rows must stay within the RBF nodes' reach.
-    inputs, woken = _with_gains(inputs, rows, 1 if layer.curvature is None else 1 / 4)
+    inputs, woken = _with_gains(inputs, rows, 1 / 4 if layer.activation == "rbf" else 1)
     # With direct links, a new mark would change the width of the sums.
     if targets is not None and layer is first and has_gaps(rows.X):
         inputs = _with_marks(inputs, rows, targets)
-    woken = np.r_[woken, len(layer.weights) : inputs.width]
+    woken = np.r_[woken, layer.n_inputs : inputs.width]
     if not woken.size:
         return features
-    new_rows = (0, inputs.width - len(layer.weights)), (0, 0)
+    layer = with_exact_inputs(layer)  # A column that has just woken may dwarf the others.
+    new_rows = (0, inputs.width - layer.n_inputs), (0, 0)
     weights = np.pad(layer.weights, new_rows)
     n_used = np.count_nonzero(inputs.scaler.gain) + len(inputs.marked)
     size = np.sqrt(np.square(weights).sum() / layer.width / n_used)
@@ -50,8 +52,7 @@ def wake_columns(
     layer = replace(layer, weights=weights)
     if isinstance(layer, GaussianLayer):  # Its curvature has a row for each input too.
         layer = replace(layer, curvature=np.pad(np.asarray(layer.curvature), new_rows))
-    first = DirectLinks(layer) if isinstance(first, DirectLinks) else layer
-    return FeatureMap((inputs, first, *later[1:]))
+    return FeatureMap((inputs, with_layer(first, layer), *later[1:]))
 
 
 def _with_gains(inputs: Inputs, rows: Rows, factor: float) -> tuple[Inputs, np.ndarray]:

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.backend import Backend, select
+from elmwood.backend import Backend
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
 from elmwood.data.images import ImageFormat, flattened, require_shape, shape_of_rows
@@ -20,9 +20,10 @@ from elmwood.features.filters import CANDIDATES, FILTERS, draw_patches
 from elmwood.features.receptive_fields import ReceptiveFields, padded, pooling_weights
 from elmwood.features.scaling import Scaler
 from elmwood.features.views import Views
-from elmwood.models.network import Draft, Learner
+from elmwood.models.network import Draft, Learner, fit_precisely
 from elmwood.models.outputs import Classifier
 from elmwood.models.ridge_network import RidgeNetwork
+from elmwood.readout.precision import precisions_to_try
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
@@ -194,16 +195,16 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
             ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
             for axes, shift in self._moves
         )
-        return Draft(inputs.then(Views(views) if views[1:] else views[0]), {}, False)
+        return Draft(inputs.then(Views(views) if views[1:] else views[0]), {}, "int8")
 
     def _fit_precisely(
-        self, build: Callable[[Backend], Learner], backend: Backend, needs_float64: bool
+        self, build: Callable[[Backend], Learner], first: Backend, narrowest: str
     ) -> tuple[Learner, RidgeFit]:
         """Never moves up to float64, which triples the time and classifies no better."""
         if self.precision == "auto" and len(self._moves) > 1:  # Copies make a small job large.
-            backend = select(self.device, np.float32)
-        network = build(backend)
-        return network, self._solve(network)
+            first = first.with_dtype(np.float32)
+        precisions = precisions_to_try(self.precision, first, narrowest, widest="float32")
+        return fit_precisely(build, self._solve, first, precisions)
 
     @property
     def _moves(self) -> list[tuple[tuple[int, ...], tuple[int, int]]]:

@@ -145,7 +145,7 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             "growth_curve": grown.curve,
         }
         # The terms of a sharp node's exponent cancel, and so few nodes are cheap in float64.
-        return Draft(inputs.then(grown.layers()[0]), choices, needs_float64=True, unseen=unseen)
+        return Draft(inputs.then(grown.layers()[0]), choices, "float64", unseen=unseen)
 
     def _method(self, gamma: float, shift: float | None, strength: float) -> Method:
         nodes = KernelNodes(gamma, self._optimizer(), int(self.max_evals))

@@ -19,6 +19,7 @@ from elmwood.models.network import Draft
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.readout.ensemble import EnsembleSummary
 from elmwood.readout.pilot import Examples
+from elmwood.readout.precision import widest_of
 from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
 from elmwood.stored import stored
@@ -48,14 +49,14 @@ class _DeepRVFL(HiddenLayerNetwork):
             stage = np.hstack([X, drawn[-1][0](examples.Z, HOST)])
             examples = replace(examples, Z=stage)
             drawn.append(self._draw_deeper(examples, inputs.width, width, task))
-        (first, *later), scales, needs_float64 = zip(*drawn, strict=True)
+        (first, *later), scales, precisions = zip(*drawn, strict=True)
         cascade = Cascade(tuple(later), inputs.width, first.width)
         features = inputs.then(DirectLinks(first)).then(cascade)
-        return Draft(features, {"weight_scale": list(scales)}, any(needs_float64))
+        return Draft(features, {"weight_scale": list(scales)}, widest_of("float32", *precisions))
 
     def _draw_deeper(
         self, examples: Examples, n_inputs: int, width: int, task: Task
-    ) -> tuple[Layer, float, bool]:
+    ) -> tuple[Layer, float, str]:
         gain = np.ones(examples.Z.shape[1])
         if self.weights != "uniform":  # The papers' nodes take their inputs as they come.
             parts = np.split(examples.Z[:512], [n_inputs], axis=1)
@@ -63,10 +64,10 @@ class _DeepRVFL(HiddenLayerNetwork):
             gain[n_inputs:] = HIDDEN_SHARE * radii[0] / radii[1]
         # Nodes start from the first anchors, and layers that start from others err differently.
         shuffled = examples[task.rng.permutation(len(examples.T))]
-        layer, scale, needs_float64 = self._draw_layer(
+        layer, scale, precision = self._draw_layer(
             replace(shuffled, Z=shuffled.Z * gain), width, task
         )
-        return replace(layer, weights=layer.weights * gain[:, None]), scale, needs_float64
+        return replace(layer, weights=layer.weights * gain[:, None]), scale, precision
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         n_inputs, n_targets = rows.X.shape[1], self._targets.n_columns

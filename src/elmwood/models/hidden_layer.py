@@ -3,10 +3,9 @@
 from abc import abstractmethod
 from typing import ClassVar
 
-import numpy as np
-
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
+from elmwood.backend.threads import QUIET_BLAS
 from elmwood.data.parameters import one_of
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
@@ -15,9 +14,10 @@ from elmwood.features.scaling import typical_deviation
 from elmwood.models.base import Model
 from elmwood.models.network import Draft
 from elmwood.models.ridge_network import RidgeNetwork
-from elmwood.readout.pilot import SCALE_STEPS, Examples, choose_scale
+from elmwood.readout.pilot import SCALE_STEPS, Examples
 from elmwood.readout.summary import working_bytes
 from elmwood.readout.task import Task
+from elmwood.readout.weight_scale import choose_scale
 
 
 class HiddenLayerModel(Model):
@@ -42,12 +42,14 @@ class HiddenLayerModel(Model):
         return self._solved().choices["weight_scale"]
 
     def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
-        layer, scale, needs_float64 = self._draw_layer(task.examples(inputs), self._width, task)
+        examples = task.examples(inputs)
+        with QUIET_BLAS:
+            layer, scale, precision = self._draw_layer(examples, self._width, task)
         features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
-        return Draft(features, {"weight_scale": scale}, needs_float64)
+        return Draft(features, {"weight_scale": scale}, precision)
 
-    def _draw_layer(self, examples: Examples, width: int, task: Task) -> tuple[Layer, float, bool]:
-        """The scaled layer, its scale, and whether its fit needs float64."""
+    def _draw_layer(self, examples: Examples, width: int, task: Task) -> tuple[Layer, float, str]:
+        """The scaled layer, its scale, and the narrowest precision likely to serve."""
         layer = NODES[self.weights](examples.Z, examples.T, width, self.activation, task.rng)
         bend = ACTIVATIONS[self.activation].unit
         if isinstance(self.weight_scale, str):
@@ -56,12 +58,13 @@ class HiddenLayerModel(Model):
                 scale /= typical_deviation(layer.first(200).argument(examples.Z, HOST))
         else:
             scale, steps = float(self.weight_scale), 0
-        shift = None if isinstance(self.alpha, str) else self.alpha / task.rows.weight.sum()
-        precision_open = self.precision == "auto" and task.backend.dtype == np.float32
-        needs_float64 = False
-        if steps or (precision_open and shift is None):
-            scale, needs_float64 = choose_scale(layer, examples, scale, steps, shift)
-        return layer.scaled(scale), scale, needs_float64
+        precision = task.backend.precision
+        if steps or (self.precision == "auto" and precision == "float32"):
+            total = float(task.rows.weight.sum())
+            scale, precision = choose_scale(
+                layer, examples, scale, steps, self.alpha, total, precision
+            )
+        return layer.scaled(scale), scale, precision
 
     def _require_last_layer_fits(
         self, parameter: str, n_rows: float, n_inputs: int, backend: Backend

@@ -21,7 +21,7 @@ from elmwood.readout.growth.proposals import FAMILY, family_member
 from elmwood.readout.growth.scale import best_scale
 from elmwood.readout.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import replay
-from elmwood.readout.summary import measure
+from elmwood.readout.measuring import measure
 from elmwood.readout.systems import Readout
 from elmwood.readout.task import Task
 from elmwood.stored import stored

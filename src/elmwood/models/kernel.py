@@ -32,10 +32,11 @@ from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, learn_metric
 from elmwood.readout.kernel.pilot import first_points, splits_of, widen_for_centers
 from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
+from elmwood.readout.precision import first_backend
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash
 from elmwood.readout.summary import PROBE_ROWS
-from elmwood.readout.task import Task, first_backend
+from elmwood.readout.task import Task
 from elmwood.stored import stored
 
 # Up to these rows an exact fit takes no longer than centres enough to rival it.
@@ -101,7 +102,7 @@ class _KernelELM(StreamingModel):
             self._require_feasible(rows, n_rows, backend)
             return draft.network(source, width, backend, progress)
 
-        return self._fit_precisely(build, backend, draft.needs_float64)
+        return self._fit_precisely(build, backend, draft.precision)
 
     def _draft(self, task: Task, source: Source, width: int) -> KernelDraft:
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))

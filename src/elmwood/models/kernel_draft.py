@@ -28,6 +28,10 @@ class KernelDraft:
     needs_float64: bool
     unseen: Unseen | None = None  # as in `Draft`
 
+    @property
+    def precision(self) -> str:
+        return "float64" if self.needs_float64 else "float32"
+
     def network(
         self, source: Source, n_centers: int, backend: Backend, progress: str | None
     ) -> Learner:
@@ -42,7 +46,7 @@ class KernelDraft:
         features = inputs.then(self.kernel.at(centers))
         summary = Summary.of(source.rows, sample, features, source.targets, backend, progress)
         summary = replace(summary, sample=probes)
-        return Network(features, backend.dtype.name, {}, source.row_hash, summary, self.unseen)
+        return Network(features, backend.precision, {}, source.row_hash, summary, self.unseen)
 
 
 def require_kernel_memory(

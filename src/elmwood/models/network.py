@@ -1,6 +1,6 @@
 """A feature map together with what its readout has learnt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -10,14 +10,18 @@ from elmwood.backend import Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
+from elmwood.features.rounding import has_rounded_layers, with_exact_inputs
 from elmwood.features.waking import wake_columns
 from elmwood.models.exact_network import ExactNetwork
 from elmwood.models.predictor import Predictor
-from elmwood.readout.ridge import RidgeFit
+from elmwood.readout.ridge import NOTICEABLE_IN_BYTES, RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary
 from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
+
+# Scores with and without rounded inputs are compared on this many rows.
+COMPARED_ROWS = 128
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,7 @@ class Draft:
 
     features: FeatureMap
     choices: dict[str, Any]  # what was found from the data, by the name of its parameter
-    needs_float64: bool
+    precision: str  # the narrowest that is likely to serve
     # Held-out scores, if the features were fitted so closely that leave-one-out would flatter.
     unseen: Unseen | None = None
 
@@ -55,7 +59,17 @@ class Network:
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
     ) -> RidgeFit:
-        return self.summary.solve(self.features, targets, backend, alpha, intercept)
+        fit = self.summary.solve(self.features, targets, backend, alpha, intercept)
+        if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
+            return replace(fit, rounding_limited=True)
+        return fit
+
+    def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:
+        exact = FeatureMap(tuple(map(with_exact_inputs, self.features.steps)))
+        X = self.summary.sample.rows.X[:COMPARED_ROWS]
+        change = exact.placed_transform(X, backend) - self.features.placed_transform(X, backend)
+        moved = backend.to_float64(backend.matmul(change, backend.asarray(fit.readout.weights)))
+        return not np.square(moved).mean() <= NOTICEABLE_IN_BYTES * fit.error
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
         rows = self.summary.sample.rows[: len(fit.residuals)]
@@ -72,15 +86,13 @@ def fit_precisely(
     build: Callable[[Backend], Learner],
     solve: Callable[[Learner], RidgeFit],
     backend: Backend,
-    may_widen: bool,
-    needs_float64: bool,
+    precisions: Sequence[str],
 ) -> tuple[Learner, RidgeFit]:
-    """Fit on `backend`, or in float64 if that is allowed and rounding limits float32."""
-    settled = not may_widen or backend.dtype == np.float64
-    if settled or not needs_float64:
-        fit = solve(network := build(backend))
-        if settled or not fit.rounding_limited:
+    """The fit in the first precision whose rounding does not limit it, or else in the last."""
+    for precision in precisions[:-1]:
+        fit = solve(network := build(backend.with_dtype(precision)))
+        if not fit.rounding_limited:
             return network, fit
         del network, fit
-    network = build(backend.with_dtype(np.float64))
+    network = build(backend.with_dtype(precisions[-1]))
     return network, solve(network)

@@ -57,6 +57,4 @@ class Predictor:
         """On this backend's device, and in the model's own precision."""
         backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
-        for part, H in self.features.blocks(X, backend):
-            scores[part] = self.readout(H, backend)
-        return scores
+        return self.features.fill(scores, X, backend, self.readout)

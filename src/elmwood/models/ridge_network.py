@@ -3,15 +3,22 @@
 from abc import abstractmethod
 from typing import ClassVar
 
+from scipy import sparse
+
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.data.rows import Rows
+from elmwood.features.rounding import rounded
 from elmwood.models.network import Draft, Learner, Network
 from elmwood.models.stream import Stream
 from elmwood.models.streaming_model import StreamingModel
+from elmwood.readout.precision import first_backend, narrowest_for_shape, rounds_layers, widest_of
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary, sample_capacity
-from elmwood.readout.task import Task, first_backend
+from elmwood.readout.task import Task
+
+# Whether a layer's inputs bear rounding is judged on this many anchors.
+JUDGING_ROWS = 256
 
 
 class RidgeNetwork(StreamingModel):
@@ -47,6 +54,8 @@ class RidgeNetwork(StreamingModel):
         row_hash = RowHash.draw(task.scaler, task.anchors, task.rng.spawn(1)[0])
         row_hash = row_hash.favouring(rows, self._targets)
         draft, progress = self._draw(task), task.progress("readout")
+        some_rows = task.anchors.X[:JUDGING_ROWS].copy()
+        some_rows = sparse.csr_array(some_rows) if rows.is_sparse else some_rows
         del task  # Its anchors are as large as a block.
         sample: RowSample | None = None
 
@@ -54,14 +63,17 @@ class RidgeNetwork(StreamingModel):
             nonlocal sample
             self._require_feasible(rows, len(rows), backend)
             features = draft.features.on(NumpyBackend(backend.dtype))
+            if rounds_layers(self.precision, backend):
+                features = rounded(features, some_rows)
             setting = features, self._targets, backend, progress
             if sample is None:
                 capacity = sample_capacity(features.width)
                 summary = self._summary_type.in_one_pass(rows, row_hash, capacity, *setting)
-            else:  # A second try, in float64.
+            else:  # A second try, in a wider type.
                 summary = self._summary_type.of(rows, sample, *setting)
             sample = summary.sample
-            precision = backend.dtype.name
+            precision = backend.precision
             return Network(features, precision, draft.choices, row_hash, summary, draft.unseen)
 
-        return self._fit_precisely(build, backend, draft.needs_float64)
+        by_shape = narrowest_for_shape(len(rows), draft.features.width, self.alpha)
+        return self._fit_precisely(build, backend, widest_of(draft.precision, by_shape))

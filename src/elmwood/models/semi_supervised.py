@@ -24,9 +24,10 @@ from elmwood.models.outputs import Classifier
 from elmwood.models.predictor import Predictor
 from elmwood.readout.graph import graph_bytes, neighbour_graph
 from elmwood.readout.manifold import Geometry, solve_manifold
+from elmwood.readout.precision import first_backend
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary, sample_capacity, working_bytes
-from elmwood.readout.task import Task, first_backend
+from elmwood.readout.task import Task
 from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
 
@@ -154,7 +155,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         # Nodes between unlike classes are better, unless few labels would leave most rows out.
         if len(anchors) >= min(self._width, len(task.anchors) / 2):
             drawn_from = replace(task, rows=labelled, targets=labels, anchors=anchors)
-        layer, scale, delicate = self._draw_layer(
+        layer, scale, narrowest = self._draw_layer(
             drawn_from.examples(code), self._width, drawn_from
         )
         graph = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
@@ -162,7 +163,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         exact = backend.with_dtype(np.float64)
         tries = [backend]
         if self.precision == "auto" and backend.dtype != exact.dtype:
-            tries = [exact] if delicate else [backend, exact]
+            tries = [exact] if narrowest == "float64" else [backend, exact]
         for backend in tries:
             features = code.then(layer).on(NumpyBackend(backend.dtype))
             geometry = Geometry.of(

@@ -16,6 +16,7 @@ from elmwood.models.base import Model
 from elmwood.models.network import Learner, fit_precisely
 from elmwood.models.predictor import Predictor
 from elmwood.models.stream import WARM_UP_ROWS, Stream, fits_open
+from elmwood.readout.precision import precisions_to_try
 from elmwood.readout.ridge import RidgeFit
 
 
@@ -73,9 +74,10 @@ class StreamingModel(Model):
         return self
 
     def _fit_precisely(
-        self, build: Callable[[Backend], Learner], backend: Backend, needs_float64: bool
+        self, build: Callable[[Backend], Learner], first: Backend, narrowest: str
     ) -> tuple[Learner, RidgeFit]:
-        return fit_precisely(build, self._solve, backend, self.precision == "auto", needs_float64)
+        precisions = precisions_to_try(self.precision, first, narrowest)
+        return fit_precisely(build, self._solve, first, precisions)
 
     def _solve(self, network: Learner) -> RidgeFit:
         backend = select(self.device, network.precision)

@@ -26,6 +26,7 @@ class Moments:
     covariance: np.ndarray  # (width, width), lower triangle only
     cross: np.ndarray  # (width, n_targets)
     target_variance: np.ndarray  # (n_targets,)
+    noise: Any = 0.0  # for each node, the variance that rounding to 8 bits added
 
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows: with shares p and q, C = p C₁ + q C₂ + p q δ δᵀ."""
@@ -45,6 +46,7 @@ class Moments:
             covariance,
             p * a.cross + q * b.cross + p * q * np.outer(gap, target_gap),
             p * a.target_variance + q * b.target_variance + p * q * target_gap**2,
+            p * a.noise + q * b.noise,
         )
 
     def widened(self, n_targets: int) -> "Moments":
@@ -63,9 +65,8 @@ class Moments:
         """With each column of H multiplied by its gain."""
         covariance = self.covariance * gain.astype(self.covariance.dtype)
         covariance *= gain[:, None]
-        return replace(
-            self, mean=self.mean * gain, covariance=covariance, cross=self.cross * gain[:, None]
-        )
+        mean, cross, noise = self.mean * gain, self.cross * gain[:, None], self.noise * gain**2
+        return replace(self, mean=mean, covariance=covariance, cross=cross, noise=noise)
 
     def about_origin(self) -> "Moments":
         """Plain second moments, for a model without an intercept."""
@@ -78,6 +79,7 @@ class Moments:
             covariance,
             self.cross + np.outer(self.mean, self.target_mean),
             self.target_variance + self.target_mean**2,
+            self.noise,
         )
 
     def scatter(self) -> tuple[np.ndarray, np.ndarray]:
@@ -123,6 +125,10 @@ class MomentSum:
         self._add_products(H, T)
         if len(self._weights) == BLOCKS_PER_SUM:
             self._finish()
+
+    @property
+    def is_empty(self) -> bool:
+        return self._finished is None and not self._weights
 
     def result(self) -> Moments:
         if self._weights:

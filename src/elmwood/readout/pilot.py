@@ -1,18 +1,14 @@
 """Pilot fits: a narrow layer on the anchors, cheap enough to compare choices by."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from scipy import special
 
 from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.data.targets import Labels, Targets
-from elmwood.features.activations import ACTIVATIONS
-from elmwood.features.layers import Layer
 from elmwood.features.nodes import data_nodes
 from elmwood.features.scaling import typical
-from elmwood.readout.descent import descend
 from elmwood.readout.moments import MomentSum
 from elmwood.readout.repeats import FEWEST_ROWS
 from elmwood.readout.ridge import RidgeFit, solve_ridge
@@ -40,35 +36,6 @@ class Examples:
         """Nothing can predict a far-off row, and its error would outweigh all the others."""
         squares = HOST.squared_norms(self.Z - np.median(self.Z[:255], axis=0))
         return self[squares <= 1000 * typical(squares)]
-
-
-def choose_scale(
-    layer: Layer, examples: Examples, unit: float, steps: int, shift: float | None
-) -> tuple[float, bool]:
-    """The best factor for the layer's weights, and whether that fit needs float64.
-
-    The search starts at `unit` and goes at most `steps` steps. `shift` is the penalty for each
-    unit of weight if the user fixed it, since the best scale depends on it.
-    """
-    examples, narrow = examples[:PILOT_ROWS].without_outliers(), layer.first(PILOT_WIDTH)
-    argument = narrow.argument(examples.Z, HOST)
-    alpha: float | str = "auto"
-    if shift is not None:
-        alpha = shift * examples.weight.sum() * narrow.width / layer.width
-
-    @cache
-    def pilot(step: int) -> tuple[RidgeFit, System]:
-        H = ACTIVATIONS[layer.activation].apply(argument * (unit * SCALE_STEP**step), HOST)
-        return fit_pilot(H, examples, alpha, HOST)
-
-    steps *= len(examples.T) > 2 * FEWEST_ROWS
-    best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
-    fit, system = pilot(best)
-    alphas, errors = fit.path.T
-    in_reach = errors[alphas >= system.weight * system.floor(np.float32)]
-    # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
-    delicate = best < 0 or in_reach.min(initial=errors[-1]) > 1.01 * fit.error
-    return unit * SCALE_STEP**best, shift is None and bool(delicate)
 
 
 def held_out(n_anchors: int) -> np.ndarray:

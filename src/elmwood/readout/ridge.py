@@ -16,6 +16,9 @@ from elmwood.readout.unseen import Unseen
 LARGEST_SPECTRAL = 1500
 # Rounding "limits" a fit when it could move the scores by this share of their squared error.
 NOTICEABLE = 0.015
+# The floor of floating point is a cautious bound. That of 8 bits is reached, so less is tolerated
+# of a penalty near it.
+NOTICEABLE_IN_BYTES = 0.003
 # Errors this near the least count as equal, and the larger penalty is then the safer one.
 EQUAL = 1e-4
 
@@ -140,9 +143,14 @@ class _Path:
     def fit(self, alpha: float | None = None) -> RidgeFit:
         system, shift, error = self.system, self._shift, self._errors[self._shift]
         solution = self._factorization.solve(shift, system.rhs)
+        doubt = self.floor + np.maximum(system.noise - np.median(system.noise), 0)
         moved = system.disturbance(
-            self.floor * solution, lambda rhs: self._factorization.solve(shift, rhs)
+            system.backend.asarray(np.reshape(doubt, (-1, 1))) * solution,
+            lambda rhs: self._factorization.solve(shift, rhs),
         )
+        noticeable = NOTICEABLE
+        if np.any(system.noise):
+            noticeable = min(NOTICEABLE_IN_BYTES * max(shift / self.floor, 1) ** 2, NOTICEABLE)
         path = np.array(sorted(self._errors.items())) * [system.weight, 1]
         return RidgeFit(
             system.readout(solution),
@@ -150,5 +158,5 @@ class _Path:
             error,
             self._residuals * system.unit,
             path,
-            not moved <= NOTICEABLE * error * len(system.unit),
+            not moved <= noticeable * error * len(system.unit),
         )

@@ -10,9 +10,9 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
-from elmwood.features.views import training_views
 from elmwood.readout.augmented import dual_size, with_views
-from elmwood.readout.moments import Moments, MomentSum
+from elmwood.readout.measuring import measure
+from elmwood.readout.moments import Moments
 from elmwood.readout.repeats import Folds
 from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
 from elmwood.readout.sample import RowHash, RowSample
@@ -26,23 +26,6 @@ PROBE_ROWS = 4096
 def sample_capacity(width: int) -> int:
     """Room for the probes, and for every row as long as the dual system is the smaller one."""
     return max(PROBE_ROWS, width + 1)
-
-
-def measure(
-    rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
-) -> Moments:
-    """One pass over the rows."""
-
-    def of_chunk(chunk: Rows, progress: str | None) -> Moments:
-        total, placed = MomentSum(backend), features.on(backend)
-        size = min(features.block_rows(backend), backend.block_rows(targets.n_columns))
-        for block in chunk.blocks(size, progress):
-            for H, share in training_views(placed, block.X, backend):
-                total.add(H, targets.expand(block.y), share * block.weight)
-                del H  # Or two blocks would be held at once.
-        return total.result()
-
-    return rows.fold(of_chunk, Moments.merge, progress)
 
 
 def _sample_serves(sample: RowSample, features: FeatureMap) -> bool:

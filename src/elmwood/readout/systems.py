@@ -75,6 +75,7 @@ class System(ABC):
     unit: np.ndarray
     trace: float
     penalty: Array = None  # P, to penalise tr(Bᵀ P B) in place of ‖B‖²
+    noise: Any = 0.0  # as in `Moments`
 
     @abstractmethod
     def residuals(
@@ -93,7 +94,8 @@ class System(ABC):
         """The least shift that is safe from rounding."""
         # Centring a constant node leaves only rounding, which must not pass for variation.
         centring = float(30 * np.finfo(dtype).eps) ** 2 * np.square(self.mean).sum()
-        return rounding_floor(self.trace, len(self.matrix), dtype) + float(centring)
+        noise = np.median(self.noise)
+        return rounding_floor(self.trace, len(self.matrix), dtype) + float(centring + noise)
 
     def readout(self, solution: Array) -> Readout:
         weights = self.backend.to_numpy(self._output_weights(solution))
@@ -108,7 +110,7 @@ class Primal(System):
         self, moments: Moments, probes: Probes, backend: Backend, intercept: bool, share_unit: bool
     ) -> None:
         moments = moments if intercept else moments.about_origin()
-        self.backend, self.weight = backend, moments.weight
+        self.backend, self.weight, self.noise = backend, moments.weight, moments.noise
         self.mean, self.target_mean = moments.mean, moments.target_mean
         self.unit = target_unit(moments.target_variance, share_unit)
         self.matrix = backend.asarray(moments.covariance)

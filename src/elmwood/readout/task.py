@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elmwood.backend import HOST, Backend, select
+from elmwood.backend import HOST, Backend
 from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows, gaps_in, has_gaps
 from elmwood.data.targets import Targets
@@ -16,20 +16,9 @@ from elmwood.readout.held_out import comparable_unit
 from elmwood.readout.marking import MARK, choose_marks
 from elmwood.readout.pilot import Examples, fit_pilot, has_one_class
 
-# Below this many multiplications, float64 costs less than finding out whether it is needed.
-SMALL_WORK = 1e10
 # Far values are kept if a linear fit with them has less than this share of the error without.
 CLEAR_TREND = 0.8
 MOST_TREND_COLUMNS = 512
-
-
-def first_backend(precision: str, device: str, rows: Rows, width: int) -> Backend:
-    """The backend to start with. Under "auto" a fit may later move up to float64."""
-    if precision == "auto":
-        n_rows, n_features = rows.X.shape
-        small = n_rows * int(width) * (min(n_rows, int(width)) + n_features) <= SMALL_WORK
-        precision = "float64" if small else "float32"
-    return select(device, precision)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from elmwood.backend import float_type
 from elmwood.backend.convolution import Convolution
 from elmwood.io.onnx_export.graph import Value, concatenate
 
@@ -12,8 +13,8 @@ from elmwood.io.onnx_export.graph import Value, concatenate
 class Recorder:
     """The part of `Backend` that prediction uses. A model's own arrays stay NumPy's."""
 
-    def __init__(self, dtype: DTypeLike) -> None:
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+    def __init__(self, precision: DTypeLike) -> None:
+        self.dtype = float_type(precision)
 
     def asarray(self, values: Any) -> Any:
         return values.astype(self.dtype)
@@ -36,6 +37,13 @@ class Recorder:
 
     def matmul(self, left: Value, right: Any) -> Value:
         return left @ right
+
+    def byte_product(self, X: Value, codes: np.ndarray, factors: np.ndarray) -> Value:
+        """In floating point, since 8-bit products saturate on some CPUs."""
+        return (X @ X.graph.constant(codes)) * factors
+
+    def largest(self, rows: Value) -> Value:
+        return abs(rows).apply("ReduceMax", [1])
 
     def subtract_product(self, target: Value, left: Value, right: Any) -> None:
         target -= left @ right

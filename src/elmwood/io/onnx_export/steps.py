@@ -13,6 +13,7 @@ from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.partition import Partition
 from elmwood.features.ramps import Ramps
 from elmwood.features.receptive_fields import ReceptiveFields
+from elmwood.features.rounding import RoundedLayer
 from elmwood.features.scaling import Scaler
 from elmwood.features.views import Views
 from elmwood.io.onnx_export.graph import Value, concatenate
@@ -30,7 +31,9 @@ def convert(step: Any, X: Value, backend: Any) -> Value:
 
 @convert.register
 def _recorded(
-    step: Partition | Scaler | Layer | DirectLinks | ReceptiveFields | Views, X: Value, backend: Any
+    step: Partition | Scaler | Layer | RoundedLayer | DirectLinks | ReceptiveFields | Views,
+    X: Value,
+    backend: Any,
 ) -> Value:
     """These use nothing but operators and the backend."""
     return step(X, backend)

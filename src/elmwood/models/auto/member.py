@@ -13,6 +13,7 @@ from elmwood.models.kernel_draft import Capacity, KernelDraft, require_kernel_me
 from elmwood.models.network import Learner, fit_precisely
 from elmwood.models.predictor import Predictor
 from elmwood.readout.kernel.source import Source
+from elmwood.readout.precision import precisions_to_try
 from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowHash
 from elmwood.readout.summary import PROBE_ROWS
@@ -71,8 +72,7 @@ class Member:
             lambda backend: draft.network(source, width, backend, None),
             lambda network: setting.solve(network, draft.alpha),
             backend,
-            may_widen=not robust,
-            needs_float64=draft.needs_float64,
+            (backend.precision,) if robust else precisions_to_try("auto", backend, draft.precision),
         )
         return Member.of(network, fit)
 

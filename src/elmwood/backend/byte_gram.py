@@ -1,0 +1,45 @@
+"""The exact Gram matrix of 8-bit rows."""
+
+import numpy as np
+
+from elmwood.backend import runtime
+from elmwood.backend.threads import in_threads
+
+BLOCK_ROWS = 4096
+# Columns are split into strips of at most this many, and only the lower pairs are multiplied.
+STRIP = 256
+
+
+class ByteGram:
+    """Σ qᵀq over at most `runtime.MOST_BYTE_TERMS` int8 rows q.
+
+    Threads `put` the rows of a block, each its own share, and `add_block` then multiplies them.
+    """
+
+    def __init__(self, width: int) -> None:
+        n_strips = -(-width // STRIP)
+        strip = 16 * -(-width // (16 * n_strips))
+        self.width = n_strips * strip  # Columns beyond those asked for are the caller's to zero.
+        self.sums = np.empty((self.width, self.width), np.int32)  # lower triangle only
+        self._is_empty = True
+        self._strips = np.empty((n_strips, BLOCK_ROWS, strip), np.int8)
+
+    def put(self, part: slice, codes: np.ndarray) -> None:
+        self._strips[:, part] = codes.reshape(len(codes), len(self._strips), -1).swapaxes(0, 1)
+
+    def add_block(self, n_rows: int) -> None:
+        right = self._strips[:, :n_rows]
+        n_strips, _, strip = right.shape
+        tiles = self.sums.reshape(n_strips, strip, n_strips, strip)
+        left = in_threads(lambda codes: runtime.transposed(runtime.unsigned(codes)), right)
+
+        def add(pair: tuple[int, int]) -> None:
+            i, j = pair
+            product = runtime.byte_product(left[i], right[j])
+            if self._is_empty:
+                tiles[i, :, j] = product
+            else:
+                tiles[i, :, j] += product
+
+        in_threads(add, ((i, j) for i in range(n_strips) for j in range(i + 1)))
+        self._is_empty = False

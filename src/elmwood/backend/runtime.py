@@ -1,0 +1,72 @@
+"""Products from ONNX Runtime, which has the 8-bit kernels that BLAS lacks.
+
+Each runs on the thread that calls it and releases the GIL, so the runtime starts no thread pool.
+"""
+
+import os
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+# The largest size of a whole number in a byte product.
+BYTE = 127
+# An int32 holds the sum of this many products of two bytes.
+MOST_BYTE_TERMS = 2**31 // 128**2 - 1
+
+
+@cache
+def _session(name: str) -> Any:
+    # By default the runtime reports its use to Microsoft, beginning when it is loaded.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    graph = resources.files("elmwood.backend.graphs").joinpath(f"{name}.onnx").read_bytes()
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
+def _run(name: str, *operands: np.ndarray) -> np.ndarray:
+    return _session(name).run(["out"], dict(zip("abc", operands, strict=False)))[0]
+
+
+def affine(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """left right + bias, in float32 or float64."""
+    graph = f"affine_{left.dtype.name}"
+    if right.flags.c_contiguous:
+        return _run(graph, left, right, bias[None])
+    return _run(graph, right.T, left.T, bias[:, None]).T  # Only the smaller `left` is copied.
+
+
+def unsigned(codes: np.ndarray) -> np.ndarray:
+    """int8 values plus 128. The fast instructions take their left operand in this form."""
+    return codes.view(np.uint8) ^ np.uint8(128)
+
+
+def byte_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """The int32 product of an `unsigned` and an int8 matrix."""
+    return _run("byte_product", left, right)
+
+
+def scaled_byte_product(left: np.ndarray, right: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`byte_product` in float32, with a factor on each column."""
+    return _run("scaled_byte_product", left, right, factors)
+
+
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    """A contiguous transpose of uint8 values, six times as fast as NumPy's."""
+    return _run("byte_transpose", matrix)
+
+
+@cache
+def has_byte_products() -> bool:
+    """Whether byte products are exact on this CPU.
+
+    An x86 CPU without VNNI adds pairs of products in 16 bits, which large bytes saturate. Its exact
+    kernels are no faster than float32.
+    """
+    codes = np.full((64, 64), BYTE, np.int8)
+    return bool((byte_product(unsigned(codes), codes) == len(codes) * BYTE**2).all())
