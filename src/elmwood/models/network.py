@@ -1,12 +1,14 @@
 """A feature map together with what its readout has learnt."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from elmwood.backend import Backend
+from elmwood.backend.threads import QUIET_BLAS
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
@@ -14,7 +16,7 @@ from elmwood.features.rounding import has_rounded_layers, with_exact_inputs
 from elmwood.features.waking import wake_columns
 from elmwood.models.exact_network import ExactNetwork
 from elmwood.models.predictor import Predictor
-from elmwood.readout.ridge import NOTICEABLE_IN_BYTES, RidgeFit
+from elmwood.readout.ridge import LARGEST_SPECTRAL, NOTICEABLE_IN_BYTES, RidgeFit
 from elmwood.readout.sample import RowHash, RowSample
 from elmwood.readout.summary import Summary
 from elmwood.readout.unseen import Unseen
@@ -59,9 +61,12 @@ class Network:
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
     ) -> RidgeFit:
-        fit = self.summary.solve(self.features, targets, backend, alpha, intercept)
-        if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
-            return replace(fit, rounding_limited=True)
+        # One small factorisation gains less from BLAS's threads than they cost the next call.
+        is_small = alpha != "auto" and self.features.width <= LARGEST_SPECTRAL
+        with QUIET_BLAS if is_small else nullcontext():
+            fit = self.summary.solve(self.features, targets, backend, alpha, intercept)
+            if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
+                return replace(fit, rounding_limited=True)
         return fit
 
     def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:

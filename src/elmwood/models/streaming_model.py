@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from elmwood.backend import Backend, select
 from elmwood.data import validation
@@ -97,7 +96,7 @@ class StreamingModel(Model):
 
     def _solved(self) -> Predictor:
         """The predictor. `partial_fit` leaves the solve until here, so small batches are cheap."""
-        check_is_fitted(self)
+        self._require_fitted()
         if self._predictor is None:
             assert self._stream is not None
             check_parameters(self, self._rules)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from elmwood.backend import Array
 from elmwood.data.rows import block_slices
 from elmwood.readout.descent import descend
 from elmwood.readout.factorization import Cholesky, Factorization, PenalizedCholesky, Spectral
@@ -14,11 +15,15 @@ from elmwood.readout.unseen import Unseen
 
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
 LARGEST_SPECTRAL = 1500
+# With more targets, scoring every penalty costs more than the eigendecomposition.
+MOST_SCANNED_TARGETS = 32
 # Rounding "limits" a fit when it could move the scores by this share of their squared error.
 NOTICEABLE = 0.015
 # The floor of floating point is a cautious bound. That of 8 bits is reached, so less is tolerated
 # of a penalty near it.
 NOTICEABLE_IN_BYTES = 0.003
+# An error that fell by less over the last tenfold cut of the penalty has levelled out.
+STILL_FALLING = 0.03
 # Errors this near the least count as equal, and the larger penalty is then the safer one.
 EQUAL = 1e-4
 
@@ -55,19 +60,19 @@ def solve_ridge(
     if not isinstance(alpha, str):
         return _solve_fixed(_Path(system, cholesky, *scoring), cholesky, alpha)
     decades = np.log10(100 * max(system.trace / floor, 1))
-    if len(system.matrix) <= LARGEST_SPECTRAL and plain:
-        path = _Path(system, Spectral(*parts), *scoring)
+    is_spectral = len(system.matrix) <= LARGEST_SPECTRAL and plain
+    path = _Path(system, Spectral(*parts) if is_spectral else cholesky, *scoring)
+
+    def error(decade: int) -> float:
+        shift = floor * 10**decade
+        if is_spectral or cholesky.factorize(shift):
+            return path.evaluate([shift])
+        path.floor = max(path.floor, 10 * shift)  # Rounding is worse than estimated.
+        return np.inf
+
+    if is_spectral and len(system.unit) <= MOST_SCANNED_TARGETS:
         path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
     else:
-        path = _Path(system, cholesky, *scoring)
-
-        def error(decade: int) -> float:
-            shift = floor * 10**decade
-            if cholesky.factorize(shift):
-                return path.evaluate([shift])
-            path.floor = max(path.floor, 10 * shift)  # Rounding is worse than estimated.
-            return np.inf
-
         descend(error, max(0, int(decades) - 7), 0, int(decades))
     if (between := path.interpolated_minimum()) is not None:
         path.evaluate([between])
@@ -143,6 +148,18 @@ class _Path:
     def fit(self, alpha: float | None = None) -> RidgeFit:
         system, shift, error = self.system, self._shift, self._errors[self._shift]
         solution = self._factorization.solve(shift, system.rhs)
+        path = np.array(sorted(self._errors.items())) * [system.weight, 1]
+        return RidgeFit(
+            system.readout(solution),
+            shift * system.weight if alpha is None else float(alpha),
+            error,
+            self._residuals * system.unit,
+            path,
+            self._is_rounding_limited(solution),
+        )
+
+    def _is_rounding_limited(self, solution: Array) -> bool:
+        system, shift, error = self.system, self._shift, self._errors[self._shift]
         doubt = self.floor + np.maximum(system.noise - np.median(system.noise), 0)
         moved = system.disturbance(
             system.backend.asarray(np.reshape(doubt, (-1, 1))) * solution,
@@ -151,12 +168,11 @@ class _Path:
         noticeable = NOTICEABLE
         if np.any(system.noise):
             noticeable = min(NOTICEABLE_IN_BYTES * max(shift / self.floor, 1) ** 2, NOTICEABLE)
-        path = np.array(sorted(self._errors.items())) * [system.weight, 1]
-        return RidgeFit(
-            system.readout(solution),
-            shift * system.weight if alpha is None else float(alpha),
-            error,
-            self._residuals * system.unit,
-            path,
-            not moved <= noticeable * error * len(system.unit),
-        )
+        elif system.share_unit and self._has_levelled_out():
+            return False  # Classes are noisy targets, whose error will not fall again.
+        return not moved <= noticeable * error * len(system.unit)
+
+    def _has_levelled_out(self) -> bool:
+        larger = [shift for shift in self._errors if shift > 9 * self._shift]
+        bound = (1 + STILL_FALLING) * self._errors[self._shift]
+        return bool(larger) and self._errors[min(larger)] < bound

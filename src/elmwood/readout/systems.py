@@ -73,6 +73,7 @@ class System(ABC):
     mean: np.ndarray
     target_mean: np.ndarray
     unit: np.ndarray
+    share_unit: bool  # true of classes
     trace: float
     penalty: Array = None  # P, to penalise tr(Bᵀ P B) in place of ‖B‖²
     noise: Any = 0.0  # as in `Moments`
@@ -112,6 +113,7 @@ class Primal(System):
         moments = moments if intercept else moments.about_origin()
         self.backend, self.weight, self.noise = backend, moments.weight, moments.noise
         self.mean, self.target_mean = moments.mean, moments.target_mean
+        self.share_unit = share_unit
         self.unit = target_unit(moments.target_variance, share_unit)
         self.matrix = backend.asarray(moments.covariance)
         self.trace = float(moments.covariance.trace(dtype=np.float64))
@@ -154,6 +156,7 @@ class Dual(System):
         # Measured from a row, so that a constant target leaves exact zeros.
         self.target_mean = intercept * (rows.T[0] + (shares[:, None] * (rows.T - rows.T[0])).sum(0))
         T = (rows.T - self.target_mean) * roots
+        self.share_unit = share_unit
         self.unit = target_unit(np.square(T).sum(axis=0), share_unit)
         self.rhs = backend.asarray(T / self.unit)
         self._H = rows.H - mean

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood.backend import HOST, Backend
+from elmwood.backend.threads import QUIET_BLAS
 from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows, gaps_in, has_gaps
 from elmwood.data.targets import Targets
@@ -40,7 +41,8 @@ class Task:
         rng = np.random.default_rng(seed)
         anchors = draw_anchors(rows, n_anchors, rng)
         scaler = Scaler.fit(rows, anchors)
-        filler = Filler.fit(rows, anchors, scaler)
+        with QUIET_BLAS:
+            filler = Filler.fit(rows, anchors, scaler)
         task = Task(rows, targets, anchors, scaler, filler, np.empty(0, int), backend, rng, verbose)
         if not has_gaps(anchors.X):
             return task
