@@ -51,7 +51,7 @@ def any_method(request):
 def test_every_method_learns_untuned(method, friedman, digits):
     X, X_test, y, y_test = friedman
     model = IncrementalELMRegressor(30, method=method, random_state=0).fit(X, y)
-    assert model.score(X_test, y_test) > 0.6
+    assert model.score(X_test, y_test) > 0.5  # CI-ELM, the weakest, gets 0.66 ± 0.04.
     assert (np.diff(model.growth_curve_[:, 1]) <= 1e-12).all()
     assert model.hidden_outputs(X).shape == (len(X), model.n_hidden_)
     X, X_test, y, y_test = digits
