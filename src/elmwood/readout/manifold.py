@@ -19,6 +19,7 @@ from elmwood.backend import HOST, Array, Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
+from elmwood.features.span import Span, span_of
 from elmwood.readout.definite import firm_cholesky, symmetric
 from elmwood.readout.graph import Cell, roughness
 from elmwood.readout.moments import Moments, MomentSum
@@ -43,11 +44,16 @@ class Geometry:
     roughness: np.ndarray  # K / N
     spread: np.ndarray  # G / N, lower triangle only
     floor: float  # the least shift that outweighs the rounding in both
+    diagonal: float  # the mean of K / N's, over the nodes
+    # With few rows, B lies in the span of their H, and both matrices are in its coordinates.
+    span: Span | None
 
     @staticmethod
     def of(graph: list[Cell], features: FeatureMap, task: Task, intercept: bool) -> "Geometry":
         backend, rows = task.backend, task.rows
-        placed, total = features.on(backend), MomentSum(backend)
+        is_few = 2 * len(rows) <= features.width
+        span = span_of(features.transform(rows.X, HOST)) if is_few else None
+        placed, total = (features.then(span) if span else features).on(backend), MomentSum(backend)
 
         def hidden(block: Rows) -> Array:
             return placed(block.X, backend)
@@ -55,12 +61,13 @@ class Geometry:
         penalty = roughness(graph, rows, hidden, backend, task.progress("graph"), total)
         moments = total.result() if intercept else total.result().about_origin()
         floor = rounding_floor(float(moments.covariance.trace()), features.width, backend.dtype)
-        return Geometry(float(rows.weight.sum()), penalty, moments.covariance, floor)
+        diagonal = float(penalty.trace()) / features.width
+        return Geometry(float(rows.weight.sum()), penalty, moments.covariance, floor, diagonal, span)
 
     @property
     def rounding_limited(self) -> bool:
         """Whether neighbours are so alike that rounding hides the smoothest directions."""
-        return bool(self.floor > NOTICEABLE_FLOOR * self.roughness.diagonal().mean())
+        return self.floor > NOTICEABLE_FLOOR * self.diagonal
 
 
 @dataclass(frozen=True)
@@ -122,6 +129,7 @@ def solve_manifold(
     """The fit, and its `graph`, `alpha` and `power`, each of which may be given as "auto"."""
     root = np.tril(firm_cholesky(geometry.spread, geometry.floor))
     weight, total = labelled.sample.rows.weight, geometry.weight
+    features = features.then(span) if (span := geometry.span) else features
 
     def attempt(shape: _Shape) -> tuple[RidgeFit, dict[str, float]]:
         matrix = shape.graph * geometry.roughness
@@ -135,7 +143,8 @@ def solve_manifold(
         )
         size = (fit.alpha / total) ** (1 / shape.power)
         found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}
-        readout = replace(fit.readout, weights=whitening.folded(fit.readout.weights))
+        weights = whitening.folded(fit.readout.weights)
+        readout = replace(fit.readout, weights=span.lifted(weights.T).T if span else weights)
         return replace(fit, readout=readout), found | {"power": shape.power}
 
     attempts = map(attempt, _shapes(geometry, **given))
@@ -152,7 +161,6 @@ def _shapes(geometry: Geometry, graph: Any, alpha: Any, power: Any) -> Iterator[
     if graph == 0:
         yield _Shape(1 if power == "auto" else power, 0.0, 1.0, ridge)
         return
-    diagonal = float(geometry.roughness.diagonal().mean())
     for order in RIDGE_SHARES if power == "auto" else [power]:
         if graph != "auto" and ridge is not None:
             yield _Shape(order, 1.0, ridge / graph, graph)
@@ -161,7 +169,7 @@ def _shapes(geometry: Geometry, graph: Any, alpha: Any, power: Any) -> Iterator[
         else:
             for share in RIDGE_SHARES[order]:
                 if share < np.inf:
-                    shift = max(share * diagonal, geometry.floor)
+                    shift = max(share * geometry.diagonal, geometry.floor)
                     size = ridge / shift if ridge else None if graph == "auto" else graph
                     yield _Shape(order, 1.0, shift, size)
                 elif graph == "auto":
