@@ -195,6 +195,9 @@ def test_wide_sparse_rows(rng):
     X[:, :1] = y[:, None]
     model = AutoELMClassifier("fast", random_state=0).fit(X.tocsr()[:200], y[:200])
     assert model.score(X.tocsr()[200:], y[200:]) > 0.9
+    dense = AutoELMClassifier("fast", random_state=0).fit(X.toarray()[:200], y[:200])
+    assert "metric" in model.leaderboard_[0]["model"]
+    assert_allclose(model.predict_proba(X.tocsr()), dense.predict_proba(X.toarray()), atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs, make_moons
 
 from elmwood import ELMClassifier, MultilayerELMClassifier, SemiSupervisedELMClassifier
-from elmwood.readout import graph
+from elmwood.readout import graph, manifold
 
 
 def hide(y, per_class):
@@ -47,6 +47,17 @@ def test_scores_follow_the_equation(device, laplacian, given, per_class, interce
     H, mean = H - intercept * np.average(H, 0, weight), intercept * np.average(T, 0, weight)
     B = np.linalg.solve(H.T * weight @ H + penalty, H.T * weight @ (T - mean))
     assert_allclose(model.decision_function(X), H @ B + mean, atol=1e-6)
+
+
+@pytest.mark.parametrize("power", [1, 2])
+def test_few_rows_are_solved_within_their_span(monkeypatch, device, power):
+    X, y = make_blobs(90, 4, cluster_std=4, random_state=0)
+    settings = {"laplacian_power": power, "device": device}
+    found = fit(X[:40], hide(y[:40], 3), (100,), **settings)
+    monkeypatch.setattr(manifold, "span_of", lambda H: None)
+    expected = fit(X[:40], hide(y[:40], 3), (100,), **settings)
+    assert found.alpha_ == pytest.approx(expected.alpha_, rel=1e-4)
+    assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-5)
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])

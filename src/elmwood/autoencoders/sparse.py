@@ -1,5 +1,6 @@
 """The autoencoder of H-ELM, with an L1 penalty."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,7 +9,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction, Solution, Spectrum
 from elmwood.backend import HOST, Backend
 from elmwood.data.parameters import COUNT, keep_parameters
-from elmwood.data.rows import Rows
+from elmwood.data.rows import Rows, block_slices
 from elmwood.stored import stored
 
 
@@ -65,13 +66,15 @@ class SparseAutoencoder(BaseAutoencoder):
         spectrum = problem.spectrum(problem.sums())
         cross, weight = HOST.matmul(spectrum.nodes, spectrum.cross), spectrum.moments.weight
         pulls = np.abs(cross).max(axis=0)
+        fista = _fista(spectrum, self.n_steps, problem.backend)
+        size = problem.backend.block_rows(len(cross)) // 8  # So that the steps stay in cache.
 
         def solve(alpha: float) -> Solution:
             penalty, decoder = alpha / (2 * weight), np.zeros(cross.shape)
             # Columns are solved apart, and one that pulls less than the penalty stays zero.
-            if (live := pulls > penalty).any():
-                found = _fista(spectrum, cross[:, live], penalty, self.n_steps, problem.backend)
-                decoder[:, live] = found
+            live = np.flatnonzero(pulls > penalty)
+            for part in block_slices(len(live), size):
+                decoder[:, live[part]] = fista(cross[:, live[part]], penalty)
             return Solution(decoder, spectrum.moments.target_mean)
 
         unit = 2 * weight * float(pulls.max())
@@ -79,25 +82,27 @@ class SparseAutoencoder(BaseAutoencoder):
 
 
 def _fista(
-    spectrum: Spectrum, cross: np.ndarray, penalty: float, n_steps: int, backend: Backend
-) -> np.ndarray:
-    """Minimise ½ tr BᵀGB − tr BᵀC + penalty ‖B‖₁, with G and C for each unit of weight."""
+    spectrum: Spectrum, n_steps: int, backend: Backend
+) -> Callable[[np.ndarray, float], np.ndarray]:
+    """From C and a penalty to the least ½ tr BᵀGB − tr BᵀC + penalty ‖B‖₁, per unit of weight."""
     step = 1 / max(spectrum.values.max(), spectrum.floor)
     factors = [spectrum.nodes.T, spectrum.nodes * (step * spectrum.values)]
     if 2 * len(spectrum.values) > len(spectrum.nodes):  # Then G is cheaper whole than in factors.
         factors = [HOST.matmul(factors[1], factors[0])]
     *inner, outer = map(backend.asarray, factors)
-    pull, threshold = (
-        backend.asarray(np.ascontiguousarray(step * cross)),
-        float(min(step * penalty, 1e30)),
-    )
-    decoder = ahead = backend.zeros(*cross.shape)
-    pace = 1.0
-    for _ in range(n_steps):
-        moved = ahead + pull
-        backend.subtract_product(moved, outer, backend.matmul(inner[0], ahead) if inner else ahead)
-        moved -= backend.clip(1 * moved, -threshold, threshold)
-        next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
-        ahead = moved + (pace - 1) / next_pace * (moved - decoder)
-        decoder, pace = moved, next_pace
-    return backend.to_float64(decoder)
+
+    def solve(cross: np.ndarray, penalty: float) -> np.ndarray:
+        pull = backend.asarray(np.ascontiguousarray(step * cross))
+        threshold = float(min(step * penalty, 1e30))
+        decoder = ahead = backend.zeros(*cross.shape)
+        pace = 1.0
+        for _ in range(n_steps):
+            moved, turned = ahead + pull, backend.matmul(inner[0], ahead) if inner else ahead
+            backend.subtract_product(moved, outer, turned)
+            moved -= backend.clip(1 * moved, -threshold, threshold)
+            next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
+            ahead = moved + (pace - 1) / next_pace * (moved - decoder)
+            decoder, pace = moved, next_pace
+        return backend.to_float64(decoder)
+
+    return solve

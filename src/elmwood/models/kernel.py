@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from elmwood.backend import HOST, Backend
+from elmwood.backend import Backend
 from elmwood.data.anchors import most_anchors
 from elmwood.data.parameters import (
     AMOUNT,
@@ -28,7 +28,7 @@ from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.stream import Stream
 from elmwood.models.streaming_model import StreamingModel
 from elmwood.readout.kernel.factor import PANEL_ROWS
-from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, learn_metric
+from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
 from elmwood.readout.kernel.pilot import first_points, splits_of, widen_for_centers
 from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
@@ -125,7 +125,7 @@ class _KernelELM(StreamingModel):
             count, n_scored = most_anchors(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
             n_scored += 0 if exact else width  # Centres are spread among the first rows.
             held_out = source.held_out(count, METRIC_JUDGES, n_scored)
-            splits = splits_of(held_out, inputs.transform(held_out.rows.X, HOST))
+            splits = splits_of(held_out, for_a_metric(inputs, held_out.rows.X))
             start = search.best(splits, kernel, alpha)
             metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
             if metric is not None:

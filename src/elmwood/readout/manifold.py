@@ -62,7 +62,9 @@ class Geometry:
         moments = total.result() if intercept else total.result().about_origin()
         floor = rounding_floor(float(moments.covariance.trace()), features.width, backend.dtype)
         diagonal = float(penalty.trace()) / features.width
-        return Geometry(float(rows.weight.sum()), penalty, moments.covariance, floor, diagonal, span)
+        return Geometry(
+            float(rows.weight.sum()), penalty, moments.covariance, floor, diagonal, span
+        )
 
     @property
     def rounding_limited(self) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from elmwood.models.kernel_draft import KernelDraft
 from elmwood.models.multilayer import MultilayerELMRegressor
 from elmwood.models.ridge_network import RidgeNetwork
 from elmwood.readout.held_out import HeldOut
-from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, learn_metric
+from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
 from elmwood.readout.kernel.pilot import splits_of
 from elmwood.readout.kernel.search import KernelSearch
 from elmwood.readout.pilot import has_one_class
@@ -65,12 +66,12 @@ class Contest:
             for_classes = effort.class_networks if has_one_class(self.task.targets) else ()
             yield from map(self._network, effort.networks + for_classes)
 
-    def _view(self, name: str) -> tuple[FeatureMap, np.ndarray] | None:
+    def _view(self, name: str) -> tuple[FeatureMap, Any] | None:
         """A map from raw rows, and the search rows after it; None if it does not suit them."""
         X = self.held_out.rows.X
         if name == "values":
             inputs = self.task.inputs(True, KERNEL_INPUT_LIMIT)
-            return inputs, inputs.transform(X, HOST)
+            return inputs, for_a_metric(inputs, X)
         inputs = self.task.inputs(True)
         if inputs.width > MOST_RANKED_COLUMNS:
             return None
@@ -81,9 +82,7 @@ class Contest:
             ramps = rank_bands(Z, clear_steps(Z[seen], self.held_out.T[seen], weight))
         return inputs.then(ramps), ramps(Z, HOST)
 
-    def _kernels(
-        self, family: KernelFamily, inputs: FeatureMap, Z: np.ndarray
-    ) -> Iterator[Candidate]:
+    def _kernels(self, family: KernelFamily, inputs: FeatureMap, Z: Any) -> Iterator[Candidate]:
         precisions = self.task.backend.dtype.name, "float64"
         search = KernelSearch(True, True, True, precisions, self.setting.effort.stride)
         splits = splits_of(self.held_out, Z)
@@ -91,7 +90,7 @@ class Contest:
         trials = {}
         for kind in family.metrics:
             metric, trial = None, start
-            if kind != "none" and len(Z) >= FEWEST_ROWS_FOR_A_METRIC:
+            if kind != "none" and Z.shape[0] >= FEWEST_ROWS_FOR_A_METRIC:
                 diagonal, rounds = kind == "diagonal", self.setting.effort.metric_rounds
                 metric, trial = learn_metric(search, splits, start, diagonal, rounds)
             if metric is None:

@@ -34,7 +34,7 @@ def form_committee(
 ) -> Committee:
     """`splits` replace our own, which take the rows to be independent."""
     targets, effort = setting.targets, setting.effort
-    # The search holds its rows dense.
+    # The search may hold its rows dense.
     count = effort.search_rows * most_anchors(rows.X.shape[1]) // most_anchors(1)
     count = min(effort.search_rows, max(count, 1024))
     backend = setting.first_backend(len(rows))

@@ -7,12 +7,14 @@ that it never saw can say when to stop.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from elmwood.backend import HOST, NumpyBackend
-from elmwood.features.kernels import KernelLayer
-from elmwood.features.layers import Layer, Step
+from elmwood.features.kernels import KernelLayer, keeping_sparse
+from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.scaling import Scaler, typical
 from elmwood.readout.definite import symmetric
 from elmwood.readout.kernel.exact import ExactFit, Points
@@ -54,8 +56,10 @@ class Metric:
         before, after = (typical(some_distances(part)) for part in (few, mapped))
         return Metric(root * (before / after) ** 0.5)
 
-    def __call__(self, Z: np.ndarray) -> np.ndarray:
+    def __call__(self, Z: Any) -> Any:
         root = self.root.astype(Z.dtype)
+        if sparse.issparse(Z):
+            return Z @ sparse.diags_array(root)
         return Z * root if root.ndim == 1 else NumpyBackend(Z.dtype).matmul(Z, root)
 
     @property
@@ -63,6 +67,12 @@ class Metric:
         if self.root.ndim == 1:
             return Scaler(np.zeros(len(self.root)), self.root)
         return Layer(np.ascontiguousarray(self.root), np.zeros(self.root.shape[1]), "linear")
+
+
+def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
+    """Raw rows after `inputs`. Sparse ones stay so if they are too wide for a full metric."""
+    Z = keeping_sparse(inputs.on(HOST), X, HOST)
+    return Z if inputs.width > MOST_FULL_COLUMNS else HOST.asarray(Z)
 
 
 def learn_metric(
@@ -74,7 +84,7 @@ def learn_metric(
 ) -> tuple[Metric | None, Trial]:
     """The metric that does best on the held-out points, or None if none beats `start`.
 
-    Each split learns its own, from dense points; the result is their average.
+    Each split learns its own, from points that `for_a_metric` gave; the result is their average.
     """
     diagonal |= splits[0].seen.Z.shape[1] > MOST_FULL_COLUMNS
     # A Laplace kernel's width hardly matters once distances keep their size.
@@ -112,10 +122,14 @@ def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> n
         A = backend.matmul(A, backend.asarray(mixing))
     Z = layer.centers[:GRADIENT_ROWS]
     slopes = _slopes(layer, Z, fit)
-    slopes *= np.sqrt(points.weight[: len(Z), None] / points.weight.max())
+    slopes *= np.sqrt(points.weight[: len(slopes), None] / points.weight.max())
     product = np.zeros(Z.shape[1] if diagonal else (Z.shape[1],) * 2)
     # Only a radial kernel's gradient, Σ aⱼ slopeⱼ (zⱼ − x), has a term in x.
     for weights, total in zip(A.T, backend.matmul(slopes, A).T * layer.kernel.radial, strict=True):
+        if sparse.issparse(Z):  # Z are the first centres, so one sparse product has both terms.
+            mixing = slopes * weights - total[:, None] * np.eye(*slopes.shape, dtype=Z.dtype)
+            product += backend.squared_norms(layer.centers.T @ mixing.T)
+            continue
         gradients = backend.matmul(slopes, weights[:, None] * layer.centers) - total[:, None] * Z
         gradients = gradients.astype(np.float64)
         product += HOST.squared_norms(gradients.T) if diagonal else HOST.gram(gradients)
@@ -128,11 +142,11 @@ def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> n
     return product / (product.trace() or 1)
 
 
-def _slopes(layer: KernelLayer, Z: np.ndarray, fit: ExactFit) -> np.ndarray:
+def _slopes(layer: KernelLayer, Z: Any, fit: ExactFit) -> np.ndarray:
     """The scalar factor of each node's gradient at each row, up to a constant."""
     kernel = layer.kernel
     if kernel.form == "linear" or (kernel.form == "polynomial" and kernel.degree == 1):
-        return np.ones((len(Z), layer.width), Z.dtype)
+        return np.ones((Z.shape[0], layer.width), Z.dtype)
     if kernel.form == "polynomial":
         layer = replace(layer, kernel=replace(kernel, degree=kernel.degree - 1))
     values = layer(Z, fit.backend)
