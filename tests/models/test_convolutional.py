@@ -182,7 +182,7 @@ def test_augmenting_equals_a_ridge_on_all_copies(device, n, intercept, rng):
     model = small(shift=1, flip="vertical", alpha=0.1, fit_intercept=intercept, device=device)
     model.fit(X, y, weight)
     views = training_views(model._solved().features, X.reshape(n, -1), select("cpu", float))
-    H = np.vstack([H for H, _ in views])
+    H = np.vstack(list(views))
     ridge = Ridge(0.1, fit_intercept=intercept)
     ridge.fit(H, np.tile(2.0 * y - 1, 10), np.tile(weight / 10, 10))
     assert_allclose(model.decision_function(X), ridge.predict(model.hidden_outputs(X)), atol=1e-7)

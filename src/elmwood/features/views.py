@@ -44,12 +44,9 @@ def n_views(features: FeatureMap) -> int:
     return len(last.steps) if isinstance(last, Views) else 1
 
 
-def training_views(features: FeatureMap, X: Any, backend: Backend) -> Iterator[tuple[Array, float]]:
-    """The features that a readout learns from one block, each with its share of a row's weight."""
+def training_views(features: FeatureMap, X: Any, backend: Backend) -> Iterator[Array]:
+    """Each view of one block, for features that end in `Views`."""
     *earlier, last = features.steps
-    if not isinstance(last, Views):
-        yield features(X, backend), 1.0
-        return
+    assert isinstance(last, Views)
     Z = FeatureMap(tuple(earlier))(X, backend)
-    for step in last.steps:
-        yield step(Z, backend), 1 / len(last.steps)
+    return (step(Z, backend) for step in last.steps)
