@@ -20,10 +20,11 @@ from elmwood import (
     MultilayerELMClassifier,
     SparseAutoencoder,
 )
-from elmwood.autoencoders import base, denoising, fisher
+from elmwood.autoencoders import base, denoising, fisher, reconstruction
 from elmwood.autoencoders.stack import AUTOENCODERS
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.span import span_of
+from elmwood.models import ridge_network
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 
@@ -151,6 +152,33 @@ def test_a_span_keeps_the_products_of_its_rows(words, form):
     coordinates = span(form(X), HOST)
     assert_allclose(coordinates @ coordinates[:50].T, X @ X[:50].T, atol=1e-9)
     assert_allclose(span.lifted(coordinates[:50]), X[:50], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "autoencoder",
+    [ELMAutoencoder(), FisherAutoencoder(), FisherAutoencoder(scatter="hidden")],
+    ids=repr,
+)
+def test_sums_in_8_bits_give_nearly_the_same_code(monkeypatch, rng, autoencoder):
+    if not HOST.has_byte_products:
+        pytest.skip("This processor has no 8-bit products.")
+    y = np.arange(3000) % 3
+    X = rng.normal(size=(3000, 100)) * np.linspace(1, 2, 100) + rng.normal(size=(3, 100))[y]
+    monkeypatch.setattr(reconstruction, "FEWEST_ROWS_FOR_BYTES", 0)
+    monkeypatch.setattr(base, "FEWEST_ROWS_TO_SEARCH", np.inf)
+    monkeypatch.setattr(ridge_network, "rounded", lambda features, X: features)
+
+    def difference(alpha):
+        candidates = dict.fromkeys(autoencoder._candidates, (0.1,)) | {"alpha": (alpha,)}
+        monkeypatch.setattr(type(autoencoder), "_candidates", candidates)
+        model = MultilayerELMClassifier((200, 5), autoencoder=autoencoder, random_state=0)
+        rounded, exact = (
+            model.set_params(precision=name).fit(X, y).transform(X) for name in ("int8", "float32")
+        )
+        return np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
+
+    assert 1e-4 < difference(alpha=0.01) < 0.05
+    assert difference(alpha=1e-6) == 0  # Rounding would drown such a penalty.
 
 
 @pytest.fixture(params=[(60, 6, 9), (12, 20, 30)], ids=["tall", "wide"])

@@ -52,6 +52,8 @@ FEWEST_ROWS_TO_SEARCH = 40
 STRONGEST_ON_A_CODE = 5
 # Beyond this many rows, finding their span costs a search more than it saves.
 MOST_SPANNED_ROWS = 1500
+# Sums in 8 bits need an α of this many units, which is at least eight times their noise.
+LEAST_ALPHA_FOR_BYTES = 1e-3
 
 
 @dataclass(frozen=True)
@@ -102,6 +104,7 @@ class BaseAutoencoder(
     _is_isotropic: ClassVar = True
 
     n_hidden: int
+    alpha: float | str
     activation: str
     activate: bool
     weight_scale: float | str
@@ -179,11 +182,17 @@ class BaseAutoencoder(
         return 8 * matrices + (24 + 2 * itemsize) * n_anchors * (width + n_inputs)
 
     def learn(
-        self, inputs: FeatureMap, task: Task, title: str, trial_inputs: FeatureMap | None = None
+        self,
+        inputs: FeatureMap,
+        task: Task,
+        title: str,
+        trial_inputs: FeatureMap | None = None,
+        may_round: bool = False,
     ) -> Encoder:
         """The encoder of what `inputs` gives. Stacks call this, with no fitted state kept here.
 
-        If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`.
+        If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`. With
+        `may_round`, the pass may run in 8 bits.
         """
         Z = keeping_sparse(inputs.on(HOST), task.anchors.X[:1024], HOST)
         hidden, seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
@@ -201,6 +210,8 @@ class BaseAutoencoder(
         if task.targets.n_columns and len(task.anchors) >= FEWEST_ROWS_TO_SEARCH:
             tried = replace(problem, inputs=trial_inputs or inputs)
             relative, trial = self._search(tried, task, relative)
+        if may_round and self.alpha == "auto" and relative["alpha"] >= LEAST_ALPHA_FOR_BYTES:
+            problem = problem.in_bytes(task.anchors)
         decoder = self._decoder(problem, task.anchors)
         strengths = self._strengths(relative, decoder)
         return Encoder(self._encoder(decoder, strengths, Z, HOST), strengths, trial)

@@ -114,8 +114,12 @@ class FisherAutoencoder(BaseAutoencoder):
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         backend, span = problem.backend, self._input_span(problem, anchors)
-        summed = partial(_sums, self.scatter, span, problem.targets, backend)
-        sums, classes = problem.fold(summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
+        if problem.joined and not span:
+            sums, of_inputs, of_hidden = problem.rounded_sums()
+            classes = of_inputs if self.scatter == "code" else of_hidden
+        else:
+            summed = partial(_sums, self.scatter, span, problem.targets, backend)
+            sums, classes = problem.fold(summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
         spectrum, scatter = problem.spectrum(sums), _fisher_scatter(classes)
         if self.scatter == "hidden":
             return _hidden_decoder(spectrum, scatter)

@@ -13,11 +13,17 @@ from elmwood.backend import HOST, Array, Backend, NumpyBackend
 from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import keeping_sparse
-from elmwood.features.layers import FeatureMap, Step
+from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
+from elmwood.features.rounding import rounded
 from elmwood.features.span import Span, orthonormal_basis
 from elmwood.readout.definite import solve_definite, symmetric
+from elmwood.readout.measuring import measure
 from elmwood.readout.moments import Moments, MomentSum
+from elmwood.readout.precision import FEWEST_BYTE_NODES
 from elmwood.readout.systems import rounding_floor
+
+# On fewer rows the pass is too small a part of a fit for 8 bits to matter.
+FEWEST_ROWS_FOR_BYTES = 2**14
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Reconstruction:
     in_span: bool = True
     # If set, blocks give X in these coordinates, and so B is found in them.
     coordinates: Span | None = None
+    # From raw rows to [X, H], if their sums may be rounded to 8 bits.
+    joined: FeatureMap | None = None
 
     @cached_property
     def hidden_basis(self) -> np.ndarray | None:
@@ -101,11 +109,23 @@ class Reconstruction:
     def on_anchors(self, anchors: Rows) -> "Reconstruction":
         """Weighing as much as all rows, the anchors give a strength its full-size meaning."""
         weight = anchors.weight * (self.rows.weight.sum() / anchors.weight.sum())
-        host = NumpyBackend(self.backend.dtype)
-        return replace(self, rows=replace(anchors, weight=weight), backend=host, progress=None)
+        rows, host = replace(anchors, weight=weight), NumpyBackend(self.backend.dtype)
+        return replace(self, rows=rows, backend=host, progress=None, joined=None)
+
+    def in_bytes(self, anchors: Rows) -> "Reconstruction":
+        """With sums in 8 bits if that is quicker. They include XᵀX, so X must not be far wider."""
+        hidden, rows = self.hidden, self.rows
+        is_long = len(rows) >= max(FEWEST_ROWS_FOR_BYTES, hidden.width) and not rows.is_sparse
+        is_wide = hidden.width >= max(FEWEST_BYTE_NODES, self.inputs.width / 3)
+        if not (is_long and is_wide and isinstance(hidden, Layer)):
+            return self
+        features = self.inputs.then(DirectLinks(hidden)).on(NumpyBackend(np.float32))
+        return replace(self, joined=rounded(features, anchors.X[:256]))
 
     def sums(self) -> Moments:
         """One pass over (H, X)."""
+        if self.joined and not self.corrupt:
+            return self.rounded_sums()[0]
         backend = self.backend
 
         def summed(blocks: Iterator[Block]) -> Moments:
@@ -115,6 +135,24 @@ class Reconstruction:
             return total.result()
 
         return self.fold(summed, Moments.merge)
+
+    def rounded_sums(self) -> tuple[Moments, Moments, Moments]:
+        """The moments of (H, X), (X, T) and (H, T), from one pass in 8 bits."""
+        assert self.joined is not None
+        backend, x = self.backend.with_dtype("int8"), slice(self.inputs.width)
+        whole = measure(self.rows, self.joined, self.targets, backend, self.progress)
+        X, H = (
+            replace(
+                whole,
+                mean=whole.mean[part],
+                covariance=whole.covariance[part, part].copy(),
+                cross=whole.cross[part],
+                noise=0.0,
+            )
+            for part in (x, slice(x.stop, None))
+        )
+        cross, variance = HOST.asarray(whole.covariance[x.stop :, x]), X.covariance.diagonal()
+        return replace(H, target_mean=X.mean, cross=cross, target_variance=variance), X, H
 
     def moments(self, sums: Moments) -> Moments:
         return sums if self.intercept else sums.about_origin()

@@ -68,11 +68,14 @@ class Stack:
             n_inputs = autoencoder.n_hidden
         return n_inputs
 
-    def learn(self, task: Task, scale_inputs: bool) -> tuple[FeatureMap, list[Encoder]]:
+    def learn(
+        self, task: Task, scale_inputs: bool, may_round: bool = False
+    ) -> tuple[FeatureMap, list[Encoder]]:
         """The map from raw rows to the last code, and its layers."""
         code, trial, encoders = task.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
         task = with_sparse_anchors(task)
         for number, autoencoder in enumerate(self.autoencoders, start=1):
-            encoders.append(autoencoder.learn(code, task, f"autoencoder {number}", trial))
+            title = f"autoencoder {number}"
+            encoders.append(autoencoder.learn(code, task, title, trial, may_round))
             code, trial = code.then(encoders[-1].layer), encoders[-1].trial
         return code, encoders

@@ -20,6 +20,7 @@ from elmwood.features.layers import FeatureMap
 from elmwood.models.hidden_layer import HiddenLayerNetwork
 from elmwood.models.network import Draft
 from elmwood.models.outputs import Classifier, Regressor
+from elmwood.readout.precision import precisions_to_try
 from elmwood.readout.task import Task
 from elmwood.stored import stored
 
@@ -52,7 +53,8 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
 
     def _draw(self, task: Task) -> Draft:
         task = with_sparse_anchors(task)
-        code, encoders = self._stack.learn(task, self.scale_inputs)
+        may_round = "int8" in precisions_to_try(self.precision, task.backend, "int8")
+        code, encoders = self._stack.learn(task, self.scale_inputs, may_round)
         choices: dict[str, Any] = {"autoencoders": [encoder.strengths for encoder in encoders]}
         trial = encoders[-1].trial if encoders and self.depth == "auto" else None
         if trial is None or code_helps(trial, task, self._width, self._seed):
