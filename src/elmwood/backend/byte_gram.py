@@ -5,7 +5,8 @@ import numpy as np
 from elmwood.backend import runtime
 from elmwood.backend.threads import in_threads
 
-BLOCK_ROWS = 4096
+# Not a power of two, at which the lines of a transposed strip would share their place in cache.
+BLOCK_ROWS = 8256
 # Columns are split into strips of at most this many, and only the lower pairs are multiplied.
 STRIP = 256
 

@@ -5,6 +5,7 @@ OpenBLAS, and the idle threads of one spin while the other works, which halves t
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,10 @@ class NumpyBackend(Backend):
         size = min(self.block_rows(width), max(FEWEST_TILE_ROWS, TILE_VALUES // width))
         if n_rows < 2 * size:
             return super().share_rows(work, n_rows, width)
-        backend = TileBackend(self.precision)
-        parts = (slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size))
-        in_threads(lambda part: work(part, backend), parts)
+        # Equal parts, and an even number of them, so that threads finish together.
+        n_parts, backend = 2 * -(-n_rows // (2 * size)), TileBackend(self.precision)
+        edges = [n_rows * i // n_parts for i in range(n_parts + 1)]
+        in_threads(lambda ends: work(slice(*ends), backend), pairwise(edges))
         return None
 
     def free_memory(self) -> int:

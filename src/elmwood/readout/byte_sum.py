@@ -64,11 +64,13 @@ class ByteSum:
         self, gram: ByteGram, block: np.ndarray, heaviest: float, part: slice, backend: Backend
     ) -> None:
         """The rows √(w / heaviest) · [h, t, 1], in levels. Those beyond the levels become zero."""
-        rows = self._rows[block[part]]
+        positions = block[part]
+        first, stop = positions[0], positions[-1] + 1
+        rows = self._rows[slice(first, stop) if stop - first == len(positions) else positions]
         H, T = self._features(rows.X, backend), np.ones((len(rows), self._targets.n_columns + 1))
         T[:, :-1], T[:, -1] = self._targets.expand(rows.y), TWO_BYTES
         beyond = self._levels.place(H) | self._target_levels.place(T[:, :-1])
-        self.left_over[block[part]] = beyond
+        self.left_over[positions] = beyond
         H[beyond], T[beyond] = 0, 0
         if rows.weight.min() < heaviest:
             roots = np.sqrt(rows.weight / heaviest)[:, None]

@@ -1,5 +1,6 @@
 """The factor on a layer's weights, and the precision that its fit will need, from pilot fits."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -35,18 +36,20 @@ def choose_scale(
     The search starts at `unit` and goes at most `steps` steps. `alpha` is the penalty of the whole
     fit, in `precision` and on rows of `total_weight`; the best scale depends on it.
     """
-    examples, narrow = examples[:PILOT_ROWS].without_outliers(), layer.first(PILOT_WIDTH)
+    examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
     is_searched = isinstance(alpha, str)
     # Only float64 can show that a penalty below float32's reach would be better.
     backend = NumpyBackend(np.float64 if is_searched else precision)
     argument = narrow.on(backend).argument(backend.asarray(examples.Z), backend)
+    examples = replace(examples, Z=argument).without_outliers()
     penalty, activation = alpha, ACTIVATIONS[layer.activation]
     if not isinstance(alpha, str):
-        penalty = alpha * examples.weight.sum() / total_weight * narrow.width / layer.width
+        # A wide layer has finer directions than the pilot, which the penalty holds back sooner.
+        penalty = alpha * examples.weight.sum() / total_weight * (layer.width / narrow.width) ** 0.5
 
     @cache
     def pilot(step: int) -> tuple[RidgeFit, System]:
-        H = activation.apply(argument * float(unit * SCALE_STEP**step), backend)
+        H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
         return fit_pilot(H, examples, penalty, backend, PILOT_ROWS if is_searched else 1024)
 
     steps *= len(examples.T) > 2 * FEWEST_ROWS
