@@ -1,0 +1,112 @@
+"""A matrix that stays on a GPU, and stands where a NumPy array otherwise would."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elmwood.backend.base import Array, Backend
+
+# Work on a whole matrix widens this many of its values to float64 at a time.
+WIDENED_VALUES = 2**25
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceMatrix:
+    """It is never written to. To NumPy, to pickle and to a model file it is a plain array.
+
+    A slice or a mask of its rows stays on the device. Rows picked by position come to the host.
+    """
+
+    tensor: Array
+    backend: Backend  # of its device, in float64
+    has_gaps: bool = False  # A part of the rows inherits this.
+    original: np.ndarray | None = None  # what was uploaded, which spares a download
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.tensor.shape)
+
+    @property
+    def size(self) -> int:
+        return self.tensor.numel()
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that it has on the host."""
+        if self.original is not None:
+            return self.original.dtype
+        name = str(self.tensor.dtype).removeprefix("torch.")
+        return np.dtype("float32" if name == "bfloat16" else name)
+
+    def __len__(self) -> int:
+        return len(self.tensor)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if self.original is not None:
+            return np.array(self.original, dtype, copy=copy)
+        return np.asarray(self.backend.to_numpy(self.tensor), dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.asarray, (np.asarray(self),)
+
+    def copy(self) -> np.ndarray:
+        return np.array(self)
+
+    def __getitem__(self, index: slice | np.ndarray) -> Any:
+        if isinstance(index, slice):
+            original = None if self.original is None else self.original[index]
+            return replace(self, tensor=self.tensor[index], original=original)
+        if index.dtype == bool:
+            return replace(self, tensor=self._select(0, np.flatnonzero(index)), original=None)
+        if self.original is not None:
+            return self.original[index]
+        return self.backend.to_numpy(self._select(0, index))
+
+    def _select(self, axis: int, positions: np.ndarray) -> Array:
+        return self.tensor.index_select(axis, self.backend.asarray(positions).long())
+
+    def _widened_parts(self) -> Any:
+        parts = self.tensor.split(max(1, WIDENED_VALUES // self.shape[1]))
+        return (part.double() for part in parts)
+
+    def trace(self, dtype: Any = None) -> float:
+        return float(self.tensor.diagonal().double().sum())
+
+    def gaps(self, columns: np.ndarray | None = None) -> Array:
+        """A mask of the NaNs, on the device."""
+        return (self.tensor if columns is None else self._select(1, columns)).isnan()
+
+    def filled(self, values: np.ndarray) -> Array:
+        """With its column's value in each gap, on the device."""
+        return self.tensor.double().where(~self.gaps(), self.backend.asarray(values))
+
+    def project(self, direction: np.ndarray, gap_terms: np.ndarray) -> np.ndarray:
+        """X · direction, with its column's term for each gap.
+
+        Halves are added in turn, since a GPU's own sum rounds a row by where it lies in memory.
+        """
+        placed, in_gaps = self.backend.asarray(direction), self.backend.asarray(gap_terms)
+        totals, start = self.backend.zeros(1, len(self))[0], 0
+        for part in self._widened_parts():
+            terms = part * placed
+            terms = terms.where(~part.isnan(), in_gaps) if self.has_gaps else terms
+            while (width := terms.shape[1]) > 1:
+                terms[:, : width // 2].add_(terms[:, width - width // 2 :])
+                terms = terms[:, : width - width // 2]
+            totals[start : start + len(part)] = terms[:, 0]
+            start += len(part)
+        return self.backend.to_numpy(totals)
+
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest value in each column; ∞ and −∞ if it has none."""
+        bounds = self.backend.zeros(2, self.shape[1]).fill_(np.inf)
+        for part in self._widened_parts():
+            for side, values in enumerate([part, -part]):
+                bounds[side] = bounds[side].fmin(values.nan_to_num(np.inf).amin(0))
+        low, negated_high = self.backend.to_numpy(bounds)
+        return low, -negated_high
