@@ -22,6 +22,7 @@ def panels(
             low, median, high = (curve.groupby(x)[y].quantile(q) for q in (0.25, 0.5, 0.75))
             (handles[name],) = ax.plot(median, color=colors[name])
             ax.fill_between(median.index, low, high, color=colors[name], alpha=0.15, linewidth=0)
+        ax.locator_params(nbins=5)
         ax.set(title=title, xlabel=x, ylabel=y, xscale="log" if log_x else "linear")
         ax.spines[["top", "right"]].set_visible(False)
     figure.legend(handles.values(), handles, title=line, loc="outside right upper", frameon=False)

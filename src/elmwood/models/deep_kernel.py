@@ -27,7 +27,8 @@ from elmwood.models.growing import GROWTH_RULES, GrowingModel
 from elmwood.models.network import Draft, Learner, Network
 from elmwood.models.outputs import Classifier, Regressor
 from elmwood.models.ridge_network import RidgeNetwork
-from elmwood.optimize import Optimizer, get_method
+from elmwood.optimize import Optimizer
+from elmwood.optimize.methods import get_method
 from elmwood.readout.growth.loop import Method, grow
 from elmwood.readout.growth.penalty import FIRM, LOOSE, judge_penalty, noise_shift
 from elmwood.readout.growth.scale import NOTHING_LEARNT, best_scale

@@ -1,7 +1,7 @@
 """Population optimisers on whole-population arrays: `minimize`, or ask/tell by hand."""
 
 from elmwood.optimize.driver import minimize
-from elmwood.optimize.methods import METHODS, get_method
+from elmwood.optimize.methods import METHODS
 from elmwood.optimize.methods.bso import BSO
 from elmwood.optimize.methods.coa import COA
 from elmwood.optimize.methods.de import DE
@@ -32,6 +32,5 @@ __all__ = [
     "PSO",
     "History",
     "Optimizer",
-    "get_method",
     "minimize",
 ]

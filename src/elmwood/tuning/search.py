@@ -20,7 +20,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
-from elmwood.optimize import Optimizer, get_method
+from elmwood.optimize import Optimizer
+from elmwood.optimize.methods import get_method
 from elmwood.tuning.explore import explore
 from elmwood.tuning.folds import Fold, report_failures, score_fold, tabulate
 from elmwood.tuning.space import Key, SearchSpace
@@ -33,9 +34,9 @@ def _delegated(name: str) -> Any:
         search._require_refit(name)
         return hasattr(getattr(search, "best_estimator_", search.estimator), name)
 
-    def method(search: "SwarmSearchCV", X: Any) -> Any:
-        check_is_fitted(search)
-        return getattr(search.best_estimator_, name)(X)
+    def method(self: "SwarmSearchCV", X: Any) -> Any:
+        check_is_fitted(self)
+        return getattr(self.best_estimator_, name)(X)
 
     method.__name__, method.__qualname__ = name, f"SwarmSearchCV.{name}"
     method.__doc__ = f"Call `{name}` of `best_estimator_`."
