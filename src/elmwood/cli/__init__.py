@@ -266,7 +266,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
 def export(
     model: o.ModelFile,
     onnx: Annotated[Path, o.file("--onnx", "Where to write the graph.")],
-    input_type: Annotated[o.InputType, Option(help="Of the graph's input.")] = o.InputType.auto,
+    input_dtype: Annotated[o.InputDtype, Option(help="Of the graph's input.")] = o.InputDtype.auto,
 ) -> None:
     """Write a model whose columns are numbers as an ONNX graph."""
     from elmwood.io import load
@@ -275,7 +275,7 @@ def export(
     with reporting():
         require_outputs([onnx], [model])
         try:
-            to_onnx(load(model), onnx, input_dtype=input_type)
+            to_onnx(load(model), onnx, input_dtype=input_dtype)
         except TypeError as error:  # The file holds something else than a predictor.
             raise ValueError(error) from error
         typer.echo(f"Wrote {onnx}. Its metadata lists the columns that its input X takes.")

@@ -29,7 +29,7 @@ class DateOrder(StrEnum):
     ymd = "ymd"
 
 
-class InputType(StrEnum):
+class InputDtype(StrEnum):
     auto = "auto"
     float32 = "float32"
     float64 = "float64"
