@@ -1,4 +1,4 @@
-from . import optimize, plots, report
+from . import optimize, plots, report, tuning
 from .autoencoders import (
     DenoisingAutoencoder,
     ELMAutoencoder,
@@ -63,4 +63,5 @@ __all__ = [
     "report",
     "save",
     "to_onnx",
+    "tuning",
 ]
