@@ -23,7 +23,7 @@ def main():
     parser.add_argument("suite", nargs="?", choices=SUITES, default="speed")
     parser.add_argument("--data", type=Path, help="a folder of NAME.npz files; else OpenML")
     parser.add_argument("--sets", nargs="+", metavar="NAME", help="data sets to run")
-    parser.add_argument("--widths", nargs="+", type=int, default=[2000, 5000], metavar="L")
+    parser.add_argument("--widths", nargs="+", type=int, help="hidden nodes", metavar="L")
     parser.add_argument("--repeats", type=int, default=3, help="timings or seeds (default 3)")
     parser.add_argument(
         "--only", nargs="+", default=[""], metavar="WORD", help="contenders with WORD in their name"
@@ -33,7 +33,9 @@ def main():
         if pool["user_api"] == "blas":
             print(*(pool.get(key) for key in ("internal_api", "version", "architecture")), end="")
             print(f", {pool['num_threads']} threads")
-    SUITES[options.suite].run(options)
+    suite = SUITES[options.suite]
+    options.widths = options.widths or getattr(suite, "WIDTHS", [2000])
+    suite.run(options)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,10 @@ import numpy as np
 ALPHA = 1.0  # for every fixed-penalty fit
 
 
-def fit_elmwood(X, labels, n_hidden, *, alpha):
+def fit_elmwood(X, labels, n_hidden, **settings):
     from elmwood import ELMClassifier
 
-    return ELMClassifier(n_hidden, alpha=alpha, random_state=0).fit(X, labels).predict
+    return ELMClassifier(n_hidden, random_state=0, **settings).fit(X, labels).predict
 
 
 def fit_stack(X, labels, n_hidden, *, autoencoder):
@@ -40,7 +40,7 @@ def fit_hpelm(X, labels, n_hidden, *, activation, **settings):
 def fit_scikit_elm(X, labels, n_hidden, **settings):
     from skelm import ELMRegressor
 
-    model = ELMRegressor(alpha=ALPHA, n_neurons=n_hidden, random_state=0, **settings)
+    model = ELMRegressor(n_neurons=n_hidden, random_state=0, **{"alpha": ALPHA} | settings)
     model.fit(X, one_hot(labels))
     return lambda X: model.predict(X).argmax(axis=1)
 
@@ -63,6 +63,8 @@ FIXED = "elmwood ELM, fixed penalty"
 AUTOMATIC = "elmwood ELM, automatic"
 ML_FELM = "elmwood ML-FELM 500-500-L"
 HPELM = "hpelm, default"
+TUNED_HPELM = "hpelm, tuned"
+SCIKIT_ELM = "scikit-elm"
 RIDGE_CV = "RBFSampler + RidgeClassifierCV"
 
 CONTENDERS = {
@@ -71,11 +73,8 @@ CONTENDERS = {
     ML_FELM: partial(fit_stack, autoencoder="fisher"),
     "elmwood ML-ELM 500-500-L": partial(fit_stack, autoencoder="plain"),
     HPELM: partial(fit_hpelm, activation="sigm"),
-    "hpelm, tuned": partial(
-        fit_hpelm, activation="tanh", precision="single", batch=8000, norm=ALPHA
-    ),
-    "scikit-elm, default": fit_scikit_elm,
-    "scikit-elm, batches of 8000": partial(fit_scikit_elm, batch_size=8000),
+    TUNED_HPELM: partial(fit_hpelm, activation="tanh", precision="single", batch=8000, norm=ALPHA),
+    SCIKIT_ELM: fit_scikit_elm,
     "RBFSampler + RidgeClassifier": partial(fit_random_features, search=False),
     RIDGE_CV: partial(fit_random_features, search=True),
 }

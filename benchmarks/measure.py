@@ -15,6 +15,8 @@ from benchmarks import datasets
 
 # A fit slower than this is timed once.
 SLOW_SECONDS = 10
+# OpenBLAS's threads spin for a tenth of a second after a call, which would count against the next.
+REST_SECONDS = 0.15
 
 
 class Result(NamedTuple):
@@ -33,6 +35,16 @@ def timed(function, *arguments):
     start = time.perf_counter()
     result = function(*arguments)
     return time.perf_counter() - start, result
+
+
+def best_time(repeats, function, *arguments):
+    """The least time of calls that each start at rest, and the last result."""
+    times = []
+    while len(times) < repeats and sum(times) < SLOW_SECONDS:
+        time.sleep(REST_SECONDS)
+        seconds, result = timed(function, *arguments)
+        times.append(seconds)
+    return min(times), result
 
 
 def peak_megabytes(function, *arguments):
@@ -61,7 +73,6 @@ def measure(fit, name, folder, n_hidden, repeats):
     fit(X[:300], labels[:300], 20)  # Imports and thread pools are not the fit's cost.
     seconds, (megabytes, predict) = timed(peak_megabytes, fit, X, labels, n_hidden)
     if seconds < SLOW_SECONDS:  # Tracing slows Python, which shows in a quick fit.
-        seconds = min(timed(fit, X, labels, n_hidden)[0] for _ in range(repeats))
-    predictions = [timed(predict, X_test) for _ in range(repeats)]
-    accuracy = float(np.mean(predictions[0][1] == test_labels))
-    return Result(seconds, min(run[0] for run in predictions), megabytes, accuracy)
+        seconds = best_time(repeats, fit, X, labels, n_hidden)[0]
+    predict_seconds, predicted = best_time(repeats, predict, X_test)
+    return Result(seconds, predict_seconds, megabytes, float(np.mean(predicted == test_labels)))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from benchmarks.contenders import AUTOMATIC, CONTENDERS, ML_FELM
+from benchmarks.contenders import AUTOMATIC, CONTENDERS, ML_FELM, SCIKIT_ELM, TUNED_HPELM
 from benchmarks.measure import in_new_process, peak_megabytes, timed
 
-LABELS = AUTOMATIC, ML_FELM, "hpelm, tuned", "scikit-elm, default"
+LABELS = AUTOMATIC, ML_FELM, TUNED_HPELM, SCIKIT_ELM
 N_FEATURES, N_HIDDEN = 50, 1000
 
 
