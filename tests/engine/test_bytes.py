@@ -188,7 +188,11 @@ def test_threads_keep_the_order_and_pass_on_errors():
 
 def test_overlapping_quiet_spells_restore_the_blas_limit():
     def limits():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return [
+            pool["num_threads"]
+            for pool in threadpool_info()
+            if pool.get("threading_layer") == "pthreads"
+        ]
 
     with threadpool_limits(2):
         before, allowed = limits(), allowed_threads()

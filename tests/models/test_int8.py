@@ -88,6 +88,17 @@ def test_a_stream_goes_on_in_8_bits_and_wakes_a_column(rng):
     assert model.score(X[13000:], y[13000:]) > 0.8
 
 
+@pytest.mark.usefixtures("all_work_is_large")
+def test_under_auto_later_rows_dilute_the_noise_as_they_do_the_penalty(rng):
+    X = rng.normal(size=(27000, 5))
+    y = X[:, 0] + rng.normal(size=len(X))
+    model = ELMRegressor(200, alpha=1.0, random_state=0).fit(X[:9000], y[:9000])
+    before = model._stream.network.summary.moments.noise
+    after = model.partial_fit(X[9000:], y[9000:])._stream.network.summary.moments.noise
+    assert before.min() > 0
+    np.testing.assert_allclose(after, before / 3)
+
+
 @pytest.mark.parametrize("as_input", [np.asarray, sparse.csr_array])
 @pytest.mark.usefixtures("all_work_is_large")
 def test_auto_takes_8_bits_for_a_noisy_task(table, as_input):

@@ -149,3 +149,16 @@ def test_a_first_batch_without_weight():
     with pytest.raises(ValueError, match="weight zero"):
         model.predict([[0.0]])
     assert list(model.partial_fit([[0.0], [1.0]], [1, 2]).predict([[0.0], [1.0]])) == [1, 2]
+
+
+def test_a_closed_stream_searches_again_only_once_it_has_grown(rng):
+    X = rng.normal(size=(12000, 3))
+    y = X[:, 0] + rng.normal(size=12000)
+    model = ELMRegressor(30, random_state=0).fit(X[:9000], y[:9000])
+    first = model.partial_fit(X[9000:9001], y[9000:9001]).penalty_path_
+    fixed = pickle.loads(pickle.dumps(model)).set_params(alpha=model.alpha_)
+    for each in model, fixed:
+        each.partial_fit(X[9001:9050], y[9001:9050])
+    assert_array_equal(model.penalty_path_, first)
+    assert_allclose(model.predict(X[:50]), fixed.predict(X[:50]))
+    assert not np.array_equal(model.partial_fit(X[9050:], y[9050:]).penalty_path_, first)

@@ -16,7 +16,7 @@ from scipy import linalg, sparse
 from elmwood.backend import runtime
 from elmwood.backend.base import Array, Backend
 from elmwood.backend.convolution import Convolution, convolve
-from elmwood.backend.threads import in_threads
+from elmwood.backend.threads import has_thread_limit, in_threads
 
 # Above this share of non-zeros, dense BLAS beats SciPy's sparse product.
 SPARSE_DENSITY = 0.02
@@ -44,7 +44,7 @@ class NumpyBackend(Backend):
 
     def share_rows(self, work: Callable[[slice, Backend], None], n_rows: int, width: int) -> None:
         size = min(self.block_rows(width), max(FEWEST_TILE_ROWS, TILE_VALUES // width))
-        if n_rows < 2 * size:
+        if n_rows < 2 * size or not has_thread_limit():
             return super().share_rows(work, n_rows, width)
         # Equal parts, and an even number of them, so that threads finish together.
         n_parts, backend = 2 * -(-n_rows // (2 * size)), TileBackend(self.precision)

@@ -20,8 +20,14 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+@cache
+def _spinning_blas() -> ThreadpoolController:
+    """Its limit holds for the whole process. That of an OpenMP build may be one thread's."""
+    return _blas().select(internal_api="openblas").select(threading_layer="pthreads")
+
+
 def has_thread_limit() -> bool:
-    """False with Apple's Accelerate, which threadpoolctl cannot see."""
+    """False with Apple's Accelerate, whose matrix unit outruns what our own threads could do."""
     return bool(len(_blas()))
 
 
@@ -77,7 +83,7 @@ class _QuietBlas:
         with self._lock:
             if not self._depth:
                 self.n_threads = allowed_threads()
-                self._limit = _blas().limit(limits=1)
+                self._limit = _spinning_blas().limit(limits=1)
             self._depth += 1
 
     def __exit__(self, *_: object) -> None:

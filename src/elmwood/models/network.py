@@ -24,6 +24,8 @@ from elmwood.stored import stored
 
 # Scores with and without rounded inputs are compared on this many rows.
 COMPARED_ROWS = 128
+# A stream searches for its penalty again once its weight has grown by this factor.
+SEARCH_GROWTH = 1.01
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,16 @@ class Draft:
 
 @stored
 @dataclass(frozen=True)
+class Search:
+    """What a search for the penalty found, on rows of this total weight."""
+
+    weight: float
+    alpha: float
+    path: np.ndarray
+
+
+@stored
+@dataclass(frozen=True)
 class Network:
     """All that further learning needs, once the feature map is fixed."""
 
@@ -48,6 +60,7 @@ class Network:
     row_hash: RowHash
     summary: Summary
     unseen: Unseen | None = None  # as in `Draft`
+    search: Search | None = None  # the last one, if a stream may reuse it
 
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
@@ -61,6 +74,8 @@ class Network:
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
     ) -> RidgeFit:
+        if alpha == "auto" and (search := self._recent_search):
+            return replace(self.solve(targets, backend, search.alpha, intercept), path=search.path)
         # One small factorisation gains less from BLAS's threads than they cost the next call.
         is_small = alpha != "auto" and self.features.width <= LARGEST_SPECTRAL
         with QUIET_BLAS if is_small else nullcontext():
@@ -68,6 +83,17 @@ class Network:
             if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
                 return replace(fit, rounding_limited=True)
         return fit
+
+    @property
+    def _recent_search(self) -> Search | None:
+        search, moments = self.search, self.summary.moments
+        is_recent = search and moments and moments.weight < SEARCH_GROWTH * search.weight
+        return search if is_recent else None
+
+    def after_search(self, fit: RidgeFit) -> "Network":
+        if self._recent_search or not self.summary.moments:
+            return self
+        return replace(self, search=Search(self.summary.moments.weight, fit.alpha, fit.path))
 
     def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:
         exact = FeatureMap(tuple(map(with_exact_inputs, self.features.steps)))

@@ -12,7 +12,7 @@ from elmwood.data.parameters import check_parameters, draw_seed
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.models.base import Model
-from elmwood.models.network import Learner, fit_precisely
+from elmwood.models.network import Learner, Network, fit_precisely
 from elmwood.models.predictor import Predictor
 from elmwood.models.stream import WARM_UP_ROWS, Stream, fits_open
 from elmwood.readout.precision import precisions_to_try
@@ -90,6 +90,9 @@ class StreamingModel(Model):
             network, fit = self._train(stream.rows(0, n_summed))
         if n_summed < stream.n_kept:
             backend, fit = select(self.device, network.precision), None
+            if self.precision == "auto":
+                # More rows weaken a penalty. Summed in floats, they weaken the 8-bit noise alike.
+                backend = backend.with_dtype(backend.dtype)
             rows, progress = stream.rows(n_summed, stream.n_kept), "rows" if self.verbose else None
             network = network.extended(rows, self._targets, self._seed, backend, progress)
         return stream.summed(network), network, fit
@@ -103,8 +106,10 @@ class StreamingModel(Model):
             if self._stream.network is None and not self._stream.batches:
                 raise ValueError("Every row so far had weight zero. Pass more to partial_fit.")
             stream, network, fit = self._caught_up(self._stream)
-            predictor = network.predictor(fit or self._solve(network), self._targets)
-            self._stream, self._predictor = stream, predictor
+            fit = fit or self._solve(network)
+            if isinstance(network, Network) and self.alpha == "auto" and not stream.is_open:
+                stream = stream.summed(network.after_search(fit))
+            self._stream, self._predictor = stream, network.predictor(fit, self._targets)
         return self._predictor
 
     def _for_prediction(self) -> Self:

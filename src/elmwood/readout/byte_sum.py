@@ -128,8 +128,9 @@ def _runs(weight: np.ndarray) -> Iterator[np.ndarray]:
 
     A row is scaled by the root of its weight, so a much lighter one would be left few levels.
     """
-    octaves = np.frexp(weight)[1]
-    for octave in np.unique(octaves):
-        alike = np.flatnonzero((octaves == octave) & (weight > 0))
-        if len(alike) >= FEWEST_ROWS:
-            yield from np.array_split(alike, -(-len(alike) // MOST_BYTE_TERMS))
+    for slab in block_slices(len(weight), 8 * MOST_BYTE_TERMS):
+        octaves, counts = np.frexp(weight[slab])[1], weight[slab] > 0
+        for octave in np.unique(octaves):
+            alike = slab.start + np.flatnonzero((octaves == octave) & counts)
+            if len(alike) >= FEWEST_ROWS:
+                yield from np.array_split(alike, -(-len(alike) // MOST_BYTE_TERMS))

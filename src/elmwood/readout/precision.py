@@ -43,7 +43,6 @@ def rounds_layers(precision: str, backend: Backend) -> bool:
 
 
 def _gains_by_bytes(backend: Backend) -> bool:
-    # Apple's Accelerate multiplies floats on a matrix unit, which 8-bit products do not use.
     return backend.has_byte_products and has_thread_limit()
 
 
