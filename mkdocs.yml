@@ -36,6 +36,7 @@ nav:
       - optimizers.md
   - Speed:
       - benchmarks.md
+      - precision.md
       - latency.md
   - Reference:
       - reference/models.md
