@@ -130,7 +130,7 @@ class BaseAutoencoder(
         """An autoencoder by itself ignores y, unless its penalty needs labels."""
         return np.broadcast_to(0.0, (n_rows, 1)), Values(0, flat=True)
 
-    def require_targets(self, targets: Targets) -> None:
+    def _require_targets(self, targets: Targets) -> None:
         """Refuse targets for which the penalty has no meaning."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -139,12 +139,12 @@ class BaseAutoencoder(
             check_parameters(self, self._rules)
             X = training_inputs(self, X)
             codes, targets = self._check_targets(y, X.shape[0])
-            self.require_targets(targets)
+            self._require_targets(targets)
             rows = validation.check_rows(X, codes, sample_weight)
             validation.require_weight(rows)
             backend = first_backend(self.precision, self.device, rows, self.n_hidden)
             require_memory(
-                partial(self.working_bytes, n_rows=X.shape[0], n_inputs=X.shape[1]),
+                partial(self._working_bytes, n_rows=X.shape[0], n_inputs=X.shape[1]),
                 "n_hidden",
                 self.n_hidden,
                 backend,
@@ -152,7 +152,7 @@ class BaseAutoencoder(
             seed = draw_seed(self.random_state)
             task = Task.of(rows, targets, N_ANCHORS, seed, backend, self.verbose)
             inputs = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
-            encoder = self.learn(inputs, with_sparse_anchors(task), "autoencoder")
+            encoder = self._learn(inputs, with_sparse_anchors(task), "autoencoder")
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
             self._n_features_out = encoder.layer.width
@@ -175,13 +175,13 @@ class BaseAutoencoder(
         assert isinstance(layer, Layer)
         return layer.weights.T
 
-    def working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
-        """An estimate of the peak memory of `learn`."""
+    def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
+        """An estimate of the peak memory of `_learn`."""
         size, n_anchors = min(width, n_rows), min(n_rows, most_anchors(n_inputs))
         matrices = 6 * size**2 + 6 * min(n_inputs, n_anchors) ** 2 + 8 * width * n_inputs
         return 8 * matrices + (24 + 2 * itemsize) * n_anchors * (width + n_inputs)
 
-    def learn(
+    def _learn(
         self,
         inputs: FeatureMap,
         task: Task,

@@ -105,7 +105,7 @@ class FisherAutoencoder(BaseAutoencoder):
     def _check_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, Targets]:
         return check_labels(y, None)
 
-    def require_targets(self, targets: Targets) -> None:
+    def _require_targets(self, targets: Targets) -> None:
         if not isinstance(targets, Labels) or len(targets.classes) > 1:
             raise ValueError(
                 "Fisher scatter needs one class for each row, so y must be a single column of "

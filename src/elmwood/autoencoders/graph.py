@@ -60,9 +60,9 @@ class GraphAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
+    def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         graph = graph_bytes(min(width, n_rows), itemsize, n_rows, self.n_neighbors)
-        return graph + super().working_bytes(width, itemsize, n_rows, n_inputs)
+        return graph + super()._working_bytes(width, itemsize, n_rows, n_inputs)
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         rows, backend = problem.rows, problem.backend

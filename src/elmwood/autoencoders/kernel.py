@@ -76,8 +76,8 @@ class KernelAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
-        return super().working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
+    def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
+        return super()._working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
 
     def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> KernelLayer:
         rows = task.anchors if 2 * self.n_hidden <= len(task.anchors) else task.rows

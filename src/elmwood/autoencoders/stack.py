@@ -62,8 +62,8 @@ class Stack:
     ) -> int:
         """Refuse what cannot be learnt, and give the width of the last code."""
         for autoencoder in self.autoencoders:
-            autoencoder.require_targets(targets)
-            bytes_needed = partial(autoencoder.working_bytes, n_rows=n_rows, n_inputs=n_inputs)
+            autoencoder._require_targets(targets)
+            bytes_needed = partial(autoencoder._working_bytes, n_rows=n_rows, n_inputs=n_inputs)
             require_memory(bytes_needed, "hidden_layer_sizes", autoencoder.n_hidden, backend)
             n_inputs = autoencoder.n_hidden
         return n_inputs
@@ -76,6 +76,6 @@ class Stack:
         task = with_sparse_anchors(task)
         for number, autoencoder in enumerate(self.autoencoders, start=1):
             title = f"autoencoder {number}"
-            encoders.append(autoencoder.learn(code, task, title, trial, may_round))
+            encoders.append(autoencoder._learn(code, task, title, trial, may_round))
             code, trial = code.then(encoders[-1].layer), encoders[-1].trial
         return code, encoders
