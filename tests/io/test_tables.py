@@ -10,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elmwood.io.tables import text
-from elmwood.io.tables.files import FileOptions, read_table
+from elmwood.io.tables.files import FileOptions
 from elmwood.io.tables.names import match
 from elmwood.io.tables.notes import TableWarning, totals
 from elmwood.io.tables.readings import read_columns
+from elmwood.io.tables.survey import survey
 from elmwood.io.tables.writing import write_table
 
 HEADER = "town,day,size,price"
@@ -24,6 +25,10 @@ ROWS = [
     ("Rome", datetime(2024, 2, 1), None, -30),
     ("Oslo", datetime(2024, 3, 2), 20.25, 7),
 ]
+
+
+def read_table(path, options, expected=()):
+    return survey(path, options, expected, lambda _: []).table
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import polars as pl
 from elmwood.io.tables.grids import Grid, read_sheet
 from elmwood.io.tables.layout import bodies
 from elmwood.io.tables.names import distinct_names, numbered
-from elmwood.io.tables.notes import listed, note, totals
+from elmwood.io.tables.notes import listed, note
 from elmwood.io.tables.text import FEWEST_ROWS, read_text
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
@@ -86,14 +86,11 @@ class Table:
         return replace(self, frame=self.frame.drop(blank), unnamed=())
 
 
-def read_table(path: Path, options: FileOptions, expected: Sequence[str] = ()) -> Table:
-    """The whole table in a file. Names that are `expected` in its header help to find that."""
-    with totals():
-        return Table.joined([*read_parts(path, options, expected)]).trimmed()
-
-
 def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
-    """Runs of rows with the same columns. A workbook, an NPZ file or a pipe gives only one."""
+    """Runs of rows with the same columns. A workbook, an NPZ file or a pipe gives only one.
+
+    Names that are `expected` in the header help to find that.
+    """
     suffix = path.suffix.lower()
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
