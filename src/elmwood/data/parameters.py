@@ -33,10 +33,6 @@ def _is_amount(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < inf
 
 
-def _is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
 def _is_class_weight(value: Any) -> bool:
     if value is None or isinstance(value, str):
         return value in {None, "balanced"}
@@ -44,13 +40,13 @@ def _is_class_weight(value: Any) -> bool:
     return all(isinstance(table, dict) and all(map(_is_amount, table.values())) for table in tables)
 
 
+AUTO = one_of(["auto"])
+NONE = Rule(lambda value: value is None, "None")
 COUNT = Rule(_is_count, "a positive integer")
 AMOUNT = Rule(_is_amount, "a number ≥ 0")
 FLAG = Rule(lambda value: isinstance(value, bool | np.bool_), "True or False")
-PENALTY = Rule(lambda value: _is_auto(value) or _is_amount(value), "'auto' or a number ≥ 0")
-SCALE = Rule(
-    lambda value: _is_auto(value) or (_is_amount(value) and value > 0), "'auto' or a number > 0"
-)
+PENALTY = either(AUTO, AMOUNT)
+SCALE = either(AUTO, Rule(lambda value: _is_amount(value) and value > 0, "a number > 0"))
 COMMON_RULES = {
     "alpha": PENALTY,
     "class_weight": Rule(
