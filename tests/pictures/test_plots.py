@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from elmwood import (
+    DeepRVFLRegressor,
     ELMClassifier,
     ELMRegressor,
     IncrementalELMRegressor,
@@ -166,6 +167,8 @@ def test_the_curves_are_the_fitted_attributes(friedman):
     path, chosen = plots.penalty_path(pipeline).lines
     assert_array_equal(path.get_xydata(), pipeline[-1].penalty_path_)
     assert chosen.get_xdata()[0] == pipeline[-1].alpha_
+    deep = DeepRVFLRegressor((9, 9)).fit(X, y)
+    assert_array_equal(plots.penalty_path(deep).lines[0].get_xydata(), deep.penalty_path_[-1])
     grown = IncrementalELMRegressor(max_hidden=15, random_state=0).fit(X, y)
     ax = plots.growth_curve(grown)
     assert_array_equal(line(ax, "training rows"), grown.growth_curve_[:, :2])

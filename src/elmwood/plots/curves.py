@@ -13,10 +13,15 @@ WIDE_SPAN = 30
 
 
 def penalty_path(model: Any, *, ax: "Axes | None" = None) -> Axes:
-    """The leave-one-out error of each penalty tried, and the penalty in use."""
+    """The leave-one-out error of each penalty tried, and the penalty in use.
+
+    Of a deep RVFL, whose every layer has a readout, it shows the last.
+    """
     remedy = "Pass a fitted model that ends in a ridge readout, such as ELMRegressor."
-    alphas, errors = fitted(model, "penalty_path_", remedy).T
-    alpha, ax = fitted(model, "alpha_", remedy), ax or new_axes()
+    path, alpha = (fitted(model, name, remedy) for name in ("penalty_path_", "alpha_"))
+    if isinstance(path, list):
+        path, alpha = path[-1], alpha[-1]
+    (alphas, errors), ax = path.T, ax or new_axes()
     ax.plot(alphas, errors, "o-", color=BLUE, markersize=3.5)
     if alpha > 0:
         ax.axvline(alpha, color=ORANGE, linestyle="--", label=f"alpha = {alpha:.3g}")
