@@ -22,5 +22,7 @@ class SharedParameters(griffe.Extension):
         for cls in pkg.classes.values():
             known, sections = documented(cls), cls.docstring.parsed
             listed = [known[p.name] for p in cls.parameters if p.name in known]
-            sections[:] = [s for s in sections if not isinstance(s, griffe.DocstringSectionParameters)]
+            sections[:] = [
+                s for s in sections if not isinstance(s, griffe.DocstringSectionParameters)
+            ]
             sections.insert(1, griffe.DocstringSectionParameters(listed))

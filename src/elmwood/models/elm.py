@@ -72,12 +72,13 @@ class ELMRegressor(Regressor, _ELM):
         Whether columns are first put on a common scale.
     fit_intercept : bool, default=True
         Whether there is an intercept c. It is never penalised.
-    precision : {"auto", "float32", "float64"}, default="auto"
-        "auto" is float32 for large jobs, unless rounding would limit the fit.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        "int8" takes the largest products in 8 bits, and the rest in float32. "auto" is float64
+        for small jobs, and else the narrowest type whose rounding does not limit the fit.
     device : str, default="cpu"
         "cpu", "cuda" or "cuda:N".
     random_state : int, Generator, RandomState or None, default=None
-        The seed of the hidden layer.
+        The seed of all that is drawn.
     verbose : bool, default=False
         Whether to show a progress bar.
 
@@ -96,12 +97,12 @@ class ELMClassifier(Classifier, _ELM):
 
     y holds a label for each row, a row of 0s and 1s (multilabel), or several labels for each row.
 
+    Parameters and attributes not listed here are those of `ELMRegressor`.
+
     Parameters
     ----------
     class_weight : dict, list of dicts, "balanced" or None, default=None
         A factor on the rows of each class. "balanced" gives all classes equal total weight.
-
-    The other parameters and attributes are those of `ELMRegressor`.
 
     Attributes
     ----------

@@ -19,6 +19,7 @@ from elmwood.backend.threads import in_threads
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
+from elmwood.readout.definite import symmetric
 from elmwood.readout.levels import BASE, TWO_BYTES, Levels
 from elmwood.readout.moments import Moments
 
@@ -89,7 +90,7 @@ class ByteSum:
         def joined(values: np.ndarray) -> np.ndarray:
             return float(BASE) * values[:n_extra] + values[n_extra:]
 
-        corner = np.tril(sums[digits, digits]) + np.tril(sums[digits, digits], -1).T
+        corner = symmetric(sums[digits, digits])
         with_nodes, with_targets = joined(sums[digits, :width]), joined(joined(corner).T)
         count = with_targets[-1, -1] / TWO_BYTES**2
         mean, target_mean = (
