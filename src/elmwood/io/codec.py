@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from elmwood.backend.device_matrix import DeviceMatrix
 from elmwood.stored import STORED_TYPES
 
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -38,6 +39,8 @@ class Encoder:
                 return {"type": "dict", "items": self.encode(list(map(list, value.items())))}
             case np.ndarray():
                 return self._array(value)
+            case DeviceMatrix():
+                return self._array(np.asarray(value))
             case sparse.csr_array():
                 parts = [value.data, value.indices, value.indptr]
                 return {"type": "csr", "parts": self.encode(parts), "shape": list(value.shape)}
@@ -109,7 +112,7 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
         return cls(**state)  # type: ignore[operator]
     # Starting from the defaults, a parameter that is newer than the file needs no migration.
     estimator = cls()
-    vars(estimator).update(state)
+    estimator.__setstate__(state)
     return estimator
 
 
