@@ -38,6 +38,7 @@ nav:
       - benchmarks.md
       - precision.md
       - latency.md
+      - gpu.md
   - Reference:
       - reference/models.md
       - reference/autoencoders.md

@@ -32,13 +32,19 @@ def friedman():
 
 
 @pytest.fixture
-def cuda(monkeypatch):
-    """The name of a PyTorch device: the GPU if there is one, and else CPU tensors."""
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        from elmwood.backend import torch_backend
+def stand_in(monkeypatch):
+    """CPU tensors that refuse what CUDA's would, and count their traffic."""
+    pytest.importorskip("torch")
+    from tests.stand_in import installed
 
-        monkeypatch.setattr(torch_backend, "cuda_device", lambda name: torch.device("cpu"))
+    yield from installed(monkeypatch)
+
+
+@pytest.fixture
+def cuda(request):
+    """The name of a PyTorch device: the GPU if there is one, and else the stand-in."""
+    if not pytest.importorskip("torch").cuda.is_available():
+        request.getfixturevalue("stand_in")
     return "cuda"
 
 

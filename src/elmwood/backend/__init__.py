@@ -4,12 +4,36 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from elmwood.backend.base import Array, Backend, float_type
+from elmwood.backend.device_matrix import DeviceMatrix
 from elmwood.backend.numpy_backend import NumpyBackend
 
-__all__ = ["HOST", "Array", "Backend", "NumpyBackend", "float_type", "select"]
+__all__ = [
+    "HOST",
+    "Array",
+    "Backend",
+    "DeviceMatrix",
+    "NumpyBackend",
+    "float_type",
+    "holder",
+    "is_present",
+    "select",
+]
 
 # Small work that must not depend on the device, such as drawing nodes, runs here.
 HOST = NumpyBackend(np.float64)
+
+
+def holder(*matrices: Array) -> Backend:
+    """The float64 backend of a device that holds one of these, or else the host's."""
+    return next((each.backend for each in matrices if isinstance(each, DeviceMatrix)), HOST)
+
+
+def is_present(device: str) -> bool:
+    try:
+        select(device, np.float64)
+    except (ImportError, RuntimeError):
+        return False
+    return True
 
 
 def select(device: str, dtype: DTypeLike) -> Backend:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,6 +12,8 @@ from elmwood.backend.convolution import Convolution
 # A NumPy array or a tensor. Code outside this package uses only the operators, slicing, `.T`,
 # `.sum(axis)` and `.reshape`, which mean the same on both.
 Array: TypeAlias = Any
+# A step or a readout: what is never changed, and has the method `on(backend)`.
+Placeable = TypeVar("Placeable", bound=Any)
 
 
 def float_type(precision: DTypeLike) -> np.dtype[Any]:
@@ -24,6 +26,8 @@ class Backend(ABC):
 
     Of a symmetric matrix, only the lower triangle is read or kept up to date.
     """
+
+    is_host: ClassVar[bool] = True
 
     def __init__(self, precision: DTypeLike) -> None:
         self.dtype = float_type(precision)
@@ -59,6 +63,26 @@ class Backend(ABC):
     @abstractmethod
     def to_numpy(self, values: Any) -> np.ndarray:
         """`values` on the host, in their own precision."""
+
+    def placed(self, part: Placeable) -> Placeable:
+        """`part.on(self)`. A device keeps the result for as long as `part` lives."""
+        return part.on(self)
+
+    def kept(self, matrix: Array) -> Any:
+        """A result as a model may hold it: a NumPy array, or a `DeviceMatrix`."""
+        return matrix
+
+    def resident(self, X: Any) -> Any:
+        """Dense rows as a `DeviceMatrix`, if they fit and hold no infinity; else as they are."""
+        return X
+
+    def scaled(self, values: Any, factor: float) -> Array:
+        """values · factor, as the only new array. `values` are what `kept` gave."""
+        return np.multiply(values, factor, dtype=self.dtype)
+
+    def add(self, total: Array, values: Any) -> None:
+        """total += values, which are what `kept` gave."""
+        total += values
 
     @abstractmethod
     def zeros(self, rows: int, columns: int) -> Array: ...
@@ -98,6 +122,10 @@ class Backend(ABC):
     @abstractmethod
     def add_gram(self, gram: Array, H: Array) -> None:
         """gram += HᵀH."""
+
+    def add_rounded_gram(self, gram: Array, H: Array) -> None:
+        """The same, but a float32 H may first be rounded in place, to 16 bits a column."""
+        self.add_gram(gram, H)
 
     @abstractmethod
     def take(self, X: Array, columns: np.ndarray) -> Array:

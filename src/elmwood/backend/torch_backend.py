@@ -1,39 +1,53 @@
-"""The GPU backend. It runs on CPU tensors too, which is how it is tested without a GPU."""
+"""The GPU backend."""
 
+import weakref
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike
-from scipy import sparse
 
-from elmwood.backend.base import Array, Backend
+from elmwood.backend import tensor_cores
+from elmwood.backend.base import Array, Backend, Placeable
 from elmwood.backend.convolution import Convolution
-from elmwood.backend.numpy_backend import NumpyBackend
+from elmwood.backend.device_matrix import DeviceMatrix
+from elmwood.backend.transfer import travelling_type, upload
 
 # PyTorch has no symmetric product, so the triangle is built from strips of this many rows.
 GRAM_STRIP = 1024
 # Filter responses that are held at a time.
 RESPONSES = 2**25
-# Raw rows of these types travel to the device as they are, and are widened there.
-COMPACT_INPUTS = (np.bool_, np.uint8, np.int8, np.int16, np.float16, np.float32)
+# Up to this many multiplications, float64 costs less than finding out whether float32 is exact.
+SMALL_PRODUCT = 2**24
+# Rows are held on the device if they take no more than this share of its free memory.
+RESIDENT_SHARE = 0.25
+
+# The copies on devices of what lives on the host, by its `id`. They go when it does.
+_PLACED: dict[int, dict[Any, Any]] = {}
 
 
 def cuda_device(name: str) -> Any:
-    device = torch.device(name)
-    if (device.index or 0) >= torch.cuda.device_count():
+    index = torch.device(name).index
+    if (index or 0) >= torch.cuda.device_count():
         raise RuntimeError(
             f"device={name!r}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
             "Use device='cpu', or install a CUDA build of PyTorch on a machine with a GPU."
         )
-    return device
+    return torch.device("cuda", torch.cuda.current_device() if index is None else index)
 
 
 class TorchBackend(Backend):
+    is_host = False
+
     def __init__(self, dtype: DTypeLike, device: Any) -> None:
         super().__init__(dtype)
         self.device = device
         self._dtype = getattr(torch, self.dtype.name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TorchBackend, (self.dtype, self.device)  # Another process has its own settings.
 
     def with_dtype(self, dtype: DTypeLike) -> Backend:
         return TorchBackend(dtype, self.device)
@@ -42,26 +56,57 @@ class TorchBackend(Backend):
         return max(64, min(16384, 2**27 // width))
 
     def free_memory(self) -> int:
-        if self.device.type == "cpu":
-            return NumpyBackend(self.dtype).free_memory()
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
         return int(torch.cuda.mem_get_info(self.device)[0] + cached)
 
-    def _upload(self, values: Any) -> Array:
+    def _tensor(self, values: Any) -> Array:
+        """On this device, in the type that the values have."""
+        values = values.tensor if isinstance(values, DeviceMatrix) else values
         if isinstance(values, torch.Tensor):
-            return values
-        values = np.asarray(values.toarray() if sparse.issparse(values) else values)
-        dtype = values.dtype if values.dtype in COMPACT_INPUTS else np.float64
-        # PyTorch takes neither read-only memory nor negative strides.
-        if not values.flags.writeable or min(values.strides, default=0) < 0:
-            values = values.copy()
-        return torch.from_numpy(values.astype(dtype, copy=False)).to(self.device)
+            return values.to(self.device)
+        return upload(values, self.device)
+
+    def _once(self, owner: Any, place: Callable[[], Any]) -> Any:
+        """`place()`, which is kept for as long as `owner` lives. Neither may be changed."""
+        key = self.device, self.dtype
+        if (copies := _PLACED.get(id(owner))) is None:
+            copies = _PLACED[id(owner)] = {}
+            weakref.finalize(owner, _PLACED.pop, id(owner), None)
+        if key not in copies:
+            if (placed := place()) is owner:  # Kept here, it would never go.
+                return owner
+            copies[key] = placed
+        return copies[key]
+
+    def _constant(self, values: np.ndarray) -> Array:
+        return self._once(values, lambda: self._tensor(values))
+
+    def placed(self, part: Placeable) -> Placeable:
+        return self._once(part, lambda: super(TorchBackend, self).placed(part))
+
+    def kept(self, matrix: Array) -> Any:
+        return DeviceMatrix(matrix, self.with_dtype(np.float64))
+
+    def resident(self, X: Any) -> Any:
+        original = X if isinstance(X, np.ndarray) else None
+        if original is not None:
+            n_bytes = X.size * travelling_type(X.dtype).itemsize
+            if n_bytes > RESIDENT_SHARE * self.free_memory():
+                return X
+        tensor, has_gaps = self._tensor(X), False
+        if tensor.is_floating_point() and not (tensor.amax().isfinite() & tensor.amin().isfinite()):
+            if tensor.isinf().any():
+                return X
+            has_gaps = True
+        return DeviceMatrix(tensor, self.with_dtype(np.float64), has_gaps, original)
 
     def asarray(self, values: Any) -> Array:
-        return self._upload(values).to(self._dtype)
+        return self._tensor(values).to(self._dtype)
 
     def to_numpy(self, values: Any) -> np.ndarray:
-        return values.cpu().numpy() if isinstance(values, torch.Tensor) else np.asarray(values)
+        if not isinstance(values, torch.Tensor):
+            return np.asarray(values)
+        return (values.float() if values.dtype == torch.bfloat16 else values).cpu().numpy()
 
     def zeros(self, rows: int, columns: int) -> Array:
         return torch.zeros((rows, columns), dtype=self._dtype, device=self.device)
@@ -69,39 +114,70 @@ class TorchBackend(Backend):
     def hstack(self, left: Array, right: Array) -> Array:
         return torch.hstack([left, right])
 
+    def scaled(self, values: Any, factor: float) -> Array:
+        return self._tensor(values).to(self._dtype, copy=True).mul_(factor)
+
+    def add(self, total: Array, values: Any) -> None:
+        total.add_(self._tensor(values))
+
     def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
-        Z = (self._upload(X).double() - self._upload(center)).mul_(self._upload(gain))
+        Z = self._tensor(X).to(torch.float64, copy=True)
+        Z.sub_(self._constant(center)).mul_(self._constant(gain))
         return self.clip(Z, -limit, limit).to(self._dtype)
 
+    @cached_property
+    def _has_true_float32(self) -> bool:
+        """Not so if the program has turned on TF32 or autocast, in whichever way."""
+        fine, identity = self.zeros(512, 512).fill_(1 + 2**-22), self.zeros(512, 512)
+        identity.diagonal().fill_(1)
+        return bool(((fine @ identity).float() == fine).all())
+
+    def _exact(self, n_multiplications: int, *operands: Array) -> list[Array]:
+        """The operands, in a type whose products lose nothing of this precision."""
+        is_large = self.dtype == np.float32 and n_multiplications > SMALL_PRODUCT
+        if is_large and self._has_true_float32:
+            return list(operands)
+        return [operand.double() for operand in operands]
+
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
-        return torch.addmm(bias, X, self.asarray(weights))
+        X, weights = self.asarray(X), self.asarray(weights)
+        operands = self._exact(len(X) * weights.numel(), bias, X, weights)
+        return torch.addmm(*operands).to(self._dtype)
 
     def matmul(self, left: Array, right: Array) -> Array:
-        return left @ right
+        work = left.numel() * right.numel() // max(left.shape[-1], 1)
+        return torch.matmul(*self._exact(work, left, right)).to(self._dtype)
 
     def subtract_product(self, out: Array, left: Array, right: Array) -> None:
-        out.addmm_(left, right, alpha=-1)
+        left, right = self._exact(out.numel() * len(right), left, right)
+        _add_product(out, left, right, factor=-1)
 
     def add_gram(self, gram: Array, H: Array) -> None:
+        [H] = self._exact(gram.numel() * len(H), H)
         for start in range(0, len(gram), GRAM_STRIP):
             stop = start + GRAM_STRIP
-            gram[start:stop, :stop].addmm_(H[:, start:stop].T, H[:, :stop])
+            _add_product(gram[start:stop, :stop], H[:, start:stop].T, H[:, :stop], factor=1)
+
+    def add_rounded_gram(self, gram: Array, H: Array) -> None:
+        add = tensor_cores.add_rounded_gram if tensor_cores.suits(H) else self.add_gram
+        add(gram, H)
 
     def take(self, X: Array, columns: np.ndarray) -> Array:
-        return X[:, torch.tensor(columns, device=self.device)]
+        return X[:, self._constant(columns).long()]
 
     def convolve(self, images: Array, convolution: Convolution) -> Array:
-        # Not `conv2d`, which on a GPU rounds float32 to ten bits by default.
+        # Not `conv2d`, which rounds float32 to ten bits by default, nor `functional.unfold`,
+        # which starts a kernel for each image.
         rows, columns, weights = convolution.rows, convolution.columns, convolution.weights
-        pooled = []
+        (height, width), pooled = convolution.patch, []
         for part in images.split(max(1, RESPONSES // (images[0, 0].numel() * sum(weights.shape)))):
-            patches = torch.nn.functional.unfold(part, convolution.patch).mT
+            windows = part.unfold(2, height, 1).unfold(3, width, 1)
+            patches = windows.permute(0, 2, 3, 1, 4, 5).flatten(3)
             if (floor := convolution.contrast_floor) is not None:
-                patches = patches * (patches.var(2, correction=0, keepdim=True) + floor).rsqrt()
-            responses = (patches @ weights).add_(convolution.bias)
+                patches = patches * (patches.var(3, correction=0, keepdim=True) + floor).rsqrt()
+            responses = self.matmul(patches, weights).add_(convolution.bias)
             responses = responses.square_() if convolution.squared else responses.relu_()
-            halfway = columns @ responses.unflatten(1, (rows.shape[1], columns.shape[1]))
-            pooled.append((rows @ halfway.flatten(2)).flatten(1))
+            pooled.append(self.matmul(rows, self.matmul(columns, responses).flatten(2)).flatten(1))
         return torch.cat(pooled)
 
     def apply(self, function: str, values: Array) -> Array:
@@ -114,11 +190,13 @@ class TorchBackend(Backend):
         shifted = matrix.to(getattr(torch, dtype.name), copy=True)
         shifted.diagonal().add_(shift)
         factor, info = torch.linalg.cholesky_ex(shifted)
-        return None if info else factor
+        # The status alone does not always tell of a NaN.
+        return factor if (info == 0) & (factor.diagonal() > 0).all() else None
 
     def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
         triangle = factor.T if transposed else factor
-        return torch.linalg.solve_triangular(triangle, rhs, upper=transposed)
+        operands = self._exact(len(factor) * rhs.numel(), triangle, rhs)
+        return torch.linalg.solve_triangular(*operands, upper=transposed).to(self._dtype)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         values, vectors = torch.linalg.eigh(matrix.double())
@@ -129,3 +207,10 @@ class TorchBackend(Backend):
 
     def largest(self, rows: Array) -> Array:
         return rows.abs().amax(1, keepdim=True)
+
+
+def _add_product(out: Array, left: Array, right: Array, factor: int) -> None:
+    if left.dtype == out.dtype:
+        out.addmm_(left, right, alpha=factor)
+    else:
+        out.add_(left @ right, alpha=factor)

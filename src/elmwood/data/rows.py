@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 from tqdm import tqdm
 
+from elmwood.backend import DeviceMatrix
 from elmwood.backend.threads import allowed_threads, in_threads
 from elmwood.stored import stored
 
@@ -40,6 +41,8 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, size: int) -> l
 
 def has_gaps(X: Any) -> bool:
     """Whether X holds a NaN, found without a copy."""
+    if isinstance(X, DeviceMatrix):
+        return X.has_gaps
     values = X if isinstance(X, np.ndarray) else X.data
     return values.dtype.kind == "f" and math.isnan(values.max(initial=0))
 
@@ -60,7 +63,7 @@ def stacked(matrices: Sequence[Any]) -> Any:
 @stored
 @dataclass(frozen=True)
 class Rows:
-    X: Any  # (n_rows, n_features), dense or CSR, in the type that the user gave; NaN is a gap
+    X: Any  # (n_rows, n_features): dense, CSR or a `DeviceMatrix`, in its own type; NaN is a gap
     y: np.ndarray  # (n_rows, n_outputs): values, or the one-hot column of each label
     weight: np.ndarray  # (n_rows,)
 
@@ -84,6 +87,10 @@ class Rows:
     def copy(self) -> "Rows":
         """Rows that are safe to keep: the caller may overwrite its arrays."""
         return Rows(self.X.copy(), self.y.copy(), self.weight.copy())
+
+    def on_host(self) -> "Rows":
+        is_placed = isinstance(self.X, DeviceMatrix)
+        return Rows(np.asarray(self.X), self.y, self.weight) if is_placed else self
 
     def fold(
         self,
@@ -127,11 +134,14 @@ class Rows:
 
         A gap counts as its column's `center`, plus an amount that no unit of the column changes.
         """
+        if isinstance(self.X, DeviceMatrix):
+            total = self.X.project(x_direction, _gap_terms(x_direction, center))
+            return _product(self.y, y_direction) + total
         total = np.concatenate(
             map_blocks(lambda at: _product(self.X[at], x_direction), len(self), self.cached_rows)
         )
         if (incomplete := np.flatnonzero(np.isnan(total))).size:
-            gap_terms = center * x_direction + np.random.default_rng(1).random(len(center))
+            gap_terms = _gap_terms(x_direction, center)
             for part in block_slices(len(incomplete), self.cached_rows):
                 values, gaps = _split_gaps(self.X[incomplete[part]])
                 total[incomplete[part]] = _product(values, x_direction) + _product(gaps, gap_terms)
@@ -146,6 +156,10 @@ class Rows:
 
     def target_fingerprints(self) -> np.ndarray:
         return _fingerprints(self.y, self.cached_rows, seed=1)
+
+
+def _gap_terms(direction: np.ndarray, center: np.ndarray) -> np.ndarray:
+    return center * direction + np.random.default_rng(1).random(len(center))
 
 
 def _product(X: Any, direction: np.ndarray) -> np.ndarray:
@@ -175,7 +189,7 @@ def _fingerprints(X: Any, block_rows: int, seed: int) -> np.ndarray:
         running = np.cumsum(_scramble(X.data, salts[X.indices]))
         return np.diff(np.append(np.uint64(0), running)[X.indptr])
 
-    return np.concatenate([of_block(X[part]) for part in block_slices(X.shape[0], block_rows)])
+    return np.concatenate(map_blocks(lambda part: of_block(X[part]), X.shape[0], block_rows))
 
 
 def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
@@ -203,6 +217,10 @@ def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
         return np.fmin(a[0], b[0]), np.fmax(a[1], b[1])
 
     def of_chunk(chunk: Rows, _: str | None) -> Extremes:
+        if isinstance(X := chunk.X, DeviceMatrix):
+            low, high = (X if chunk.weight.all() else X[chunk.weight > 0]).extremes()
+            return low[columns], high[columns]
+
         def of_part(part: slice) -> Extremes:
             none = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
             return reduce(merge, map(of_block, chunk[part].blocks()), none)

@@ -12,9 +12,11 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from elmwood.data.anchors import SORTED_ROWS
 from elmwood.data.chunked_rows import ChunkedMatrix, ChunkedRows
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Labels, Values
+from elmwood.data.tensors import is_tensor, on_device, on_host
 
 # Beyond this, squares overflow float64.
 LARGEST_TARGET = 1e150
@@ -36,7 +38,16 @@ def all_or_nothing(estimator: Any) -> Iterator[None]:
 
 
 def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN in gaps."""
+    """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN in gaps.
+
+    A tensor that can stay on its GPU becomes a `DeviceMatrix`.
+    """
+    if is_tensor(X):
+        stays = X.ndim == 2 and works_on_device(estimator, len(X) if reset else math.inf)
+        if stays and (placed := on_device(X, estimator.device)) is not None:
+            validate_data(estimator, placed, reset=reset, skip_check_array=True)
+            return placed
+        X = on_host(X)
     if (matrix := _as_it_is(X)) is not None:
         named = matrix is not X or hasattr(estimator, "feature_names_in_")
         if reset or named or X.shape[1] != getattr(estimator, "n_features_in_", None):
@@ -65,6 +76,11 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
             X = X.copy()
             X.sum_duplicates()
     return X
+
+
+def works_on_device(estimator: Any, n_rows: float) -> bool:
+    """Whether X may be a `DeviceMatrix`: just where it may be lazy. A small fit keeps its rows."""
+    return n_rows > SORTED_ROWS and estimator.device != "cpu" and estimator._reads_chunks
 
 
 def _as_it_is(X: Any) -> np.ndarray | None:
@@ -110,7 +126,7 @@ def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np
         y = (y if y.ndim == 1 else column_or_1d(y, warn=True))[:, None]
     labels = known or Labels.none(y.shape[1])
     _require_outputs(y, len(labels.classes))
-    if declared is not None and len(declared):
+    if (declared := on_host(declared)) is not None and len(declared):
         per_output = [list(declared)] if y.shape[1] == 1 else list(declared)
         if np.ndim(per_output[0]):  # Else they number the labels of a multilabel y.
             labels = labels.including([_classes_of(np.array(listed)) for listed in per_output])
@@ -121,6 +137,7 @@ def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np
 def check_targets(y: Any, dtype: type | None) -> np.ndarray:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = on_host(y)
     # scikit-learn would turn pandas' nullable integers into floats, merging large ones.
     y = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if y.ndim == 0:
@@ -173,7 +190,7 @@ def check_rows(X: Any, y: np.ndarray, sample_weight: Any) -> Rows:
             f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}. "
             "Pass one target for each row."
         )
-    weight = np.asarray(1.0 if sample_weight is None else sample_weight, dtype=np.float64)
+    weight = np.asarray(1.0 if sample_weight is None else on_host(sample_weight), dtype=np.float64)
     if weight.shape not in {(), (n_rows,)}:
         raise ValueError(f"sample_weight has shape {weight.shape}; expected ({n_rows},).")
     if not 0 <= weight.min() <= weight.max() < LARGEST_TARGET:

@@ -56,7 +56,7 @@ class Filler:
         data = np.where(np.isnan(X.data), mean[X.indices], X.data)
         return sparse.csr_array((data, X.indices, X.indptr), X.shape)
 
-    def deviations(self, X: np.ndarray, missing: np.ndarray, backend: Backend) -> Array:
+    def deviations(self, X: Array, missing: Array, backend: Backend) -> Array:
         """u in the gaps and zero elsewhere, for dense rows that came from `at_means`."""
         U = backend.standardize(X, self.mean, self.gain, LARGEST_VALUE)
         return _expected(U, backend.asarray(missing), backend.asarray(self.factors), backend)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from elmwood.backend import Array, Backend
+from elmwood.backend import Array, Backend, DeviceMatrix
 from elmwood.data.rows import block_slices, gaps_in, has_gaps
 from elmwood.features.filling import Filler
 from elmwood.features.scaling import Scaler
@@ -40,6 +40,8 @@ class Inputs:
         return self  # The filler's factors move only if a block has gaps.
 
     def __call__(self, X: Any, backend: Backend) -> Array:
+        if isinstance(X, DeviceMatrix):
+            return self(np.asarray(X), backend) if backend.is_host else self._on_device(X, backend)
         Z = self._filled(X, backend) if has_gaps(X) else self.scaler(X, backend)
         if not len(self.marked):
             return Z
@@ -47,6 +49,18 @@ class Inputs:
         if sparse.issparse(Z):
             return sparse.hstack([Z, sparse.csr_array(marks)], format="csr")
         return backend.hstack(Z, marks)
+
+    def _on_device(self, X: DeviceMatrix, backend: Backend) -> Array:
+        """Complete rows are filled too, to no effect: the host would have to wait to find them."""
+        filled = X.filled(self.filler.mean) if X.has_gaps else X
+        Z = self.scaler(filled, backend)
+        if X.has_gaps and self.filler.factors.size:
+            gain = backend.asarray(self.deviation_gain)
+            Z += self.filler.deviations(filled, X.gaps(), backend) * gain
+            backend.clip(Z, -self.scaler.limit, self.scaler.limit)
+        if not len(self.marked):
+            return Z
+        return backend.hstack(Z, backend.asarray(X.gaps(self.marked)) * self.mark)
 
     def _filled(self, X: Any, backend: Backend) -> Array:
         if not self.filler.factors.size:

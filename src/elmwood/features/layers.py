@@ -55,7 +55,7 @@ class Layer:
         return self._map(backend.asarray)
 
     def scaled(self, factor: float) -> Self:
-        return self._map(lambda values: values * factor)
+        return self if factor == 1 else self._map(lambda values: values * factor)
 
     def first(self, count: int) -> Self:
         return self._map(lambda values: values[..., :count])
@@ -104,7 +104,7 @@ class FeatureMap:
         return FeatureMap((*self.steps, step))
 
     def on(self, backend: Backend) -> "FeatureMap":
-        return FeatureMap(tuple(step.on(backend) for step in self.steps))
+        return FeatureMap(tuple(map(backend.placed, self.steps)))
 
     @property
     def widest(self) -> int:

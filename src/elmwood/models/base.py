@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -14,14 +13,16 @@ from elmwood.backend import select
 from elmwood.data import validation
 from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import Rule, check_parameters, draw_seed
+from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
+from elmwood.data.tensors import on_host
 from elmwood.models.predictor import Predictor
 
 State = TypeVar("State")
 
 
-class Model(BaseEstimator, metaclass=ABCMeta):
+class Model(Portable, metaclass=ABCMeta):
     """A subclass turns rows into a `Predictor`. `Classifier` or `Regressor` supplies targets."""
 
     _rules: ClassVar[dict[str, Rule]]
@@ -57,14 +58,16 @@ class Model(BaseEstimator, metaclass=ABCMeta):
         """Fit to X of shape (n_rows, n_features) and y of shape (n_rows,) or (n_rows, n_outputs).
 
         A weight of k in `sample_weight` counts like k copies of the row. X may be a mapped file,
-        an HDF5 or Zarr array, or a Dask array or frame.
+        an HDF5 or Zarr array, a Dask array or frame, or a PyTorch tensor.
         """
         with validation.all_or_nothing(self):
             check_parameters(self, self._rules)
             X = training_inputs(self, X)
-            rows, self._targets = self._check_rows(X, y, sample_weight, None)
+            rows, self._targets = self._check_rows(X, on_host(y), sample_weight, None)
             validation.require_weight(rows)
             self._seed = draw_seed(self.random_state)
+            if isinstance(X, np.ndarray) and validation.works_on_device(self, len(X)):
+                rows = replace(rows, X=select(self.device, np.float64).resident(X))
             self._predictor = self._learn(rows)
         return self
 
@@ -96,20 +99,15 @@ class Model(BaseEstimator, metaclass=ABCMeta):
         X = self._check_inputs(X, reset=False)
         return self._solved().scores(X, self.device)
 
-    def _features_of(self, X: Any, n_steps: int | None) -> np.ndarray:
-        predictor = self._solved()
-        features = replace(predictor.features, steps=predictor.features.steps[:n_steps])
-        X = self._check_inputs(X, reset=False)
-        return features.transform(X, select(self.device, predictor.precision))
-
     @by_chunks
     def hidden_outputs(self, X: Any) -> np.ndarray:
         """The matrix H that the readout sees, with a row for each row of X."""
-        return self._features_of(X, None)
+        predictor, X = self._solved(), self._check_inputs(X, reset=False)
+        return predictor.features.transform(X, select(self.device, predictor.precision))
 
     @property
     def precision_(self) -> str:
-        """The precision in use: "float32" or "float64"."""
+        """The precision in use: "int8", "float32" or "float64"."""
         return self._solved().precision
 
     def __sklearn_is_fitted__(self) -> bool:

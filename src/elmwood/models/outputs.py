@@ -12,11 +12,16 @@ from elmwood.data import validation
 from elmwood.data.lazy import by_chunks, computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Values
+from elmwood.data.tensors import on_host
 from elmwood.models.base import Model
 
 
 def _streams(model: Model) -> bool:
     return hasattr(model, "_partial_fit")
+
+
+def _as_array(values: Any) -> Any:
+    return on_host(computed(values))
 
 
 class Regressor(RegressorMixin, Model):
@@ -41,7 +46,7 @@ class Regressor(RegressorMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination, R²."""
-        y, predicted, weight = map(computed, (y, self.predict(X), sample_weight))
+        y, predicted, weight = map(_as_array, (y, self.predict(X), sample_weight))
         return float(r2_score(y, predicted, sample_weight=weight))
 
     @by_chunks
@@ -131,7 +136,7 @@ class Classifier(ClassifierMixin, Model):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose every output is right."""
-        y, predicted, weight = map(computed, (y, self.predict(X), sample_weight))
+        y, predicted, weight = map(_as_array, (y, self.predict(X), sample_weight))
         return float(accuracy_score(y, predicted, sample_weight=weight))
 
     def __sklearn_tags__(self) -> Tags:

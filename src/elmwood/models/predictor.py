@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import Backend, select
+from elmwood.data.rows import block_slices
 from elmwood.data.targets import Labels, Targets
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.readout.calibration import Calibration
@@ -13,6 +14,9 @@ from elmwood.readout.intervals import Intervals
 from elmwood.readout.systems import Readout
 from elmwood.readout.unseen import Unseen
 from elmwood.stored import stored
+
+# A device gathers this many scores before the host waits for them.
+GATHERED_SCORES = 2**26
 
 
 @stored
@@ -57,4 +61,11 @@ class Predictor:
         """On this backend's device, and in the model's own precision."""
         backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
-        return self.features.fill(scores, X, backend, self.readout)
+        if backend.is_host:
+            return self.features.fill(scores, X, backend, self.readout)
+        weights = backend.placed(self.readout).weights
+        for part in block_slices(len(scores), 1 + GATHERED_SCORES // scores.shape[1]):
+            product = backend.zeros(*scores[part].shape)
+            self.features.fill(product, X[part], backend, lambda H, on: on.matmul(H, weights))
+            scores[part] = self.readout.scores(product, backend)
+        return scores

@@ -18,6 +18,14 @@ from elmwood.readout.moments import Moments, MomentSum
 def measure(
     rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
 ) -> Moments:
+    return measure_kept(rows, features, targets, backend, progress).on_host()
+
+
+def measure_kept(
+    rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
+) -> Moments:
+    """With the covariance left on the backend, for a solve there."""
+
     def of_chunk(chunk: Rows, progress: str | None) -> Moments:
         views = _views(features.on(backend))
         if len(views) > 1:
@@ -53,4 +61,4 @@ def _parts(
         for block in blocks:
             total.add(hidden(block.X, backend), targets.expand(block.y), block.weight)
     if not total.is_empty:
-        yield total.result()
+        yield total.kept_result()

@@ -1,11 +1,12 @@
 """The statistics that a linear readout needs, summed block by block and merged."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from elmwood.backend import HOST, Array, Backend
+from elmwood.backend import HOST, Array, Backend, holder
 from elmwood.stored import stored
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
@@ -23,7 +24,7 @@ class Moments:
     weight: float
     mean: np.ndarray  # (width,)
     target_mean: np.ndarray  # (n_targets,)
-    covariance: np.ndarray  # (width, width), lower triangle only
+    covariance: Any  # (width, width), lower triangle only; may be a `DeviceMatrix`
     cross: np.ndarray  # (width, n_targets)
     target_variance: np.ndarray  # (n_targets,)
     noise: Any = 0.0  # for each node, the variance that rounding to 8 bits added
@@ -35,19 +36,23 @@ class Moments:
         weight = a.weight + b.weight
         p, q = a.weight / weight, b.weight / weight
         gap, target_gap = b.mean - a.mean, b.target_mean - a.target_mean
-        covariance = np.multiply(a.covariance, p / q, dtype=np.float64)  # The only new matrix.
-        covariance += b.covariance
+        backend = holder(a.covariance, b.covariance)
+        covariance = backend.scaled(a.covariance, p / q)  # The only new matrix.
+        backend.add(covariance, b.covariance)
         covariance *= q
-        HOST.add_gram(covariance, np.sqrt(p * q) * gap[None])
+        backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * gap[None]))
         return Moments(
             weight,
             a.mean + q * gap,
             a.target_mean + q * target_gap,
-            covariance,
+            backend.kept(covariance),
             p * a.cross + q * b.cross + p * q * np.outer(gap, target_gap),
             p * a.target_variance + q * b.target_variance + p * q * target_gap**2,
             p * a.noise + q * b.noise,
         )
+
+    def on_host(self) -> "Moments":
+        return replace(self, covariance=np.asarray(self.covariance))
 
     def widened(self, n_targets: int) -> "Moments":
         """With further targets that were zero in all these rows: classes that came later."""
@@ -70,13 +75,14 @@ class Moments:
 
     def about_origin(self) -> "Moments":
         """Plain second moments, for a model without an intercept."""
-        covariance = self.covariance.astype(np.float64)
-        HOST.add_gram(covariance, self.mean[None])
+        backend = holder(self.covariance)
+        covariance = backend.scaled(self.covariance, 1)
+        backend.add_gram(covariance, backend.asarray(self.mean[None]))
         return Moments(
             self.weight,
             np.zeros_like(self.mean),
             np.zeros_like(self.target_mean),
-            covariance,
+            backend.kept(covariance),
             self.cross + np.outer(self.mean, self.target_mean),
             self.target_variance + self.target_mean**2,
             self.noise,
@@ -131,6 +137,10 @@ class MomentSum:
         return self._finished is None and not self._weights
 
     def result(self) -> Moments:
+        return self.kept_result().on_host()
+
+    def kept_result(self) -> Moments:
+        """With the covariance left on the backend, for a solve there."""
         if self._weights:
             self._finish()
         if self._finished is None:
@@ -148,7 +158,7 @@ class MomentSum:
         self._squares = self._backend.zeros(1, T.shape[1])[0]
 
     def _add_products(self, H: Array, T: Array) -> None:
-        self._backend.add_gram(self._gram, H)
+        self._backend.add_rounded_gram(self._gram, H)
         self._cross += self._backend.matmul(T.T, H)
         self._squares += self._backend.squared_norms(T.T)
 
@@ -156,7 +166,9 @@ class MomentSum:
         backend, weights = self._backend, np.array(self._weights)
         centers, gaps = [], []
         for block_means in self._means, self._target_means:
-            means = np.concatenate([backend.to_float64(mean) for mean in block_means])
+            means = backend.to_float64(reduce(backend.hstack, block_means)).reshape(
+                len(weights), -1
+            )
             centers.append(np.average(means, axis=0, weights=weights))
             gaps.append((means - centers[-1]) * np.sqrt(weights / self._weight_unit)[:, None])
         if len(weights) > 1:
@@ -168,7 +180,7 @@ class MomentSum:
             float(weights.sum()),
             centers[0],
             backend.to_float64(self._target_origin) + centers[1] * unit,
-            backend.to_numpy(self._gram),
+            backend.kept(self._gram),
             backend.to_float64(self._cross).T * (unit / count),
             backend.to_float64(self._squares) * (unit**2 / count),
         )

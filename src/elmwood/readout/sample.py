@@ -103,13 +103,15 @@ class RowSample:
 
     @staticmethod
     def _of_block(rows: Rows, row_hash: RowHash, capacity: int) -> "RowSample":
+        # If all rows are kept, they get the host's keys, which a GPU's match only up to rounding.
+        rows = rows.on_host() if len(rows) <= capacity else rows
         keys = row_hash(rows)
         distinct = np.unique(keys)
         limit = float(distinct[capacity]) if len(distinct) > capacity else 2.0
         if limit < 1:
             kept = np.flatnonzero(keys < limit)
             rows, keys = rows[kept], keys[kept]
-        copies = np.ones(len(rows), np.int64)
+        rows, copies = rows.on_host(), np.ones(len(rows), np.int64)
         favour, fingerprints = row_hash.favour_of(rows), rows.input_fingerprints()
         return RowSample(rows, copies, keys, favour, fingerprints, limit, capacity)._condensed()
 

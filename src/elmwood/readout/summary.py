@@ -11,7 +11,7 @@ from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.augmented import dual_size, with_views
-from elmwood.readout.measuring import measure
+from elmwood.readout.measuring import measure_kept
 from elmwood.readout.moments import Moments
 from elmwood.readout.repeats import Folds
 from elmwood.readout.ridge import LARGEST_SPECTRAL, RidgeFit, solve_ridge
@@ -68,7 +68,7 @@ class Summary:
     ) -> "Summary":
         if _sample_serves(sample, features):
             return Summary(sample, None)
-        return Summary(sample, measure(rows, features, targets, backend, progress))
+        return Summary(sample, measure_kept(rows, features, targets, backend, progress))
 
     @classmethod
     def in_one_pass(
@@ -97,7 +97,7 @@ class Summary:
         if _sample_serves(sample, features):
             return Summary(sample, None)
         first, second = (
-            part.moments or measure(part.sample.rows, features, targets, backend, None)
+            part.moments or measure_kept(part.sample.rows, features, targets, backend, None)
             for part in (self, other)
         )
         return Summary(sample, first.merge(second))

@@ -11,7 +11,7 @@ e and 1 − ℓ for the probe rows, so no refit is needed.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,8 +43,14 @@ class Readout:
     unit: np.ndarray
     intercept: np.ndarray
 
+    def on(self, backend: Backend) -> "Readout":
+        return replace(self, weights=backend.asarray(self.weights))
+
     def __call__(self, H: Array, backend: Backend) -> np.ndarray:
-        product = backend.matmul(H, backend.asarray(self.weights))
+        return self.scores(backend.matmul(H, backend.asarray(self.weights)), backend)
+
+    def scores(self, product: Array, backend: Backend) -> np.ndarray:
+        """From H B."""
         return backend.to_numpy(product) * self.unit + self.intercept
 
     def widened(self, n_targets: int) -> "Readout":

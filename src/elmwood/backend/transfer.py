@@ -1,0 +1,61 @@
+"""Copies from the host to a GPU, for which neither the host nor the GPU's work has to wait.
+
+A copy from ordinary memory makes the host wait for all queued work. One from pinned memory does
+not, so the host runs ahead, and a block travels on a stream of its own while the GPU multiplies
+the block before.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+# Arrays of these types travel as they are, and are widened on the device.
+COMPACT_TYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32")
+# Pinned memory is filled this much at a time, while the piece before is on its way.
+PIECE_BYTES = 2**24
+# A smaller copy is over too soon to repay a change of stream.
+FEWEST_STREAMED_BYTES = 2**20
+
+
+def travelling_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    name = "int32" if dtype.name == "uint16" else dtype.name  # PyTorch can do little with uint16.
+    return np.dtype(name if name in COMPACT_TYPES else "float64")
+
+
+def upload(values: Any, device: Any) -> Any:
+    """A tensor that is ready for the current stream. `values` may be overwritten at once."""
+    values = np.asarray(values.toarray() if sparse.issparse(values) else values)
+    if values.ndim == 0:
+        return _copied(values[None], device)[0]
+    if values.nbytes < FEWEST_STREAMED_BYTES:
+        return _copied(values, device)
+    working, copying = torch.cuda.current_stream(device), _copy_stream(device)
+    # It is allocated there too: the working stream's free memory may be in use by queued work.
+    with torch.cuda.stream(copying):
+        tensor = _copied(values, device)
+    working.wait_stream(copying)
+    tensor.record_stream(working)  # Else a later copy could reuse its memory too early.
+    return tensor
+
+
+@cache
+def _copy_stream(device: Any) -> Any:
+    return torch.cuda.Stream(device)
+
+
+def _copied(values: np.ndarray, device: Any) -> Any:
+    dtype = getattr(torch, travelling_type(values.dtype).name)
+    tensor = torch.empty(values.shape, dtype=dtype, device=device)
+    if not values.size:
+        return tensor
+    step = max(1, PIECE_BYTES // values[:1].nbytes)
+    for start in range(0, len(values), step):
+        piece = values[start : start + step]
+        # PyTorch keeps these buffers, and hands one out again only when its copy is done.
+        pinned = torch.empty(piece.shape, dtype=dtype, device="cpu", pin_memory=True)
+        pinned.numpy()[...] = piece
+        tensor[start : start + step].copy_(pinned, non_blocking=True)
+    return tensor
