@@ -10,6 +10,7 @@ from scipy import sparse
 
 from elmwood.backend import HOST
 from elmwood.data.rows import block_slices
+from elmwood.data.tensors import is_tensor, on_host
 from elmwood.stored import stored
 
 # Grey, colour, and either with transparency. An axis this short is taken for the channels.
@@ -70,7 +71,7 @@ class ImageFormat:
         small = np.empty((X.shape[0], prod(shape)), np.result_type(X.dtype, np.float32))
         areas = np.outer(*(np.bincount(np.arange(n) // self.factor) for n in self.planar_shape[1:]))
         for part in block_slices(len(small), max(1, 2**20 // X.shape[1])):
-            block = X[part].toarray() if sparse.issparse(X) else X[part]
+            block = X[part].toarray() if sparse.issparse(X) else np.asarray(X[part])
             images = self._planes(block, self.planar_shape)
             with np.errstate(invalid="ignore", over="ignore"):
                 sums, counts = self._summed(images, small.dtype), areas
@@ -105,16 +106,16 @@ def flattened(X: Any) -> tuple[Any, tuple[int, ...] | None]:
                 f"X holds images of different shapes, such as {min(shapes)} and {max(shapes)}. "
                 "Resize or pad them to one shape."
             )
-        X = np.asarray(list(X))
+        X = np.asarray(list(map(on_host, X)))
     if len(getattr(X, "shape", ())) <= 2:
         return X, None
-    X = np.asanyarray(X)
+    X = X if is_tensor(X) else np.asanyarray(X)
     if X.ndim > 4:
         raise ValueError(
             f"X has shape {X.shape}, which is not a stack of images. Pass (n_images, height, "
             "width), with an axis of channels if they have colour, or flat rows and image_shape."
         )
-    return X.reshape(len(X), prod(X.shape[1:])), X.shape[1:]
+    return X.reshape(len(X), prod(X.shape[1:])), tuple(X.shape[1:])
 
 
 def require_shape(shape: tuple[int, ...], shown: tuple[int, ...] | None, name: str) -> None:

@@ -1,11 +1,12 @@
 """Pilot fits: a narrow layer on the anchors, cheap enough to compare choices by."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from elmwood.backend import HOST, Backend, NumpyBackend
+from elmwood.backend import HOST, Backend, NumpyBackend, holder
 from elmwood.data.targets import Labels, Targets
 from elmwood.features.nodes import data_nodes
 from elmwood.features.scaling import typical
@@ -25,7 +26,7 @@ SCALE_STEPS = 3
 class Examples:
     """Anchors as a layer sees them."""
 
-    Z: np.ndarray
+    Z: Any  # For `held_out_losses` it may be a `DeviceMatrix`.
     T: np.ndarray  # in units that make errors comparable
     weight: np.ndarray
 
@@ -68,9 +69,10 @@ def held_out_losses(
     backend = NumpyBackend(seen.Z.dtype)
     drawn_from = seen[: max(width, 512)]
     layer = data_nodes(HOST.asarray(drawn_from.Z), drawn_from.T, width, "tanh", rng)
-    layer = layer.scaled(scale).on(backend)
-    fit, _ = fit_pilot(layer(seen.Z, backend), seen, "auto", backend, n_probes=512)
-    scores = fit.readout(layer(unseen.Z, backend), backend)
+    device = holder(seen.Z).with_dtype(backend.dtype)
+    layer = layer.scaled(scale).on(device)
+    fit, _ = fit_pilot(device.to_numpy(layer(seen.Z, device)), seen, "auto", backend, n_probes=512)
+    scores = fit.readout(layer(unseen.Z, device), device)
     if not one_class:
         return np.square(scores - unseen.T).sum(axis=1)
     margins = (scores * unseen.T).sum(axis=1) - np.where(unseen.T, -np.inf, scores).max(axis=1)

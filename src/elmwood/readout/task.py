@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from elmwood.backend import HOST, Backend
 from elmwood.backend.threads import QUIET_BLAS
@@ -77,11 +78,17 @@ class Task:
         return min(4 * reach, LARGEST_INPUT) if whole < CLEAR_TREND * cut else limit
 
     def examples(self, features: FeatureMap) -> Examples:
-        """The anchors after `features`, computed on the host so that every device agrees."""
+        """The anchors after `features`, computed in float64 so that every device agrees."""
         T = self.targets.expand(self.anchors.y)
         if not self.targets.share_unit:
             T = (T - T[0]) / comparable_unit(T, self.targets)
-        return Examples(features.on(HOST)(self.anchors.X, HOST), T, self.anchors.weight)
+        backend = self.for_anchors(np.float64) if features.steps[1:] else HOST
+        Z = backend.to_numpy(features.on(backend)(self.anchors.X, backend))
+        return Examples(Z, T, self.anchors.weight)
+
+    def for_anchors(self, dtype: DTypeLike) -> Backend:
+        """Where layers are applied to the anchors. A GPU would fill sparse ones."""
+        return (HOST if self.rows.is_sparse else self.backend).with_dtype(dtype)
 
     def progress(self, title: str) -> str | None:
         return title if self.verbose else None
