@@ -4,6 +4,7 @@ The rounding is part of the layer, so every device computes the same function, w
 8-bit instructions.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,14 +14,15 @@ from scipy import sparse
 from elmwood.backend import Array, Backend, NumpyBackend
 from elmwood.backend.runtime import BYTE, MOST_BYTE_TERMS
 from elmwood.features.activations import ACTIVATIONS
-from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
+from elmwood.features.cascade import Cascade
+from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.stored import stored
 
 # With fewer inputs or nodes, rounding the inputs costs more than the product gains.
 FEWEST_INPUTS = 96
 FEWEST_NODES = 128
-# Rounding may move nine columns in ten by at most this share of their spread.
-MOST_LOST = 0.04
+# Rounding may move half of the columns, and nine in ten, by at most these shares of their spread.
+MOST_LOST = {0.5: 0.04, 0.9: 0.2}
 TINY = 1e-30
 
 
@@ -80,12 +82,17 @@ def rounded(features: FeatureMap, X: Any) -> FeatureMap:
     That is judged on the raw rows X.
     """
     host, steps = NumpyBackend(np.float32), list(features.steps)
-    last = max((depth for depth, step in enumerate(steps) if _is_large(layer_of(step))), default=0)
+    last = max((i for i, step in enumerate(steps) if any(map(_is_large, _layers(step)))), default=0)
     for depth in range(1, last + 1):
-        X, layer = steps[depth - 1](X, host), layer_of(steps[depth])
-        if _is_large(layer) and not sparse.issparse(X) and _keeps_detail(X, host):
-            steps[depth] = with_layer(steps[depth], RoundedLayer.of(layer))
+        X, step = steps[depth - 1](X, host), steps[depth]
+        inputs = step.stages(X, host) if isinstance(step, Cascade) else [X]
+        steps[depth] = _with_layers(step, [*map(_rounded_layer, _layers(step), inputs)])
     return FeatureMap(tuple(steps))
+
+
+def _rounded_layer(layer: Any, X: Any) -> Any:
+    gains = _is_large(layer) and not sparse.issparse(X) and _keeps_detail(X)
+    return RoundedLayer.of(layer) if gains else layer
 
 
 def _is_large(layer: Any) -> bool:
@@ -97,27 +104,40 @@ def _is_large(layer: Any) -> bool:
     )
 
 
-def _keeps_detail(X: np.ndarray, backend: Backend) -> bool:
+def _keeps_detail(X: np.ndarray) -> bool:
     """Not so if most rows hold a wild value, or if the columns are in unlike units."""
-    whole, unit = _in_units(X, backend)
-    lost, spread = np.abs(whole * unit - X).mean(axis=0), np.abs(X - X[0]).mean(axis=0)
-    return bool(np.mean(lost > MOST_LOST * spread) <= 0.1)
+    whole, unit = _in_units(X, NumpyBackend(X.dtype))
+    deviations = whole * unit - X, X - np.median(X[:15], axis=0)
+    lost, spread = (np.abs(deviation).mean(axis=0) for deviation in deviations)
+    return all(np.mean(lost <= most * spread) >= share for share, most in MOST_LOST.items())
 
 
 def has_rounded_layers(features: FeatureMap) -> bool:
-    return any(isinstance(layer_of(step), RoundedLayer) for step in features.steps)
+    return any(isinstance(each, RoundedLayer) for step in features.steps for each in _layers(step))
+
+
+def block_features(placed: FeatureMap, X: Any, backend: Backend) -> Array:
+    """Of one block. BLAS shares a float product among threads by itself, but not a rounded one."""
+    return placed.placed_transform(X, backend) if has_rounded_layers(placed) else placed(X, backend)
 
 
 def with_exact_inputs(step: Any) -> Any:
     """The same weights, applied to inputs that are not rounded."""
-    if not isinstance(layer := layer_of(step), RoundedLayer):
-        return step
-    return with_layer(step, Layer(layer.weights, layer.bias, layer.activation))
+    layers = [
+        Layer(each.weights, each.bias, each.activation) if isinstance(each, RoundedLayer) else each
+        for each in _layers(step)
+    ]
+    return _with_layers(step, layers)
 
 
-def layer_of(step: Any) -> Any:
-    return step.layer if isinstance(step, DirectLinks) else step
+def _layers(step: Any) -> Sequence[Any]:
+    """The layers inside a step, or else the step itself."""
+    if isinstance(step, Cascade):
+        return step.layers
+    return [step.layer if isinstance(step, DirectLinks) else step]
 
 
-def with_layer(step: Any, layer: Any) -> Step:
-    return DirectLinks(layer) if isinstance(step, DirectLinks) else layer
+def _with_layers(step: Any, layers: Sequence[Any]) -> Any:
+    if isinstance(step, Cascade):
+        return replace(step, layers=tuple(layers))
+    return DirectLinks(*layers) if isinstance(step, DirectLinks) else layers[0]

@@ -9,9 +9,9 @@ from elmwood.data.rows import Rows, column_extremes, gaps_in, has_gaps
 from elmwood.data.targets import Targets
 from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.inputs import Inputs
-from elmwood.features.layers import FeatureMap, Layer
+from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.marks import MOST_MARKS, ranked_marks
-from elmwood.features.rounding import RoundedLayer, layer_of, with_exact_inputs, with_layer
+from elmwood.features.rounding import RoundedLayer, with_exact_inputs
 from elmwood.features.scaling import gain_of
 
 # A stream looks again with every block, so the chance of a needless mark must be tiny.
@@ -30,7 +30,7 @@ def wake_columns(
     inputs, *later = features.steps
     assert isinstance(inputs, Inputs)
     first = later[0] if later else None
-    layer = layer_of(first)
+    layer = first.layer if isinstance(first, DirectLinks) else first
     if not isinstance(layer, Layer | RoundedLayer):  # Other steps have no weights to give.
         inputs, woken = _with_gains(inputs, rows, 1)
         return FeatureMap((inputs, *later)) if woken.size else features
@@ -52,7 +52,8 @@ def wake_columns(
     layer = replace(layer, weights=weights)
     if isinstance(layer, GaussianLayer):  # Its curvature has a row for each input too.
         layer = replace(layer, curvature=np.pad(np.asarray(layer.curvature), new_rows))
-    return FeatureMap((inputs, with_layer(first, layer), *later[1:]))
+    first = DirectLinks(layer) if isinstance(first, DirectLinks) else layer
+    return FeatureMap((inputs, first, *later[1:]))
 
 
 def _with_gains(inputs: Inputs, rows: Rows, factor: float) -> tuple[Inputs, np.ndarray]:

@@ -3,6 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import pairwise
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
+from elmwood.features.rounding import block_features
 from elmwood.readout.descent import descend
 from elmwood.readout.moments import Moments, MomentSum
 from elmwood.readout.ridge import RidgeFit
@@ -161,15 +163,15 @@ def _measure(
 
     def of_chunk(chunk: Rows, progress: str | None) -> Layers:
         totals = [MomentSum(backend) if is_wanted else None for is_wanted in wanted]
-        first, cascade = _split(features.on(backend))
-        size = backend.block_rows(max(cascade.n_inputs + max(cascade.widths), targets.n_columns))
+        placed, cascade = features.on(backend), _split(features)[1]
+        edges = list(pairwise(np.cumsum([cascade.n_inputs, *cascade.widths])))
+        size = min(placed.block_rows(backend), backend.block_rows(targets.n_columns))
         for block in chunk.blocks(size, progress):
-            T = targets.expand(block.y)
-            for total, stage in zip(
-                totals, cascade.stages(first(block.X, backend), backend), strict=True
-            ):
+            H, T = block_features(placed, block.X, backend), targets.expand(block.y)
+            for total, (start, stop) in zip(totals, edges, strict=True):
                 if total:
-                    total.add(1 * stage, T, block.weight)
+                    stage = backend.hstack(H[:, : cascade.n_inputs], H[:, start:stop])
+                    total.add(stage, T, block.weight)
         return tuple(total.result() if total else None for total in totals)
 
     return rows.fold(of_chunk, _merged, progress) if any(wanted) else (None,) * len(wanted)

@@ -9,7 +9,7 @@ from elmwood.backend import Backend
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
-from elmwood.features.rounding import has_rounded_layers
+from elmwood.features.rounding import block_features
 from elmwood.features.views import Views
 from elmwood.readout.byte_sum import ByteSum, suits_bytes
 from elmwood.readout.moments import Moments, MomentSum
@@ -56,9 +56,7 @@ def _parts(
             blocks: Iterator[Rows] = (rows[rest[part]] for part in block_slices(len(rest), size))
         else:
             blocks = rows.blocks(size, progress)
-        # BLAS shares out a float product by itself, but not a rounded layer's.
-        hidden = view.placed_transform if has_rounded_layers(view) else view
         for block in blocks:
-            total.add(hidden(block.X, backend), targets.expand(block.y), block.weight)
+            total.add(block_features(view, block.X, backend), targets.expand(block.y), block.weight)
     if not total.is_empty:
         yield total.kept_result()
