@@ -113,6 +113,23 @@ def test_tensors_of_any_type(device, cuda, table, name):
     assert model.score(X, y) == model.score(X, table[1])
 
 
+@pytest.mark.parametrize(("shape", "max_pixels"), [((4, 4), 16), ((3, 5, 2), 6), ((2, 5, 5), 9)])
+def test_a_stack_of_images_on_a_gpu(cuda, table, shape, max_pixels):
+    X, y = np.tile(table[0], 4)[:, : np.prod(shape)].reshape(-1, *shape), table[1]
+    X[X > 1.5] = np.nan
+    model = elm.ConvELMClassifier(n_filters=4, max_pixels=max_pixels, random_state=0)
+    expected = clone(model).fit(X, y).decision_function(X)
+    found = model.set_params(device=cuda).fit(on_gpu(X), y).decision_function(on_gpu(X))
+    assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_search_on_the_gpu_chooses_as_the_host_does(cuda, digits):
+    model = elm.MultilayerELMClassifier((20, 20, 50), precision="float32", random_state=0)
+    expected, found = (clone(model).set_params(device=on).fit(*digits[::2]) for on in ("cpu", cuda))
+    assert found.depth_ == expected.depth_
+    assert found.autoencoder_params_[1] == pytest.approx(expected.autoencoder_params_[1], rel=1e-2)
+
+
 def test_the_automatic_model_takes_tensors(cuda, table):
     X, y = (part[:60] for part in table)
     model = elm.AutoELMClassifier(effort="fast", device=cuda, random_state=0)

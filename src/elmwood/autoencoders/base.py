@@ -9,17 +9,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood.autoencoders.reconstruction import Reconstruction, Solution
-from elmwood.backend import HOST, NumpyBackend, select
+from elmwood.backend import HOST, Backend, NumpyBackend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
 from elmwood.data.anchors import most_anchors
 from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
+from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets, Values
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
@@ -71,7 +72,7 @@ class Encoder:
     layer: Layer
     strengths: dict[str, float]
     # The code as learnt from the seen anchors alone, which the others can judge. None if the
-    # task has no targets or too few rows.
+    # task has no targets or too few rows, or if it was neither asked for nor searched with.
     trial: FeatureMap | None
 
 
@@ -89,7 +90,7 @@ def examples_of(task: Task, rows: Rows, Z: Any) -> Examples:
 
 
 class BaseAutoencoder(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, metaclass=ABCMeta
+    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Portable, metaclass=ABCMeta
 ):
     # For each strength, the values that "auto" tries, in its unit. The first is the default.
     _candidates: ClassVar[dict[str, Sequence[float]]]
@@ -188,6 +189,7 @@ class BaseAutoencoder(
         title: str,
         trial_inputs: FeatureMap | None = None,
         may_round: bool = False,
+        needs_trial: bool = False,
     ) -> Encoder:
         """The encoder of what `inputs` gives. Stacks call this, with no fitted state kept here.
 
@@ -207,7 +209,8 @@ class BaseAutoencoder(
             seed,
         )
         relative, trial = {name: values[0] for name, values in self._candidates.items()}, None
-        if task.targets.n_columns and len(task.anchors) >= FEWEST_ROWS_TO_SEARCH:
+        is_tried = needs_trial or any(getattr(self, name) == "auto" for name in relative)
+        if is_tried and task.targets.n_columns and len(task.anchors) >= FEWEST_ROWS_TO_SEARCH:
             tried = replace(problem, inputs=trial_inputs or inputs)
             relative, trial = self._search(tried, task, relative)
         if may_round and self.alpha == "auto" and relative["alpha"] >= LEAST_ALPHA_FOR_BYTES:
@@ -237,7 +240,7 @@ class BaseAutoencoder(
         }
 
     def _encoder(
-        self, decoder: Decoder, strengths: dict[str, float], Z: Any, backend: NumpyBackend
+        self, decoder: Decoder, strengths: dict[str, float], Z: Any, backend: Backend
     ) -> Layer:
         solution = decoder.solve(**strengths)
         weights = np.ascontiguousarray(solution.decoder.T)
@@ -247,7 +250,7 @@ class BaseAutoencoder(
             return layer.scaled(self.code_scale)
         # A strong penalty can leave B too small for float32.
         layer = layer.scaled(1 / (np.abs(weights).max() or 1.0))
-        code = layer.on(backend).argument(Z[:1024], backend)
+        code = backend.to_numpy(layer.on(backend).argument(Z[:1024], backend))
         return layer.scaled(self._spread(CODE_SPREAD) / typical_deviation(code))
 
     def _search(
@@ -257,18 +260,22 @@ class BaseAutoencoder(
 
         Leave-one-out would not do: a penalty that uses labels has seen the row left out.
         """
-        out, host = held_out(len(task.anchors)), NumpyBackend(task.backend.dtype)
-        seen = problem.on_anchors(task.anchors[~out])
-        Z, span = keeping_sparse(problem.inputs.on(HOST), task.anchors.X, HOST), None
-        if self._is_isotropic and len(seen.rows) <= min(MOST_SPANNED_ROWS, Z.shape[1] / 2):
+        out, most = held_out(len(task.anchors)), min(MOST_SPANNED_ROWS, problem.inputs.width / 2)
+        is_spanned = self._is_isotropic and np.count_nonzero(~out) <= most
+        exact = HOST if is_spanned else task.for_anchors(np.float64)
+        backend = exact.with_dtype(task.backend.dtype)
+        seen = replace(problem.on_anchors(task.anchors[~out]), backend=backend)
+        Z, span = keeping_sparse(problem.inputs.on(exact), task.anchors.X, exact), None
+        if is_spanned:
             span = span_of(Z[~out])
             Z, seen = span(Z, HOST), replace(seen, coordinates=span)
-        decoder, Z = self._decoder(seen, seen.rows), Z.astype(host.dtype)
+        decoder = self._decoder(seen, seen.rows)
+        Z = Z.astype(backend.dtype) if sparse.issparse(Z) else backend.asarray(Z)
         examples, one_class = examples_of(task, task.anchors, Z), has_one_class(task.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
-            layer = self._encoder(decoder, self._strengths(relative, decoder), Z, host)
-            coded = replace(examples, Z=layer.on(host)(Z, host))
+            layer = self._encoder(decoder, self._strengths(relative, decoder), Z, backend)
+            coded = replace(examples, Z=backend.kept(layer.on(backend)(Z, backend)))
             return layer, held_out_losses(coded[~out], coded[out], problem.seed, one_class)
 
         strongest = np.inf if len(problem.inputs.steps) == 1 else STRONGEST_ON_A_CODE

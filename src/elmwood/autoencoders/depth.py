@@ -40,8 +40,9 @@ def code_helps(trial: FeatureMap, task: Task, width: int, seed: int) -> bool:
     seen, unseen = _judges(FeatureMap((inputs,)), task, host, seed)
 
     def losses(features: FeatureMap) -> Iterator[np.ndarray]:
-        placed = features.on(host)
-        parts = [replace(part, Z=placed(part.Z, host)) for part in (seen, unseen)]
+        backend = task.for_anchors(host.dtype)
+        placed = features.on(backend)
+        parts = [replace(part, Z=backend.kept(placed(part.Z, backend))) for part in (seen, unseen)]
         for scale in 1.0, SCALE_STEP, 1 / SCALE_STEP:
             yield held_out_losses(
                 parts[0], parts[1], seed, one_class, min(width, JUDGE_WIDTH), scale

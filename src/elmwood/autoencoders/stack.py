@@ -69,13 +69,13 @@ class Stack:
         return n_inputs
 
     def learn(
-        self, task: Task, scale_inputs: bool, may_round: bool = False
+        self, task: Task, scale_inputs: bool, may_round: bool = False, needs_trial: bool = False
     ) -> tuple[FeatureMap, list[Encoder]]:
         """The map from raw rows to the last code, and its layers."""
         code, trial, encoders = task.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
         task = with_sparse_anchors(task)
         for number, autoencoder in enumerate(self.autoencoders, start=1):
             title = f"autoencoder {number}"
-            encoders.append(autoencoder._learn(code, task, title, trial, may_round))
+            encoders.append(autoencoder._learn(code, task, title, trial, may_round, needs_trial))
             code, trial = code.then(encoders[-1].layer), encoders[-1].trial
         return code, encoders

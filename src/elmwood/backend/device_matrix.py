@@ -1,5 +1,6 @@
 """A matrix that stays on a GPU, and stands where a NumPy array otherwise would."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,9 +71,10 @@ class DeviceMatrix:
     def _select(self, axis: int, positions: np.ndarray) -> Array:
         return self.tensor.index_select(axis, self.backend.asarray(positions).long())
 
-    def _widened_parts(self) -> Any:
-        parts = self.tensor.split(max(1, WIDENED_VALUES // self.shape[1]))
-        return (part.double() for part in parts)
+    def _widened_parts(self) -> Iterator[tuple[slice, Array]]:
+        size = max(1, WIDENED_VALUES // self.shape[1])
+        for start in range(0, len(self), size):
+            yield slice(start, start + size), self.tensor[start : start + size].double()
 
     def trace(self, dtype: Any = None) -> float:
         return float(self.tensor.diagonal().double().sum())
@@ -85,27 +87,34 @@ class DeviceMatrix:
         """With its column's value in each gap, on the device."""
         return self.tensor.double().where(~self.gaps(), self.backend.asarray(values))
 
+    def means(self, groups: np.ndarray, dtype: np.dtype[Any], limit: float) -> "DeviceMatrix":
+        """A column for each row of `groups`: the mean of those it lists, but for gaps and −1."""
+        columns = self.backend.asarray(groups).long()
+        out = self.backend.with_dtype(dtype).zeros(len(self), len(groups))
+        for rows, part in self._widened_parts():
+            out[rows] = part[:, columns].masked_fill_(columns < 0, np.nan).nanmean(2)
+        return replace(self, tensor=out.clamp_(-limit, limit), original=None)
+
     def project(self, direction: np.ndarray, gap_terms: np.ndarray) -> np.ndarray:
         """X · direction, with its column's term for each gap.
 
         Halves are added in turn, since a GPU's own sum rounds a row by where it lies in memory.
         """
         placed, in_gaps = self.backend.asarray(direction), self.backend.asarray(gap_terms)
-        totals, start = self.backend.zeros(1, len(self))[0], 0
-        for part in self._widened_parts():
+        totals = self.backend.zeros(1, len(self))[0]
+        for rows, part in self._widened_parts():
             terms = part * placed
             terms = terms.where(~part.isnan(), in_gaps) if self.has_gaps else terms
             while (width := terms.shape[1]) > 1:
                 terms[:, : width // 2].add_(terms[:, width - width // 2 :])
                 terms = terms[:, : width - width // 2]
-            totals[start : start + len(part)] = terms[:, 0]
-            start += len(part)
+            totals[rows] = terms[:, 0]
         return self.backend.to_numpy(totals)
 
     def extremes(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest value in each column; ∞ and −∞ if it has none."""
         bounds = self.backend.zeros(2, self.shape[1]).fill_(np.inf)
-        for part in self._widened_parts():
+        for _, part in self._widened_parts():
             for side, values in enumerate([part, -part]):
                 bounds[side] = bounds[side].fmin(values.nan_to_num(np.inf).amin(0))
         low, negated_high = self.backend.to_numpy(bounds)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elmwood.backend import HOST
+from elmwood.backend import HOST, DeviceMatrix
 from elmwood.data.rows import block_slices
 from elmwood.data.tensors import is_tensor, on_host
 from elmwood.stored import stored
@@ -67,11 +67,15 @@ class ImageFormat:
         """The rows after shrinking, in the same order of axes. An average leaves out NaN."""
         if self.factor == 1:
             return X
-        shape = (self.planar_shape[0], *self.size)
-        small = np.empty((X.shape[0], prod(shape)), np.result_type(X.dtype, np.float32))
+        shape, dtype = (self.planar_shape[0], *self.size), np.result_type(X.dtype, np.float32)
+        # Some formats mark "no data" with the largest number, whose sums overflow.
+        largest = float(np.finfo(dtype).max / 4)
+        if isinstance(X, DeviceMatrix):
+            return X.means(self._squares(), dtype, largest)
+        small = np.empty((X.shape[0], prod(shape)), dtype)
         areas = np.outer(*(np.bincount(np.arange(n) // self.factor) for n in self.planar_shape[1:]))
         for part in block_slices(len(small), max(1, 2**20 // X.shape[1])):
-            block = X[part].toarray() if sparse.issparse(X) else np.asarray(X[part])
+            block = X[part].toarray() if sparse.issparse(X) else X[part]
             images = self._planes(block, self.planar_shape)
             with np.errstate(invalid="ignore", over="ignore"):
                 sums, counts = self._summed(images, small.dtype), areas
@@ -79,9 +83,16 @@ class ImageFormat:
                     sums = self._summed(np.nan_to_num(images), small.dtype)
                     counts = self._summed(~np.isnan(images), small.dtype)
                 np.divide(sums, counts, out=self._planes(small[part], shape))
-        # Some formats mark "no data" with the largest number, whose sums overflow.
-        largest = np.finfo(small.dtype).max / 4
         return small.clip(-largest, largest, out=small)
+
+    def _squares(self) -> np.ndarray:
+        """For each column of `shrunk` rows, those that it averages; −1 lies beyond the edge."""
+        source, (down, across), side = ImageFormat(self.shape).columns(), self.size, self.factor
+        source = np.pad(
+            source, [(0, 0), *((0, -n % side) for n in source.shape[1:])], constant_values=-1
+        )
+        squares = source.reshape(-1, down, side, across, side).swapaxes(2, 3).reshape(-1, side**2)
+        return squares[np.argsort(self.columns().ravel())]
 
     def _planes(self, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """A view of `rows` as (n_rows, channels, height, width)."""

@@ -54,9 +54,10 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     def _draw(self, task: Task) -> Draft:
         task = with_sparse_anchors(task)
         may_round = "int8" in precisions_to_try(self.precision, task.backend, "int8")
-        code, encoders = self._stack.learn(task, self.scale_inputs, may_round)
+        is_judged = self.depth == "auto"
+        code, encoders = self._stack.learn(task, self.scale_inputs, may_round, is_judged)
         choices: dict[str, Any] = {"autoencoders": [encoder.strengths for encoder in encoders]}
-        trial = encoders[-1].trial if encoders and self.depth == "auto" else None
+        trial = encoders[-1].trial if encoders and is_judged else None
         if trial is None or code_helps(trial, task, self._width, self._seed):
             draft = self._draw_last_layer(code, task)
         else:

@@ -106,8 +106,8 @@ class ExactSystem:
         return replace(self, points=self.points.then(later))
 
     def at_rest(self, backend: Backend) -> "ExactSystem":
-        """On the host, and ready for further rows."""
-        return replace(self, factor=self.factor.compacted(backend).moved(backend.to_numpy))
+        """As a model may hold it, and ready for further rows."""
+        return replace(self, factor=self.factor.compacted(backend).moved(backend.kept))
 
     def solve(self, backend: Backend, intercept: bool, share_unit: bool) -> "ExactFit":
         T, weight = self.points.T, self.points.weight
