@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import linalg
 
 from elmwood.backend import HOST, Backend, NumpyBackend
-from elmwood.data.rows import CACHED_VALUES, block_slices, map_blocks
+from elmwood.data.rows import CACHED_VALUES, block_slices
 from elmwood.features.layers import Layer
 from elmwood.features.scaling import Scaler, typical, typical_deviation
 
@@ -21,8 +21,6 @@ NEAREST = 0.3
 TILT = 0.5
 # So that the work stays in cache.
 NODES_AT_A_TIME = 256
-# Less work than this does not repay a thread.
-PARTS_FOR_A_THREAD = 16
 # A squared distance below this share of a row's squared length may be rounding alone.
 ROUNDING = {"float32": 1e-5, "float64": 2e-12}
 SINGLE = NumpyBackend(np.float32)
@@ -51,8 +49,7 @@ def data_nodes(
         return _gaussians(centers, np.full(width, 1 / reach))
     third, lean = rng.integers(len(Z), size=width), rng.normal(0, TILT, width)
     weights, bias = np.empty((Z.shape[1], width)), np.empty(width)
-
-    def draw(part: slice) -> None:
+    for part in block_slices(width, max(16, CACHED_VALUES // 8 // Z.shape[1])):
         start, step, normal = (Z[rows[part]] for rows in (first, second, third))
         step -= start
         normal -= start
@@ -62,10 +59,6 @@ def data_nodes(
         normal *= (2 / np.sqrt(squared_length + near) / _lengths(normal))[:, None]
         weights[:, part] = normal.T
         bias[part] = -np.vecdot(start, normal) - position[part] * np.vecdot(step, normal)
-
-    size = max(16, CACHED_VALUES // 8 // Z.shape[1])
-    parts = list(block_slices(width, size))
-    map_blocks(lambda some: [*map(draw, parts[some])], len(parts), PARTS_FOR_A_THREAD)
     return Layer(weights, bias, activation)
 
 
