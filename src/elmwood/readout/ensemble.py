@@ -172,7 +172,7 @@ def _measure(
                 if total:
                     stage = backend.hstack(H[:, : cascade.n_inputs], H[:, start:stop])
                     total.add(stage, T, block.weight)
-        return tuple(total.result() if total else None for total in totals)
+        return tuple(total.kept_result() if total else None for total in totals)
 
     return rows.fold(of_chunk, _merged, progress) if any(wanted) else (None,) * len(wanted)
 
