@@ -28,7 +28,7 @@ def run(options):
             peer = timed(_peer, model, X, y)[0]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "report.html")
-            report = min(timed(write_report, path, model, X, y)[0] for _ in range(2))
+            report = min(timed(write_report, model, X, y, path)[0] for _ in range(2))
             cells = f"{ours:.2f} | {peer:.2f} | {ours / peer:.2f} | {report:.2f}"
             print(f"| {n_rows} × {width} | {cells} | {path.stat().st_size / 1e3:.0f} |", flush=True)
 

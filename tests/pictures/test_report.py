@@ -37,7 +37,7 @@ def test_a_classifier_gets_a_self_contained_page_on_which_text_stays_text(path, 
     y = np.array(names)[X.to_numpy().argmax(axis=1)]
     model = ELMClassifier(30, random_state=0).fit(X, y)
     model.leaderboard_ = [{"model": names[0], "held_out": 0.91234}, {"model": "b", "note": None}]
-    write_report(path, model, X, y, title=names[0], facts={names[3]: names[0], "file": "\udcff"})
+    write_report(model, X, y, path, title=names[0], facts={names[3]: names[0], "file": "\udcff"})
     page = Page(path)
     assert "script" not in page.tags
     assert all(link.startswith(("#", "data:")) for link in page.links)
@@ -58,19 +58,19 @@ def test_a_classifier_gets_a_self_contained_page_on_which_text_stays_text(path, 
 def test_a_regressor_gets_the_same_page_whatever_the_settings(path, friedman):
     X, X_test, y, y_test = friedman
     model = ELMRegressor(30, random_state=0).fit(X, y)
-    write_report(path, model, X_test, y_test)
+    write_report(model, X_test, y_test, path)
     first, page = path.read_bytes(), Page(path)
     assert page.texts["h2"][:3] == ["Residuals", "Calibration", "Column importance"]
     assert page.texts["bdi"][-1] == f"{np.abs(model.predict(X_test) - y_test).max():.4g}"
     with mpl.rc_context({"text.usetex": True, "font.size": 30}):
-        write_report(str(path), model, X_test, pd.Series(y_test))
+        write_report(model, X_test, pd.Series(y_test), str(path))
         assert mpl.rcParams["font.size"] == 30
     assert path.read_bytes() == first
 
 
 def test_parts_that_a_model_cannot_give_are_left_out(path, friedman):
     X, _, _, _ = friedman
-    write_report(path, LinearRegression().fit(X, X[:, :2]), X, X[:, :2], columns=[])
+    write_report(LinearRegression().fit(X, X[:, :2]), X, X[:, :2], path, columns=[])
     assert Page(path).texts["h2"] == [
         "Residuals of target 1 of 2",
         "Residuals of target 2 of 2",
@@ -80,12 +80,12 @@ def test_parts_that_a_model_cannot_give_are_left_out(path, friedman):
 
 @pytest.mark.parametrize("model", [ELMClassifier(5), ELMRegressor(5)], ids=str)
 def test_one_row_with_an_unknown_target_is_enough(path, model):
-    write_report(path, model.fit([[0], [1], [2]], [0, 1, 1]), [[np.nan]], [7])
+    write_report(model.fit([[0], [1], [2]], [0, 1, 1]), [[np.nan]], [7], path)
     assert "Judged on 1 row" in Page(path).texts["p"]
 
 
 def test_a_failure_leaves_the_old_page(path):
     path.write_text("old")
     with pytest.raises(ValueError, match="features"):
-        write_report(path, ELMRegressor(5).fit([[0], [1]], [0, 1]), [[0, 0]], [1])
+        write_report(ELMRegressor(5).fit([[0], [1]], [0, 1]), [[0, 0]], [1], path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]

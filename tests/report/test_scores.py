@@ -5,7 +5,7 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
-from elmwood.report.scores import class_scores, scores, value_scores
+from elmwood.report.metrics import class_scores, scores, value_scores
 
 
 @pytest.mark.parametrize("first_row", [10, 60])

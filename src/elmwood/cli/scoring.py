@@ -11,7 +11,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from elmwood.cli.console import aligned
-from elmwood.report.scores import SCORE_NAMES, class_scores, value_scores
+from elmwood.report.metrics import SCORE_NAMES, class_scores, value_scores
 
 FOLD = "\0fold"  # a name that no column of a file has
 

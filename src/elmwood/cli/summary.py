@@ -98,4 +98,4 @@ def write_page(
     facts = {"Data": data.name, "Model": summary["description"], "Rows": f"{len(y)} {rows}"}
     facts |= {f"Note {number}": text for number, text in enumerate(notes, 1)}
     title = f"Predicting {summary['target']}"
-    write_report(path, judged, X, y, title=title, facts=facts, columns=model.encoder_.used)
+    write_report(judged, X, y, path, title=title, facts=facts, columns=model.encoder_.used)

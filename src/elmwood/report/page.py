@@ -19,7 +19,7 @@ from elmwood.plots.classes import MOST_CLASSES, draw_confusion
 from elmwood.plots.reliability import draw_calibration
 from elmwood.plots.samples import checked_targets, class_codes
 from elmwood.plots.values import draw_residuals
-from elmwood.report.scores import SCORE_NAMES, class_scores, value_scores
+from elmwood.report.metrics import SCORE_NAMES, class_scores, value_scores
 from elmwood.report.svg import svg_of
 
 # Beyond this many classes, the confusion matrix takes the page's whole width.
@@ -56,10 +56,10 @@ class Card:
 
 
 def write_report(
-    path: str | os.PathLike[str],
     model: Any,
     X: Any,
     y: Any,
+    path: str | os.PathLike[str],
     *,
     title: str = "Model report",
     facts: Mapping[str, Any] | None = None,
