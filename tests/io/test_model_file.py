@@ -40,6 +40,7 @@ from elmwood import (
     MultilayerELMRegressor,
     SemiSupervisedELMClassifier,
     SparseAutoencoder,
+    SwarmSearchCV,
     load,
     save,
 )
@@ -217,8 +218,11 @@ def test_what_cannot_be_saved_is_refused_and_the_old_file_stays(saved):
     before = saved.read_bytes()
     with pytest.raises(NotFittedError):
         save(ELMClassifier(), saved)
-    with pytest.raises(TypeError, match="Pipeline"):
+    with pytest.raises(TypeError, match=r"Pipeline.*joblib"):
         save(make_pipeline(ELMRegressor(5)).fit(X[:9], y[:9]), saved)
+    search = SwarmSearchCV(ELMRegressor(5), {"alpha": [1.0]}, cv=2).fit(X[:9], y[:9])
+    with pytest.raises(TypeError, match="Save its best_estimator_"):
+        save(search, saved)
     with pytest.raises(FileNotFoundError, match="folder does not exist"):
         save(load(saved), saved.parent / "absent" / "model")
     assert saved.read_bytes() == before

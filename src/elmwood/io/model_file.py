@@ -10,6 +10,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 import elmwood.io.tables.model
@@ -33,14 +34,16 @@ def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool 
     Parameters
     ----------
     model : estimator
-        Any fitted elmwood model or autoencoder.
+        Any fitted elmwood model or autoencoder. Of a search, pass its `best_estimator_`.
     path : str or path
+        The file to write or replace.
     trainable : bool, default=True
         Whether the loaded model can go on with `partial_fit`. That takes its sums and some of
         its training rows; without them the file is far smaller.
     """
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes a model and then a path; got a {type(model).__name__} first.")
+    _require_own_model(model)
     check_is_fitted(model)
     encoder = Encoder()
     state = model._saved_state(trainable) if hasattr(model, "_saved_state") else vars(model)
@@ -75,6 +78,21 @@ def load(path: str | os.PathLike[str]) -> Any:
     if not isinstance(model, BaseEstimator):
         raise ModelFileError(f"{path} holds a {type(model).__name__}, not a model.")
     return model
+
+
+def _require_own_model(model: BaseEstimator) -> None:
+    """Saving only the model inside would lose a search's results, or what a pipeline does first."""
+    if isinstance(model, Pipeline):
+        raise TypeError(
+            "A model file holds no code, so it cannot hold a Pipeline. elmwood's models scale and "
+            "fill their input, and AutoELM takes text, so fit one by itself; or keep the whole "
+            "pipeline with joblib.dump."
+        )
+    if hasattr(model, "best_params_"):
+        raise TypeError(
+            f"A model file cannot hold a {type(model).__name__}, only the model that it found. "
+            "Save its best_estimator_, or keep the whole search with joblib.dump."
+        )
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
