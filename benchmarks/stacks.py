@@ -23,9 +23,8 @@ def run(options):
         for stack in stacks.values():
             model, accuracy = _fit(stack, split)
             gains.append(accuracy - one_layer[stack.hidden_layer_sizes[-1]])
-            cells.append(
-                ("{:+.2f}" if getattr(model, "depth_", 1) else "({:+.2f})").format(gains[-1])
-            )
+            is_deep = len(getattr(model, "hidden_layer_sizes_", model.hidden_layer_sizes)) > 1
+            cells.append(("{:+.2f}" if is_deep else "({:+.2f})").format(gains[-1]))
         table.append(gains)
         print(f"| {name} | {one_layer[2000]:.2f} | " + " | ".join(cells) + " |", flush=True)
     for title, values in ("mean", np.mean(table, axis=0)), ("worst", np.min(table, axis=0)):

@@ -88,7 +88,7 @@ def shaped(
 def automatic_depth(data: Dataset, widths: tuple, rows: Rows, seed: int) -> dict:
     X, y, X_test, y_test = protocol.split(data, rows, seed)
     model = build(OURS, widths, seed).set_params(depth="auto").fit(X, y)
-    return {"kept": model.depth_ + 1, "accuracy": 100 * model.score(X_test, y_test)}
+    return {"kept": len(model.hidden_layer_sizes_), "accuracy": 100 * model.score(X_test, y_test)}
 
 
 def _draw(axes: list[Axes], trials: pd.DataFrame, setting: str) -> None:

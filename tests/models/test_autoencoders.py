@@ -196,7 +196,7 @@ def literal(request, drawn, device, rng):
 
 
 def test_fista_reaches_the_lasso(literal):
-    X, H, B = literal(SparseAutoencoder(alpha=0.5, n_steps=1500))
+    X, H, B = literal(SparseAutoencoder(alpha=0.5, max_iter=1500))
     lasso = Lasso(0.5 / (2 * len(X)), fit_intercept=False, tol=1e-12, max_iter=10**5).fit(H, X)
     found, best = (np.square(H @ A - X).sum() + 0.5 * np.abs(A).sum() for A in (B, lasso.coef_.T))
     assert found == pytest.approx(best, rel=1e-5)
@@ -208,13 +208,27 @@ def l21_objective(X, H, B, alpha):
 
 
 def test_l21_passes_descend_to_a_stationary_point(literal):
-    fits = [literal(L21Autoencoder(alpha=0.6, max_passes=n, tol=0)) for n in (1, 2, 5, 150)]
+    fits = [literal(L21Autoencoder(alpha=0.6, max_iter=n, tol=0)) for n in (1, 2, 5, 150)]
     assert (np.diff([l21_objective(*fit, 0.6) for fit in fits]) < 0).all()
     X, H, B = fits[-1]
     errors, lengths = (np.linalg.norm(A, axis=1, keepdims=True) for A in (X - H @ B, B))
     pull, alive = H.T @ ((X - H @ B) / errors), lengths[:, 0] > 0.05
     assert_allclose(pull[alive], 0.6 * (B / lengths)[alive], atol=5e-3)
     assert np.linalg.norm(pull, axis=1).max() < 0.61
+
+
+def test_the_reported_passes_and_gamma_reproduce_the_fit(rng):
+    X = rng.normal(size=(80, 5))
+    l21, kernel = (
+        L21Autoencoder(9, random_state=0).fit(X),
+        KernelAutoencoder(9, random_state=0).fit(X),
+    )
+    assert 1 < l21.n_iter_ < l21.max_iter
+    for model, found in (
+        (l21, {"max_iter": l21.n_iter_, "tol": 0}),
+        (kernel, {"gamma": kernel.gamma_}),
+    ):
+        assert_allclose(clone(model).set_params(**found).fit(X).components_, model.components_)
 
 
 def test_outlying_rows_move_the_l21_code_less_than_the_plain_one(rng):
@@ -309,7 +323,7 @@ def test_awkward_rows_give_a_finite_code(rng, model, precision):
         (GraphAutoencoder(n_neighbors=0), "n_neighbors"),
         (KernelAutoencoder(gamma=0), "gamma"),
         (L21Autoencoder(tol="auto"), "tol"),
-        (SparseAutoencoder(n_steps=0), "n_steps"),
+        (SparseAutoencoder(max_iter=0), "max_iter"),
     ],
     ids=repr,
 )

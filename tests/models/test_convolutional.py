@@ -279,3 +279,9 @@ def test_other_images_than_were_fitted_are_named():
 @pytest.mark.parametrize("shape", [(13, 64, 64), (64, 64, 13)])
 def test_many_bands_of_a_square_image_may_come_first_or_last(shape):
     assert ImageFormat.of(shape, 2**20).planar_shape == (13, 64, 64)
+
+
+@pytest.mark.parametrize(("side", "expected"), [(8, 3), (20, 6)])
+def test_the_automatic_filter_size_is_reported(rng, side, expected):
+    model = ConvELMClassifier(n_filters=2).fit(rng.random((6, side, side)), [0, 1] * 3)
+    assert model.filter_size_ == expected

@@ -33,7 +33,7 @@ def test_the_search_finds_classes_under_a_shared_nuisance(nuisance):
 
     rivals = ELMClassifier(300), MultilayerELMClassifier((50, 300), autoencoder="plain")
     assert score(stack := MultilayerELMClassifier((50, 300))) > max(map(score, rivals)) + 0.01
-    assert stack.depth_ == 1
+    assert stack.hidden_layer_sizes_ == (50, 300)
 
 
 def test_a_stack_is_its_autoencoders_and_then_an_elm(digits):
@@ -56,7 +56,7 @@ def test_every_full_stack_works_untuned(digits, friedman, name):
     settings = {"autoencoder": name, "depth": "full", "random_state": 0}
     X, X_test, y, y_test = digits
     stack = MultilayerELMClassifier((50, 50, 300), **settings).fit(X[:600], y[:600])
-    assert stack.depth_ == 2
+    assert stack.hidden_layer_sizes_ == (50, 50, 300)
     assert stack.score(X_test, y_test) > 0.93
     if name != "fisher":
         X, X_test, y, y_test = friedman
@@ -70,7 +70,7 @@ def test_a_code_that_does_not_help_leaves_the_one_layer_elm(digits, tmp_path):
     code, score = full.transform(X_test), full.score(X_test, y_test)
     save(stack.set_params(depth="auto").fit(X, y), tmp_path / "model")
     stack, one_layer = load(tmp_path / "model"), ELMClassifier(200, random_state=0).fit(X, y)
-    assert stack.depth_ == 0
+    assert stack.hidden_layer_sizes_ == (200,)
     assert stack.score(X_test, y_test) > score + 0.1
     assert_allclose(stack.decision_function(X_test), one_layer.decision_function(X_test), atol=1e-8)
     assert_allclose(stack.transform(X_test), code)

@@ -74,6 +74,7 @@ class Encoder:
     # The code as learnt from the seen anchors alone, which the others can judge. None if the
     # task has no targets or too few rows, or if it was neither asked for nor searched with.
     trial: FeatureMap | None
+    found: dict[str, float]  # as in `Solution`
 
 
 def with_sparse_anchors(task: Task) -> Task:
@@ -157,8 +158,8 @@ class BaseAutoencoder(
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
             self._n_features_out = encoder.layer.width
-            for name, strength in encoder.strengths.items():
-                setattr(self, f"{name}_", strength)
+            for name, value in (encoder.strengths | encoder.found).items():
+                setattr(self, f"{name}_", value)
         return self
 
     @by_chunks
@@ -217,7 +218,8 @@ class BaseAutoencoder(
             problem = problem.in_bytes(task.anchors)
         decoder = self._decoder(problem, task.anchors)
         strengths = self._strengths(relative, decoder)
-        return Encoder(self._encoder(decoder, strengths, Z, HOST), strengths, trial)
+        solution = decoder.solve(**strengths)
+        return Encoder(self._encoder(solution, Z, HOST), strengths, trial, solution.found)
 
     def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> Step:
         """The layer from X to H. Z is X for some anchors."""
@@ -239,10 +241,7 @@ class BaseAutoencoder(
             for name, value in given.items()
         }
 
-    def _encoder(
-        self, decoder: Decoder, strengths: dict[str, float], Z: Any, backend: Backend
-    ) -> Layer:
-        solution = decoder.solve(**strengths)
+    def _encoder(self, solution: Solution, Z: Any, backend: Backend) -> Layer:
         weights = np.ascontiguousarray(solution.decoder.T)
         bias = -HOST.matmul(solution.input_mean[None], weights)[0]
         layer = Layer(weights, bias, self.activation if self.activate else "linear")
@@ -274,7 +273,7 @@ class BaseAutoencoder(
         examples, one_class = examples_of(task, task.anchors, Z), has_one_class(task.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
-            layer = self._encoder(decoder, self._strengths(relative, decoder), Z, backend)
+            layer = self._encoder(decoder.solve(**self._strengths(relative, decoder)), Z, backend)
             coded = replace(examples, Z=backend.kept(layer.on(backend)(Z, backend)))
             return layer, held_out_losses(coded[~out], coded[out], problem.seed, one_class)
 

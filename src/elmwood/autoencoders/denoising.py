@@ -26,6 +26,8 @@ class DenoisingAutoencoder(BaseAutoencoder):
     H comes from a corrupted copy of X. The target of B = (HᵀH + α I)⁻¹ HᵀX is clean, and so are
     the rows that are encoded.
 
+    Parameters not listed here are those of `ELMAutoencoder`.
+
     Parameters
     ----------
     noise : float or "auto", default="auto"
@@ -35,8 +37,6 @@ class DenoisingAutoencoder(BaseAutoencoder):
     corruption : {"gaussian", "masking", "salt_and_pepper"}, default="gaussian"
         "masking" sets an entry to zero, which after scaling is its column's median.
         "salt_and_pepper" sets it to its column's least or greatest value.
-
-    The other parameters are those of `ELMAutoencoder`.
 
     Attributes
     ----------
@@ -111,7 +111,7 @@ class Corruption:
     high: np.ndarray
 
     def __call__(self, X: Array, rows: Rows, backend: Backend) -> Array:
-        places = Rows(rows.X, rows.y[:, :0], rows.weight).fingerprints() % PLACES
+        places = rows.input_fingerprints() % PLACES
         draws = sliding_window_view(self.stream, X.shape[1])[places]
         if self.kind == "gaussian":
             return X + self.level * backend.asarray(draws)

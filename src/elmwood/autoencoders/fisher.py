@@ -43,6 +43,8 @@ class FisherAutoencoder(BaseAutoencoder):
 
     Rows are encoded as g(X Bᵀ).
 
+    Parameters not listed here are those of `ELMAutoencoder`.
+
     Parameters
     ----------
     n_hidden : int, default=500
@@ -57,8 +59,6 @@ class FisherAutoencoder(BaseAutoencoder):
         The exponent p of the code scatter. With 1, a strong λ only stretches the directions that
         separate class means. With 2 it also evens out the spread within classes, so that
         directions of small variance count.
-
-    The other parameters are those of `ELMAutoencoder`.
 
     Attributes
     ----------

@@ -18,6 +18,8 @@ class GraphAutoencoder(BaseAutoencoder):
 
         B = (HᵀH + α I + λ HᵀΛH)⁻¹ HᵀX
 
+    Parameters not listed here are those of `ELMAutoencoder`.
+
     Parameters
     ----------
     graph : float or "auto", default="auto"
@@ -25,8 +27,6 @@ class GraphAutoencoder(BaseAutoencoder):
         model it is what predicts held-out rows best.
     n_neighbors : int, default=10
         How many others each row is joined to.
-
-    The other parameters are those of `ELMAutoencoder`.
 
     Attributes
     ----------

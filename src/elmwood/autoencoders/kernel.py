@@ -29,6 +29,8 @@ class KernelAutoencoder(BaseAutoencoder):
 
     If every row is a centre, this is the exact B = (K + α I)⁻¹ X.
 
+    Parameters not listed here are those of `ELMAutoencoder`, less `weight_scale`.
+
     Parameters
     ----------
     n_hidden : int, default=500
@@ -42,12 +44,10 @@ class KernelAutoencoder(BaseAutoencoder):
     gamma : float or "auto", default="auto"
         γ on the scaled inputs. "auto" follows the usual distance between rows.
 
-    The other parameters are those of `ELMAutoencoder`, less `weight_scale`.
-
     Attributes
     ----------
     components_ : ndarray of shape (n_centers, n_features)
-    alpha_ : float
+    alpha_, gamma_ : float
     precision_ : str
     """
 
@@ -96,5 +96,5 @@ class KernelAutoencoder(BaseAutoencoder):
         problem = replace(problem, in_span=False)
         spectrum, penalty = problem.spectrum(problem.sums()), centers.gram(HOST)
         solve = spectrum.penalised(penalty)
-        unit = spectrum.unit_of(penalty)
-        return Decoder(lambda alpha: solve(alpha, 0.0), {"alpha": unit})
+        unit, found = spectrum.unit_of(penalty), {"gamma": centers.kernel.gamma}
+        return Decoder(lambda alpha: replace(solve(alpha, 0.0), found=found), {"alpha": unit})

@@ -31,37 +31,39 @@ class L21Autoencoder(BaseAutoencoder):
     so an outlying row counts for less, and whole nodes drop out. Our solver is a series of
     weighted ridge fits, none of which raises that sum.
 
+    Parameters not listed here are those of `ELMAutoencoder`.
+
     Parameters
     ----------
     alpha : float or "auto", default="auto"
         The penalty α. By itself, "auto" is about a hundredth of the α that would make B zero. In
         a multilayer model it is what predicts held-out rows best.
-    max_passes : int, default=10
+    max_iter : int, default=10
         The most ridge fits, each of which reads the rows once.
     tol : float, default=0.01
         The fits stop when one lowers the sum by less than this share.
-
-    The other parameters are those of `ELMAutoencoder`.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
     alpha_ : float
+    n_iter_ : int
+        The ridge fits to all rows.
     precision_ : str
     """
 
-    max_passes: int
+    max_iter: int
     tol: float
 
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
-    _rules: ClassVar = BaseAutoencoder._rules | {"max_passes": COUNT, "tol": AMOUNT}
+    _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT, "tol": AMOUNT}
 
     def __init__(
         self,
         n_hidden: int = 500,
         *,
         alpha: float | str = "auto",
-        max_passes: int = 10,
+        max_iter: int = 10,
         tol: float = 0.01,
         activation: str = "tanh",
         activate: bool = True,
@@ -92,8 +94,9 @@ class L21Autoencoder(BaseAutoencoder):
             solution = None
             for stage in stages:
                 previous = np.inf
-                for _ in range(self.max_passes):
+                for n_iter in range(1, self.max_iter + 1):
                     loss, solution = stage.step(solution, alpha)
+                    solution = replace(solution, found={"n_iter": n_iter})
                     if previous - loss < self.tol * loss:
                         break
                     previous = loss

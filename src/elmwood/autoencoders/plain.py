@@ -38,8 +38,9 @@ class ELMAutoencoder(BaseAutoencoder):
         Whether columns are first put on a common scale.
     fit_intercept : bool, default=True
         Whether X and H are centred. The papers do not centre.
-    precision : {"auto", "float32", "float64"}, default="auto"
-        "auto" is float64 for small jobs and float32 for large ones.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        "auto" is float64 for small jobs and float32 for large ones. "int8" is taken as float32:
+        only a multilayer model rounds its autoencoders to 8 bits.
     device : str, default="cpu"
         "cpu", "cuda" or "cuda:N".
     random_state : int, Generator, RandomState or None, default=None

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,6 +37,7 @@ class Block:
 class Solution:
     decoder: np.ndarray  # B, (n_hidden, n_inputs)
     input_mean: np.ndarray  # zero without an intercept
+    found: dict[str, float] = field(default_factory=dict, kw_only=True)  # fitted attributes
 
 
 @dataclass(frozen=True)

@@ -19,36 +19,38 @@ class SparseAutoencoder(BaseAutoencoder):
 
         ‖H B − X‖² + α ‖B‖₁
 
+    Parameters not listed here are those of `ELMAutoencoder`.
+
     Parameters
     ----------
     alpha : float or "auto", default="auto"
         The L1 penalty α. By itself, "auto" is a hundredth of the α that would make B zero. In a
         multilayer model it is what predicts held-out rows best.
-    n_steps : int, default=50
-        Steps of FISTA. They work on the sums, so their time does not grow with the rows.
-
-    The other parameters are those of `ELMAutoencoder`.
+    max_iter : int, default=50
+        Steps of FISTA, which are all taken. They work on the sums, so their time does not grow
+        with the rows.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
     alpha_ : float
+    n_iter_ : int
     precision_ : str
     """
 
-    n_steps: int
+    max_iter: int
 
     _reads_chunks: ClassVar = True
     _is_isotropic: ClassVar = False
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
-    _rules: ClassVar = BaseAutoencoder._rules | {"n_steps": COUNT}
+    _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT}
 
     def __init__(
         self,
         n_hidden: int = 500,
         *,
         alpha: float | str = "auto",
-        n_steps: int = 50,
+        max_iter: int = 50,
         activation: str = "tanh",
         activate: bool = True,
         weight_scale: float | str = "auto",
@@ -66,7 +68,7 @@ class SparseAutoencoder(BaseAutoencoder):
         spectrum = problem.spectrum(problem.sums())
         cross, weight = HOST.matmul(spectrum.nodes, spectrum.cross), spectrum.moments.weight
         pulls = np.abs(cross).max(axis=0)
-        fista = _fista(spectrum, self.n_steps, problem.backend)
+        fista = _fista(spectrum, self.max_iter, problem.backend)
         size = problem.backend.block_rows(len(cross)) // 8  # So that the steps stay in cache.
 
         def solve(alpha: float) -> Solution:
@@ -75,7 +77,7 @@ class SparseAutoencoder(BaseAutoencoder):
             live = np.flatnonzero(pulls > penalty)
             for part in block_slices(len(live), size):
                 decoder[:, live[part]] = fista(cross[:, live[part]], penalty)
-            return Solution(decoder, spectrum.moments.target_mean)
+            return Solution(decoder, spectrum.moments.target_mean, found={"n_iter": self.max_iter})
 
         unit = 2 * weight * float(pulls.max())
         return Decoder(solve, {"alpha": unit})

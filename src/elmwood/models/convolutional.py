@@ -14,7 +14,7 @@ from elmwood.backend import Backend
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
 from elmwood.data.images import ImageFormat, flattened, require_shape, shape_of_rows
-from elmwood.data.parameters import COUNT, FLAG, Rule, either, keep_parameters, one_of
+from elmwood.data.parameters import AUTO, COUNT, FLAG, Rule, either, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.features.filters import CANDIDATES, FILTERS, draw_patches
 from elmwood.features.receptive_fields import ReceptiveFields, padded, pooling_weights
@@ -53,6 +53,8 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     X is a stack of shape (n_images, height, width), with an axis of channels after or before the
     last two if it has colour, or a flat row for each image.
 
+    Parameters not listed here are those of `ELMClassifier`.
+
     Parameters
     ----------
     image_shape : tuple of int or None, default=None
@@ -77,12 +79,17 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     flip : bool or {"horizontal", "vertical", "both"}, default=False
         Also learn each image mirrored. True is "horizontal". With `shift` or `flip`, a
         prediction is the average over the same copies.
-
-    The other parameters and attributes are those of `ELMClassifier`.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        As in `ELMRegressor`, but "auto" never moves a large job up to float64.
 
     Attributes
     ----------
     image_shape_ : tuple of int
+    filter_size_ : int
+    classes_ : ndarray of shape (n_classes,)
+    alpha_, loo_error_ : float
+    penalty_path_ : ndarray of shape (n_penalties, 2)
+    precision_ : str
     """
 
     _rules: ClassVar = {
@@ -92,7 +99,7 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         ),
         "n_filters": COUNT,
         "filters": one_of(FILTERS),
-        "filter_size": either(one_of(["auto"]), COUNT),
+        "filter_size": either(AUTO, COUNT),
         "pooling": one_of(["root", "square"]),
         "pool_grid": COUNT,
         "max_pixels": COUNT,
@@ -156,6 +163,11 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         return self._format.shape
 
     @property
+    def filter_size_(self) -> int:
+        """The side of a filter, where the image is no smaller."""
+        return self._solved().choices["filter_size"]
+
+    @property
     def _n_anchors(self) -> int:
         return 1024
 
@@ -195,7 +207,8 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
             ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
             for axes, shift in self._moves
         )
-        return Draft(inputs.then(Views(views) if views[1:] else views[0]), {}, "int8")
+        features = inputs.then(Views(views) if views[1:] else views[0])
+        return Draft(features, {"filter_size": max(patch)}, "int8")
 
     def _fit_precisely(
         self, build: Callable[[Backend], Learner], first: Backend, narrowest: str

@@ -12,6 +12,7 @@ from elmwood.autoencoders.stack import Stack
 from elmwood.backend import HOST, Backend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data.parameters import (
+    AUTO,
     COMMON_RULES,
     COUNT,
     SCALE,
@@ -19,7 +20,6 @@ from elmwood.data.parameters import (
     draw_seed,
     either,
     keep_parameters,
-    one_of,
 )
 from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
@@ -63,7 +63,7 @@ def _is_clearly_better(draft: Draft, other: Draft, sample: GrowthSample) -> bool
 class _DeepKernelELM(GrowingModel, RidgeNetwork):
     _rules: ClassVar = GROWTH_RULES | {
         "gamma": SCALE,
-        "hidden_layer_sizes": either(one_of(["auto"]), _EMPTY, COMMON_RULES["hidden_layer_sizes"]),
+        "hidden_layer_sizes": either(AUTO, _EMPTY, COMMON_RULES["hidden_layer_sizes"]),
         "max_evals": COUNT,
     }
 
@@ -201,6 +201,8 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     The optimiser seeks the centre c and the sharpnesses s that lower the regularised error most.
     That happens on a sample of the rows. The output weights are a ridge fit to all of them.
 
+    Parameters not listed here are those of `ELMRegressor`.
+
     Parameters
     ----------
     hidden_layer_sizes : sequence of int or "auto", default="auto"
@@ -223,10 +225,8 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     alpha : float or "auto", default="auto"
         The ridge penalty, the paper's 1 / C. "auto" follows the noise, unless held-out rows
         clearly prefer another.
-    precision : {"auto", "float32", "float64"}, default="auto"
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
         Of the final solve and of predictions. "auto" is float64.
-
-    The other parameters are those of `ELMRegressor`.
 
     Attributes
     ----------
@@ -241,12 +241,12 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
 class DeepKernelELMClassifier(Classifier, _DeepKernelELM):
     """HI-DKIELM for classes: `DeepKernelELMRegressor` on one-hot targets.
 
+    Parameters and attributes not listed here are those of `DeepKernelELMRegressor`.
+
     Parameters
     ----------
     class_weight : dict, list of dicts, "balanced" or None, default=None
         A factor on the rows of each class. "balanced" gives all classes equal total weight.
-
-    The other parameters and attributes are those of `DeepKernelELMRegressor`.
 
     Attributes
     ----------

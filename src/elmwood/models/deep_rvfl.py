@@ -95,6 +95,8 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
     H₁ = g(X W₁ + b₁) and Hₗ = g([X, Hₗ₋₁] Wₗ + bₗ). Each layer has its own ridge readout of
     [X, Hₗ], and the prediction is their mean.
 
+    Parameters not listed here are those of `ELMRegressor`. "auto" is decided for each layer.
+
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, default=(1000, 1000, 1000)
@@ -104,8 +106,8 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
     alpha : float or "auto", default="auto"
         The ridge penalty. A number applies to all weights of every readout, as in the literature.
         "auto" has the least leave-one-out error, and may penalise the inputs more than the nodes.
-
-    The other parameters are those of `ELMRegressor`. "auto" is decided for each layer.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        As in `ELMRegressor`, but only the layers are rounded to 8 bits, and never the sums.
 
     Attributes
     ----------
@@ -140,12 +142,12 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
 class DeepRVFLClassifier(Classifier, _DeepRVFL):
     """`DeepRVFLRegressor` on one-hot targets: the layers' class scores are averaged.
 
+    Parameters and attributes not listed here are those of `DeepRVFLRegressor`.
+
     Parameters
     ----------
     class_weight : dict, list of dicts, "balanced" or None, default=None
         A factor on the rows of each class, in every layer.
-
-    The other parameters and attributes are those of `DeepRVFLRegressor`.
 
     Attributes
     ----------

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from elmwood.data.parameters import AMOUNT, COUNT, Rule, either
+from elmwood.data.parameters import AMOUNT, COUNT, NONE, either
 from elmwood.models.base import Model
 from elmwood.readout.growth.loop import Stop
 
 GROWTH_RULES = {
     "max_hidden": COUNT,
-    "patience": either(Rule(lambda value: value is None, "None"), COUNT),
+    "patience": either(NONE, COUNT),
     "target_error": AMOUNT,
 }
 

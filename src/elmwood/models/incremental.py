@@ -165,6 +165,8 @@ class IncrementalELMRegressor(Regressor, _IncrementalELM):
     Nodes are chosen on a sample of the rows. The method's own rule then gives their output
     weights on all rows, with no penalty.
 
+    Parameters not listed here are those of `ELMRegressor`.
+
     Parameters
     ----------
     max_hidden : int, default=200
@@ -182,8 +184,6 @@ class IncrementalELMRegressor(Regressor, _IncrementalELM):
     weight_scale : float or "auto", default="auto"
         A factor on the weights of random nodes. "auto" is the best in small pilot growths.
 
-    The other parameters are those of `ELMRegressor`.
-
     Attributes
     ----------
     n_hidden_ : int
@@ -196,12 +196,12 @@ class IncrementalELMRegressor(Regressor, _IncrementalELM):
 class IncrementalELMClassifier(Classifier, _IncrementalELM):
     """An incremental ELM for classes: `IncrementalELMRegressor` on one-hot targets.
 
+    Parameters and attributes not listed here are those of `IncrementalELMRegressor`.
+
     Parameters
     ----------
     class_weight : dict, list of dicts, "balanced" or None, default=None
         A factor on the rows of each class. "balanced" gives all classes equal total weight.
-
-    The other parameters and attributes are those of `IncrementalELMRegressor`.
 
     Attributes
     ----------

@@ -10,8 +10,10 @@ from elmwood.backend import Backend
 from elmwood.data.anchors import most_anchors
 from elmwood.data.parameters import (
     AMOUNT,
+    AUTO,
     COUNT,
     FLAG,
+    NONE,
     SCALE,
     Rule,
     either,
@@ -53,7 +55,7 @@ class _KernelELM(StreamingModel):
         "gamma": SCALE,
         "degree": COUNT,
         "coef0": AMOUNT,
-        "n_centers": either(one_of(["auto"]), Rule(lambda value: value is None, "None"), COUNT),
+        "n_centers": either(AUTO, NONE, COUNT),
         "learn_metric": either(FLAG, one_of(["diagonal"])),
     }
 
@@ -204,6 +206,8 @@ class KernelELMRegressor(Regressor, _KernelELM):
 
     With a centre at every row this is KELM, and `partial_fit` is KI-ELM.
 
+    Parameters not listed here are those of `ELMRegressor`.
+
     Parameters
     ----------
     kernel : {"rbf", "laplace", "polynomial", "linear"} or callable, default="rbf"
@@ -221,15 +225,18 @@ class KernelELMRegressor(Regressor, _KernelELM):
         Whether the inputs are first mapped by a metric learnt from the model's own gradients.
         "diagonal" learns only a weight for each column.
     degree : int, default=3
+        Of the polynomial kernel.
     coef0 : float, default=1.0
         Of the polynomial kernel.
-
-    The other parameters and attributes are those of `ELMRegressor`.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        As in `ELMRegressor`, but an exact kernel takes "int8" as float32.
 
     Attributes
     ----------
-    gamma_, alpha_ : float
+    gamma_, alpha_, loo_error_ : float
     n_centers_ : int
+    penalty_path_ : ndarray of shape (n_penalties, 2)
+    precision_ : str
     """
 
     def __init__(
@@ -256,7 +263,16 @@ class KernelELMRegressor(Regressor, _KernelELM):
 class KernelELMClassifier(Classifier, _KernelELM):
     """The kernel ELM for classes: `KernelELMRegressor` on one-hot targets.
 
-    `class_weight` and `classes_` are as in `ELMClassifier`.
+    Parameters and attributes not listed here are those of `KernelELMRegressor`.
+
+    Parameters
+    ----------
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the rows of each class. "balanced" gives all classes equal total weight.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
     """
 
     def __init__(

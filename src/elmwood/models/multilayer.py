@@ -16,7 +16,7 @@ from elmwood.backend import Backend, NumpyBackend, select
 from elmwood.data.lazy import by_chunks
 from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.features.layers import FeatureMap
+from elmwood.features.layers import DirectLinks, FeatureMap
 from elmwood.models.hidden_layer import HiddenLayerNetwork
 from elmwood.models.network import Draft
 from elmwood.models.outputs import Classifier, Regressor
@@ -82,7 +82,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
 
     @by_chunks
     def transform(self, X: Any) -> np.ndarray:
-        """The learned features: the last autoencoder's code, whatever `depth_` is."""
+        """The learned features: the last autoencoder's code, even if the ELM does not take it."""
         code, backend = self._code, select(self.device, self.precision_)
         return code.transform(self._check_inputs(X, reset=False), backend)
 
@@ -91,9 +91,10 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
         return self._code.width
 
     @property
-    def depth_(self) -> int:
-        """How many autoencoders lie before the ELM layer: all of them, or none."""
-        return len(self._solved().features.steps) - 2
+    def hidden_layer_sizes_(self) -> tuple[int, ...]:
+        """The widths of the layers that predict: all of them, or the ELM layer alone."""
+        steps = self._solved().features.steps[1:]
+        return tuple((s.layer if isinstance(s, DirectLinks) else s).width for s in steps)
 
     @property
     def autoencoder_params_(self) -> list[dict[str, float]]:
@@ -104,6 +105,8 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
 @stored
 class MultilayerELMRegressor(Regressor, _MultilayerELM):
     """ML-ELM for real targets: each autoencoder encodes the one before, and an ELM ends the stack.
+
+    Parameters and attributes not listed here are those of `ELMRegressor`, for the last layer.
 
     Parameters
     ----------
@@ -119,12 +122,10 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
         With "full" the ELM layer takes the last code, as in the papers. With "auto" it does so
         only if that clearly helps on held-out training rows, and else it takes the inputs.
 
-    The other parameters and attributes are those of `ELMRegressor`, for the last layer.
-
     Attributes
     ----------
     autoencoder_params_ : list of dict
-    depth_ : int
+    hidden_layer_sizes_ : tuple of int
     """
 
     def __init__(
@@ -155,6 +156,8 @@ class MultilayerELMClassifier(Classifier, _MultilayerELM):
     Each autoencoder's λ and α are chosen on held-out training rows, and the readout's α = 1 / C
     by leave-one-out.
 
+    Parameters and attributes not listed here are those of `MultilayerELMRegressor`.
+
     Parameters
     ----------
     autoencoder : str or an autoencoder, default="fisher"
@@ -162,8 +165,6 @@ class MultilayerELMClassifier(Classifier, _MultilayerELM):
         gives the paper's scatter. Fisher autoencoders need one label for each row.
     class_weight : dict, list of dicts, "balanced" or None, default=None
         A factor on the rows of each class, in every layer.
-
-    The other parameters and attributes are those of `MultilayerELMRegressor`.
 
     Attributes
     ----------

@@ -44,6 +44,8 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         laplacian_power=1   B = (HᵀΩH + M)⁻¹ HᵀΩT
         laplacian_power=2   B = (HᵀΩH + M (HᵀH)⁻¹ M)⁻¹ HᵀΩT
 
+    Parameters not listed here are those of `ELMRegressor`.
+
     Parameters
     ----------
     hidden_layer_sizes : sequence of int, default=(2000,)
@@ -58,8 +60,8 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         How many others each row is joined to.
     class_weight : dict, "balanced" or None, default=None
         A factor on the labelled rows of each class.
-
-    The other parameters are those of `ELMRegressor`.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        As in `ELMRegressor`, but "int8" is taken as float32.
 
     Attributes
     ----------

@@ -20,7 +20,7 @@ from elmwood.readout.ridge import RidgeFit
 from elmwood.readout.sample import RowSample
 from elmwood.readout.summary import Summary
 from elmwood.readout.systems import Readout, prefers_dual
-from elmwood.readout.unseen import Unseen
+from elmwood.readout.unseen import Unseen, relative_error
 from elmwood.stored import stored
 
 # Many inputs that say little by themselves would swamp the nodes under one α. So "auto" may shrink
@@ -105,11 +105,10 @@ class EnsembleSummary(Summary):
         readout = _average([fit.readout for fit in fits], cascade.n_inputs)
         n_scored = min(len(fit.residuals) for fit in fits)
         residuals = sum(fit.residuals[:n_scored] for fit in fits) / np.float64(len(fits))
-        squares = np.square(residuals / readout.unit).mean(axis=1)
         return EnsembleFit(
             readout,
             fits[-1].alpha,
-            float(np.average(squares, weights=self.sample.rows.weight[:n_scored])),
+            relative_error(np.asarray(residuals), readout.unit, self.sample.rows.weight[:n_scored]),
             np.asarray(residuals),
             fits[-1].path,
             any(fit.rounding_limited for fit in fits),

@@ -80,8 +80,7 @@ def distinct_inputs(rows: Rows, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
     They come in the order of a hash, so the first `limit` are a sample, whatever the rows' order.
     """
-    fingerprints = Rows(rows.X, rows.y[:, :0], rows.weight).fingerprints()
-    _, first, vertex = np.unique(fingerprints, return_index=True, return_inverse=True)
+    _, first, vertex = np.unique(rows.input_fingerprints(), return_index=True, return_inverse=True)
     weight = np.bincount(vertex, rows.weight)
     kept = np.flatnonzero(weight)[:limit]
     return first[kept], weight[kept] / weight[kept].sum()

@@ -199,6 +199,9 @@ class AutoELMRegressor(Regressor, _AutoELM):
     X is an array, or a pandas or Polars frame with numbers, text categories, booleans, dates and
     gaps. Kernel ELMs with learnt metrics, on values and on ranks, compete with wide, multilayer
     and grown ELMs on held-out rows. The best few are fitted to all rows and averaged.
+    Each has its own nodes and precision, so `hidden_outputs` and `precision_` are the average's.
+
+    Parameters not listed here are those of `ELMRegressor`.
 
     Parameters
     ----------
@@ -207,9 +210,6 @@ class AutoELMRegressor(Regressor, _AutoELM):
     cv : int, splitter, iterable of (train, test) or None, default=None
         How rows are held out, such as `TimeSeriesSplit()` for rows sorted by time. None takes
         the rows, or the `groups` given to `fit`, to be independent.
-    device : str, default="cpu"
-    random_state : int, Generator, RandomState or None, default=None
-    verbose : bool, default=False
 
     Attributes
     ----------
@@ -232,7 +232,16 @@ class AutoELMRegressor(Regressor, _AutoELM):
 class AutoELMClassifier(Classifier, _AutoELM):
     """A blend of the ELMs that suit a table best: `AutoELMRegressor` on one-hot targets.
 
-    `class_weight` and `classes_` are as in `ELMClassifier`.
+    Parameters and attributes not listed here are those of `AutoELMRegressor`.
+
+    Parameters
+    ----------
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the rows of each class. "balanced" gives all classes equal total weight.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
     """
 
     def __init__(
