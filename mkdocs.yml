@@ -5,6 +5,7 @@ exclude_docs: "*.py*"
 theme:
   name: readthedocs
   navigation_depth: 2
+extra_css: [reference/style.css]
 
 nav:
   - index.md
@@ -39,6 +40,7 @@ nav:
       - precision.md
       - latency.md
       - gpu.md
+      - sweep.md
   - Reference:
       - reference/models.md
       - reference/autoencoders.md
@@ -65,7 +67,6 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            docstring_section_style: list
             extensions: [docs/reference/shared_parameters.py]
             filters: ["!^_"]
             inherited_members: true

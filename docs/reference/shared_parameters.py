@@ -25,4 +25,5 @@ class SharedParameters(griffe.Extension):
             sections[:] = [
                 s for s in sections if not isinstance(s, griffe.DocstringSectionParameters)
             ]
-            sections.insert(1, griffe.DocstringSectionParameters(listed))
+            if listed:
+                sections.insert(1, griffe.DocstringSectionParameters(listed))
