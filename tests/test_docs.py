@@ -40,13 +40,16 @@ def each(pages):
 
 
 @each(page for page in PAGES if commands(page) or blocks(page, "python"))
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, request):
+    code = "\n".join(blocks(page, "python"))
+    if 'device="cuda"' in code:
+        request.getfixturevalue("cuda")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     for arguments in commands(page):
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "example"})
+    exec(compile(code, page.name, "exec"), {"__name__": "example"})
 
 
 def test_no_example_escapes_under_another_language():
