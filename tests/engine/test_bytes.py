@@ -21,7 +21,7 @@ from elmwood.data.targets import Labels, Values
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.rounding import RoundedLayer, rounded
 from elmwood.features.scaling import Scaler
-from elmwood.readout.measuring import measure
+from elmwood.readout.sums.measuring import measure
 
 BYTES = NumpyBackend("int8")
 needs_bytes = pytest.mark.skipif(not BYTES.has_byte_products, reason="no exact 8-bit products")

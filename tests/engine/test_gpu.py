@@ -14,9 +14,9 @@ import elmwood as elm
 from elmwood.backend import HOST, select
 from elmwood.data import validation
 from elmwood.data.rows import Rows, column_extremes
-from elmwood.models import streaming_model
-from elmwood.readout import summary
-from elmwood.readout.moments import MomentSum
+from elmwood.models.core import streaming_model
+from elmwood.readout.ridge import summary
+from elmwood.readout.sums.moments import MomentSum
 
 torch = pytest.importorskip("torch")
 

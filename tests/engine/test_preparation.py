@@ -17,7 +17,7 @@ from elmwood.data.rows import Rows, column_extremes
 from elmwood.data.validation import KEPT_DTYPES, check_inputs
 from elmwood.features.nodes import _draw_columns, _partner_odds, data_nodes
 from elmwood.features.scaling import OUTLIER_SHARE, Scaler
-from elmwood.readout.calibration import Calibration
+from elmwood.readout.uncertainty.calibration import Calibration
 
 
 def rows_of(X):

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 
 from elmwood import ELMRegressor
 from elmwood.backend import HOST, NumpyBackend
-from elmwood.readout import ridge
-from elmwood.readout.moments import MomentSum
-from elmwood.readout.ridge import solve_ridge
-from elmwood.readout.systems import Dual, Primal, Probes, prefers_dual
+from elmwood.readout.ridge import solve as ridge
+from elmwood.readout.ridge.solve import solve_ridge
+from elmwood.readout.ridge.systems import Dual, Primal, Probes, prefers_dual
+from elmwood.readout.sums.moments import MomentSum
 
 
 def naive_ridge(H, T, weight, alpha, intercept=True):

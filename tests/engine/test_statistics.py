@@ -7,8 +7,8 @@ from scipy import sparse
 
 from elmwood.backend import HOST, select
 from elmwood.data.rows import Rows
-from elmwood.readout.moments import MomentSum
-from elmwood.readout.sample import RowHash, RowSample
+from elmwood.readout.sums.moments import MomentSum
+from elmwood.readout.sums.sample import RowHash, RowSample
 
 
 def moments_of(H, T, weight, size, backend=HOST):

@@ -17,7 +17,7 @@ from elmwood.readout.growth.ranking import rank_by_sparse_regression
 from elmwood.readout.growth.search import FREE_INPUTS, KernelNodes, Neighbourhood, _cost
 from elmwood.readout.growth.splits import Split
 from elmwood.readout.growth.updates import Convex, Greedy, LeastSquares, replay
-from elmwood.readout.moments import MomentSum
+from elmwood.readout.sums.moments import MomentSum
 
 N_SEEN, SHIFT = 100, 1e-3
 

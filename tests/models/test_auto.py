@@ -19,9 +19,9 @@ from elmwood.data.targets import Values
 from elmwood.features.partition import Partition
 from elmwood.features.ramps import clear_steps, normal_scores, rank_bands
 from elmwood.models.auto import effort, entries, search
-from elmwood.models.kernel_draft import Capacity
-from elmwood.readout.blending import blend_weights
-from elmwood.readout.held_out import HeldOut, few_splits
+from elmwood.models.core.kernel_draft import Capacity
+from elmwood.readout.choosing.blending import blend_weights
+from elmwood.readout.choosing.held_out import HeldOut, few_splits
 
 
 def coverage(model, X, y):

@@ -24,7 +24,7 @@ from elmwood.autoencoders import base, denoising, fisher, reconstruction
 from elmwood.autoencoders.stack import AUTOENCODERS
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.span import span_of
-from elmwood.models import ridge_network
+from elmwood.models.core import ridge_network
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 

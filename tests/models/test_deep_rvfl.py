@@ -7,7 +7,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
 
 from elmwood import DeepRVFLClassifier, DeepRVFLRegressor, ELMClassifier, ELMRegressor, load, save
-from elmwood.models import stream, streaming_model
+from elmwood.models.core import stream, streaming_model
 
 SIZES = (10, 60, 25)
 

@@ -30,7 +30,7 @@ def classifier(request):
 @pytest.fixture
 def start_in_float32(monkeypatch):
     """Treat small jobs as large ones are treated."""
-    monkeypatch.setattr("elmwood.readout.precision.SMALL_WORK", 0)
+    monkeypatch.setattr("elmwood.readout.choosing.precision.SMALL_WORK", 0)
 
 
 @pytest.mark.parametrize("weights", ["data", "random", "uniform"])

@@ -22,7 +22,7 @@ from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Values
 from elmwood.features.filling import STEPS, WIDEST_SPARSE
-from elmwood.readout.task import Task
+from elmwood.readout.choosing.task import Task
 
 KINDS = ("Regressor", "Autoencoder", "SemiSupervisedELMClassifier")
 

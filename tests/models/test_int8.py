@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification
 import elmwood
 from elmwood import ELMClassifier, ELMRegressor
 from elmwood.backend import runtime
-from elmwood.readout import precision
+from elmwood.readout.choosing import precision
 
 pytestmark = pytest.mark.skipif(not runtime.has_byte_products(), reason="no exact 8-bit products")
 

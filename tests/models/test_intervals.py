@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from elmwood import DeepKernelELMRegressor, ELMRegressor, KernelELMRegressor, MultilayerELMRegressor
-from elmwood.readout.intervals import Intervals
-from elmwood.readout.unseen import Unseen
+from elmwood.readout.uncertainty.intervals import Intervals
+from elmwood.readout.uncertainty.unseen import Unseen
 
 
 def covered(bounds, y):

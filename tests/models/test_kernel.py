@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import sigmoid_kernel
 
 from elmwood import KernelELMClassifier, KernelELMRegressor, load, save
 from elmwood.models import kernel as kernel_module
-from elmwood.models import stream, streaming_model
+from elmwood.models.core import stream, streaming_model
 from elmwood.readout.kernel import exact, factor
 
 FORMULAS = {
@@ -177,7 +177,7 @@ def test_singular_kernels_without_a_penalty_stay_finite(rng, kernel, n_centers, 
 
 
 def test_float32_gives_way_when_rounding_limits_it(rng, monkeypatch):
-    monkeypatch.setattr("elmwood.readout.precision.SMALL_WORK", 0)
+    monkeypatch.setattr("elmwood.readout.choosing.precision.SMALL_WORK", 0)
     X = rng.uniform(-3, 3, (300, 1))
     model = KernelELMRegressor(gamma=1, alpha=1e-9)
     assert model.fit(X, np.sin(X[:, 0])).precision_ == "float64"
@@ -278,8 +278,8 @@ def test_columns_share_a_scale_only_if_that_helps(rng):
 
 
 def test_centres_take_float64_where_small_eigenvalues_matter(rng, monkeypatch):
-    monkeypatch.setattr("elmwood.readout.precision.SMALL_WORK", 0)
-    monkeypatch.setattr("elmwood.readout.ridge.NOTICEABLE", np.inf)  # It cannot always tell.
+    monkeypatch.setattr("elmwood.readout.choosing.precision.SMALL_WORK", 0)
+    monkeypatch.setattr("elmwood.readout.ridge.solve.NOTICEABLE", np.inf)  # It cannot always tell.
     X = rng.normal(size=(1500, 10))
     model = KernelELMRegressor(n_centers=510, random_state=0)
     assert model.fit(X, X[:, 0] * X[:, 1] + rng.normal(0, 0.1, 1500)).precision_ == "float64"

@@ -11,7 +11,7 @@ from sklearn.datasets import make_classification, make_friedman1
 from sklearn.linear_model import Ridge
 
 from elmwood import ELMClassifier, ELMRegressor, MultilayerELMClassifier
-from elmwood.readout.moments import MomentSum
+from elmwood.readout.sums.moments import MomentSum
 
 
 def streamed(model, X, y, cuts):

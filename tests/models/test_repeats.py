@@ -3,7 +3,7 @@ import pytest
 
 from elmwood import AutoELMRegressor, ELMRegressor, KernelELMRegressor
 from elmwood.data.rows import Rows
-from elmwood.readout.twins import twin_groups
+from elmwood.readout.sums.twins import twin_groups
 
 MODELS = [ELMRegressor(300), KernelELMRegressor(), AutoELMRegressor("fast")]
 

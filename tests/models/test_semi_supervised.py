@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs, make_moons
 
 from elmwood import ELMClassifier, MultilayerELMClassifier, SemiSupervisedELMClassifier
-from elmwood.readout import graph, manifold
+from elmwood.readout.graph import manifold
+from elmwood.readout.graph import neighbours as graph
 
 
 def hide(y, per_class):
@@ -68,7 +69,7 @@ def test_a_label_or_three_cover_each_moon(per_class, precision):
 
 
 def test_float32_is_left_where_neighbours_differ_by_little_more_than_rounding(monkeypatch, digits):
-    monkeypatch.setattr("elmwood.readout.precision.SMALL_WORK", 0)
+    monkeypatch.setattr("elmwood.readout.choosing.precision.SMALL_WORK", 0)
     assert fit(digits[0], hide(digits[2], 3)).precision_ == "float32"
     x = np.linspace(0, 1, 2000)
     assert fit(x[:, None], hide(x > 0.5, 3)).precision_ == "float64"

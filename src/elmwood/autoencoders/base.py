@@ -29,15 +29,15 @@ from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.scaling import typical_deviation
 from elmwood.features.span import span_of
-from elmwood.readout.pilot import (
+from elmwood.readout.choosing.pilot import (
     Examples,
     has_one_class,
     held_out,
     held_out_losses,
     is_clearly_less,
 )
-from elmwood.readout.precision import first_backend
-from elmwood.readout.task import Task
+from elmwood.readout.choosing.precision import first_backend
+from elmwood.readout.choosing.task import Task
 
 N_ANCHORS = 4096
 # Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.

@@ -12,7 +12,7 @@ from elmwood.data.rows import Rows
 from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import FeatureMap
 from elmwood.features.span import span_of
-from elmwood.readout.pilot import (
+from elmwood.readout.choosing.pilot import (
     SCALE_STEP,
     Examples,
     has_one_class,
@@ -20,7 +20,7 @@ from elmwood.readout.pilot import (
     held_out_losses,
     is_clearly_less,
 )
-from elmwood.readout.task import Task
+from elmwood.readout.choosing.task import Task
 
 # A narrower pilot favours a code that only makes the classes more nearly linear.
 JUDGE_WIDTH = 400

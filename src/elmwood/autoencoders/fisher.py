@@ -24,7 +24,7 @@ from elmwood.data.targets import Labels, Targets
 from elmwood.data.validation import check_labels
 from elmwood.features.kernels import keeping_sparse
 from elmwood.features.span import Span, span_of
-from elmwood.readout.moments import Moments, MomentSum
+from elmwood.readout.sums.moments import Moments, MomentSum
 from elmwood.stored import stored
 
 # With more columns than this, the scatter of X is taken within the span of the anchors.

@@ -11,8 +11,8 @@ from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer, keeping_sparse
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import typical_deviation
-from elmwood.readout.graph import distinct_inputs
-from elmwood.readout.task import Task
+from elmwood.readout.choosing.task import Task
+from elmwood.readout.graph.neighbours import distinct_inputs
 from elmwood.stored import stored
 
 # In usual distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.

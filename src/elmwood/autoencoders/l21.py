@@ -13,9 +13,9 @@ from elmwood.data.anchors import SORTED_ROWS, most_anchors
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.features.scaling import typical
-from elmwood.readout.definite import solve_definite
-from elmwood.readout.moments import MomentSum
-from elmwood.readout.systems import Dual, Probes, rounding_floor
+from elmwood.readout.ridge.definite import solve_definite
+from elmwood.readout.ridge.systems import Dual, Probes, rounding_floor
+from elmwood.readout.sums.moments import MomentSum
 from elmwood.stored import stored
 
 # ε, as a share of the usual length of a row of X or of B.

@@ -16,11 +16,11 @@ from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
 from elmwood.features.rounding import rounded
 from elmwood.features.span import Span, orthonormal_basis
-from elmwood.readout.definite import solve_definite, symmetric
-from elmwood.readout.measuring import measure
-from elmwood.readout.moments import Moments, MomentSum
-from elmwood.readout.precision import FEWEST_BYTE_NODES
-from elmwood.readout.systems import rounding_floor
+from elmwood.readout.choosing.precision import FEWEST_BYTE_NODES
+from elmwood.readout.ridge.definite import solve_definite, symmetric
+from elmwood.readout.ridge.systems import rounding_floor
+from elmwood.readout.sums.measuring import measure
+from elmwood.readout.sums.moments import Moments, MomentSum
 
 # On fewer rows the pass is too small a part of a fit for 8 bits to matter.
 FEWEST_ROWS_FOR_BYTES = 2**14

@@ -7,7 +7,7 @@ import polars as pl
 
 from elmwood.columns.column import IDENTIFIER_NAME, UNREPEATED_SHARE, Column
 from elmwood.data.rows import Rows
-from elmwood.readout.repeats import is_table_of_cells
+from elmwood.readout.sums.repeats import is_table_of_cells
 
 N_FOLDS = 5
 # Folds are fitted until this many rows, from this many groups, have been held out.

@@ -20,13 +20,13 @@ from elmwood.features.filters import CANDIDATES, FILTERS, draw_patches
 from elmwood.features.receptive_fields import ReceptiveFields, padded, pooling_weights
 from elmwood.features.scaling import Scaler
 from elmwood.features.views import Views
-from elmwood.models.network import Draft, Learner, fit_precisely
-from elmwood.models.outputs import Classifier
-from elmwood.models.ridge_network import RidgeNetwork
-from elmwood.readout.precision import precisions_to_try
-from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.summary import working_bytes
-from elmwood.readout.task import Task
+from elmwood.models.core.network import Draft, Learner, fit_precisely
+from elmwood.models.core.outputs import Classifier
+from elmwood.models.core.ridge_network import RidgeNetwork
+from elmwood.readout.choosing.precision import precisions_to_try
+from elmwood.readout.choosing.task import Task
+from elmwood.readout.ridge.solve import RidgeFit
+from elmwood.readout.ridge.summary import working_bytes
 from elmwood.stored import stored
 
 # The axes of (channels, height, width) that each setting of `flip` reverses.

@@ -23,22 +23,22 @@ from elmwood.data.parameters import (
 )
 from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
-from elmwood.models.growing import GROWTH_RULES, GrowingModel
-from elmwood.models.network import Draft, Learner, Network
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.models.ridge_network import RidgeNetwork
+from elmwood.models.core.growing import GROWTH_RULES, GrowingModel
+from elmwood.models.core.network import Draft, Learner, Network
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.models.core.ridge_network import RidgeNetwork
 from elmwood.optimize import Optimizer
 from elmwood.optimize.methods import get_method
+from elmwood.readout.choosing.pilot import is_clearly_less
+from elmwood.readout.choosing.task import Task
 from elmwood.readout.growth.loop import Method, grow
 from elmwood.readout.growth.penalty import FIRM, LOOSE, judge_penalty, noise_shift
 from elmwood.readout.growth.scale import NOTHING_LEARNT, best_scale
 from elmwood.readout.growth.search import KernelNodes, usual_sharpness
 from elmwood.readout.growth.splits import GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import LeastSquares
-from elmwood.readout.pilot import is_clearly_less
-from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.summary import working_bytes
-from elmwood.readout.task import Task
+from elmwood.readout.ridge.solve import RidgeFit
+from elmwood.readout.ridge.summary import working_bytes
 from elmwood.stored import stored
 
 # Under a penalty, nodes that do no clear harm average out the chance in earlier ones.

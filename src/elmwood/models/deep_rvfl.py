@@ -14,14 +14,14 @@ from elmwood.features.activations import ADDITIVE
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, Layer
 from elmwood.features.scaling import typical_deviation
-from elmwood.models.hidden_layer import HiddenLayerNetwork
-from elmwood.models.network import Draft
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.readout.ensemble import EnsembleSummary
-from elmwood.readout.pilot import Examples
-from elmwood.readout.precision import widest_of
-from elmwood.readout.summary import working_bytes
-from elmwood.readout.task import Task
+from elmwood.models.core.hidden_layer import HiddenLayerNetwork
+from elmwood.models.core.network import Draft
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.readout.choosing.pilot import Examples
+from elmwood.readout.choosing.precision import widest_of
+from elmwood.readout.choosing.task import Task
+from elmwood.readout.ridge.ensemble import EnsembleSummary
+from elmwood.readout.ridge.summary import working_bytes
 from elmwood.stored import stored
 
 # Where a layer's nodes are drawn, the layer before is scaled to this share of the inputs' spread.

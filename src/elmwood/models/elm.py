@@ -5,10 +5,10 @@ from typing import Any
 from elmwood.backend import Backend
 from elmwood.data.parameters import keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.models.hidden_layer import HiddenLayerNetwork
-from elmwood.models.network import Draft
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.readout.task import Task
+from elmwood.models.core.hidden_layer import HiddenLayerNetwork
+from elmwood.models.core.network import Draft
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.readout.choosing.task import Task
 from elmwood.stored import stored
 
 

@@ -13,17 +13,17 @@ from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer
 from elmwood.features.nodes import NODES
 from elmwood.features.scaling import typical_deviation
-from elmwood.models.growing import GROWTH_RULES, GrowingModel
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.models.predictor import Predictor
+from elmwood.models.core.growing import GROWTH_RULES, GrowingModel
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.choosing.task import Task
 from elmwood.readout.growth.loop import Method, grow
 from elmwood.readout.growth.proposals import FAMILY, family_member
 from elmwood.readout.growth.scale import best_scale
 from elmwood.readout.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
 from elmwood.readout.growth.updates import replay
-from elmwood.readout.measuring import measure
-from elmwood.readout.systems import Readout
-from elmwood.readout.task import Task
+from elmwood.readout.ridge.systems import Readout
+from elmwood.readout.sums.measuring import measure
 from elmwood.stored import stored
 
 

@@ -23,22 +23,22 @@ from elmwood.data.parameters import (
 from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
 from elmwood.features.scaling import LARGEST_INPUT
-from elmwood.models.exact_network import ExactNetwork
-from elmwood.models.kernel_draft import Capacity, KernelDraft, require_kernel_memory
-from elmwood.models.network import Learner
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.models.stream import Stream
-from elmwood.models.streaming_model import StreamingModel
+from elmwood.models.core.exact_network import ExactNetwork
+from elmwood.models.core.kernel_draft import Capacity, KernelDraft, require_kernel_memory
+from elmwood.models.core.network import Learner
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.models.core.stream import Stream
+from elmwood.models.core.streaming_model import StreamingModel
+from elmwood.readout.choosing.precision import first_backend
+from elmwood.readout.choosing.task import Task
 from elmwood.readout.kernel.factor import PANEL_ROWS
 from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
 from elmwood.readout.kernel.pilot import first_points, splits_of, widen_for_centers
 from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
-from elmwood.readout.precision import first_backend
-from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.sample import RowHash
-from elmwood.readout.summary import PROBE_ROWS
-from elmwood.readout.task import Task
+from elmwood.readout.ridge.solve import RidgeFit
+from elmwood.readout.ridge.summary import PROBE_ROWS
+from elmwood.readout.sums.sample import RowHash
 from elmwood.stored import stored
 
 # Up to these rows an exact fit takes no longer than centres enough to rival it.

@@ -17,11 +17,11 @@ from elmwood.data.lazy import by_chunks
 from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.features.layers import DirectLinks, FeatureMap
-from elmwood.models.hidden_layer import HiddenLayerNetwork
-from elmwood.models.network import Draft
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.readout.precision import precisions_to_try
-from elmwood.readout.task import Task
+from elmwood.models.core.hidden_layer import HiddenLayerNetwork
+from elmwood.models.core.network import Draft
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.readout.choosing.precision import precisions_to_try
+from elmwood.readout.choosing.task import Task
 from elmwood.stored import stored
 
 

@@ -19,16 +19,16 @@ from elmwood.data.anchors import draw_anchors
 from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Values
-from elmwood.models.hidden_layer import HiddenLayerModel
-from elmwood.models.outputs import Classifier
-from elmwood.models.predictor import Predictor
-from elmwood.readout.graph import graph_bytes, neighbour_graph
-from elmwood.readout.manifold import Geometry, solve_manifold
-from elmwood.readout.precision import first_backend
-from elmwood.readout.sample import RowHash, RowSample
-from elmwood.readout.summary import Summary, sample_capacity, working_bytes
-from elmwood.readout.task import Task
-from elmwood.readout.unseen import Unseen
+from elmwood.models.core.hidden_layer import HiddenLayerModel
+from elmwood.models.core.outputs import Classifier
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.choosing.precision import first_backend
+from elmwood.readout.choosing.task import Task
+from elmwood.readout.graph.manifold import Geometry, solve_manifold
+from elmwood.readout.graph.neighbours import graph_bytes, neighbour_graph
+from elmwood.readout.ridge.summary import Summary, sample_capacity, working_bytes
+from elmwood.readout.sums.sample import RowHash, RowSample
+from elmwood.readout.uncertainty.unseen import Unseen
 from elmwood.stored import stored
 
 NO_TARGETS = Values(0, flat=True)

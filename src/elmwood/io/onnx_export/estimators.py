@@ -19,8 +19,8 @@ from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
 from elmwood.io.tables.model import TableModel
 from elmwood.models import ConvELMClassifier
-from elmwood.models.base import Model
-from elmwood.readout.calibration import Calibration
+from elmwood.models.core.base import Model
+from elmwood.readout.uncertainty.calibration import Calibration
 from elmwood.tuning import SwarmSearchCV
 
 ROWS = "rows"

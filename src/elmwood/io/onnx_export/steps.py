@@ -20,7 +20,7 @@ from elmwood.io.onnx_export.graph import Value, concatenate
 from elmwood.io.onnx_export.recorder import Recorder
 from elmwood.models.auto.committee import Blend
 from elmwood.models.auto.regional import Regions
-from elmwood.models.predictor import Predictor
+from elmwood.models.core.predictor import Predictor
 
 
 @singledispatch

@@ -16,18 +16,18 @@ from elmwood.models.auto.committee import AnyMember
 from elmwood.models.auto.effort import KernelFamily
 from elmwood.models.auto.member import Member, Setting
 from elmwood.models.auto.regional import RegionalMember
+from elmwood.models.core.kernel_draft import KernelDraft
+from elmwood.models.core.ridge_network import RidgeNetwork
 from elmwood.models.deep_kernel import DeepKernelELMRegressor
 from elmwood.models.elm import ELMRegressor
-from elmwood.models.kernel_draft import KernelDraft
 from elmwood.models.multilayer import MultilayerELMRegressor
-from elmwood.models.ridge_network import RidgeNetwork
-from elmwood.readout.held_out import HeldOut
+from elmwood.readout.choosing.held_out import HeldOut
+from elmwood.readout.choosing.pilot import has_one_class
+from elmwood.readout.choosing.task import Task
 from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
 from elmwood.readout.kernel.pilot import splits_of
 from elmwood.readout.kernel.search import KernelSearch
-from elmwood.readout.pilot import has_one_class
-from elmwood.readout.sample import RowHash
-from elmwood.readout.task import Task
+from elmwood.readout.sums.sample import RowHash
 
 # Beyond this, columns are mostly pixels or word counts, whose ranks mean little.
 MOST_RANKED_COLUMNS = 512

@@ -10,8 +10,8 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.models.auto.member import Member, Setting
 from elmwood.models.auto.regional import RegionalMember
-from elmwood.models.predictor import Predictor
-from elmwood.readout.unseen import Unseen
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.uncertainty.unseen import Unseen
 from elmwood.stored import stored
 
 AnyMember: TypeAlias = Member | RegionalMember

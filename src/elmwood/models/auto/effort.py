@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from elmwood.models.kernel_draft import Capacity
+from elmwood.models.core.kernel_draft import Capacity
 
 
 class KernelFamily(NamedTuple):

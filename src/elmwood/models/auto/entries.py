@@ -8,8 +8,8 @@ from elmwood.data.rows import Rows
 from elmwood.models.auto.candidates import Candidate
 from elmwood.models.auto.committee import AnyMember
 from elmwood.models.auto.member import Setting
-from elmwood.readout.blending import blend_weights
-from elmwood.readout.unseen import Unseen
+from elmwood.readout.choosing.blending import blend_weights
+from elmwood.readout.uncertainty.unseen import Unseen
 
 # On a long table a member must lower the blend's error by this share, or it is not worth its pass.
 WORTH_A_PASS = 0.005

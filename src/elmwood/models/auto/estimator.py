@@ -18,11 +18,11 @@ from elmwood.models.auto.committee import Committee
 from elmwood.models.auto.effort import EFFORTS
 from elmwood.models.auto.member import Setting
 from elmwood.models.auto.search import form_committee
-from elmwood.models.base import Model
-from elmwood.models.batches import GATHERED_ROWS, gathered
-from elmwood.models.outputs import Classifier, Regressor
-from elmwood.models.predictor import Predictor
-from elmwood.readout.held_out import N_FOLDS, Splits, few_splits
+from elmwood.models.core.base import Model
+from elmwood.models.core.batches import GATHERED_ROWS, gathered
+from elmwood.models.core.outputs import Classifier, Regressor
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.choosing.held_out import N_FOLDS, Splits, few_splits
 from elmwood.stored import stored
 
 

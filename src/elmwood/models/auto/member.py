@@ -8,16 +8,16 @@ from elmwood.backend import Backend, select
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.models.auto.effort import Effort
-from elmwood.models.exact_network import ExactNetwork
-from elmwood.models.kernel_draft import Capacity, KernelDraft, require_kernel_memory
-from elmwood.models.network import Learner, fit_precisely
-from elmwood.models.predictor import Predictor
+from elmwood.models.core.exact_network import ExactNetwork
+from elmwood.models.core.kernel_draft import Capacity, KernelDraft, require_kernel_memory
+from elmwood.models.core.network import Learner, fit_precisely
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.choosing.precision import precisions_to_try
 from elmwood.readout.kernel.source import Source
-from elmwood.readout.precision import precisions_to_try
-from elmwood.readout.ridge import RidgeFit
-from elmwood.readout.sample import RowHash
-from elmwood.readout.summary import PROBE_ROWS
-from elmwood.readout.systems import Readout
+from elmwood.readout.ridge.solve import RidgeFit
+from elmwood.readout.ridge.summary import PROBE_ROWS
+from elmwood.readout.ridge.systems import Readout
+from elmwood.readout.sums.sample import RowHash
 from elmwood.stored import stored
 
 # Beyond this many rows, float32 is tried first.

@@ -14,9 +14,9 @@ from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
 from elmwood.features.partition import Partition
 from elmwood.models.auto.member import Member, Setting
-from elmwood.models.kernel_draft import KernelDraft
-from elmwood.models.predictor import Predictor
-from elmwood.readout.sample import RowHash
+from elmwood.models.core.kernel_draft import KernelDraft
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.sums.sample import RowHash
 from elmwood.stored import stored
 
 

@@ -14,10 +14,10 @@ from elmwood.models.auto.candidates import Contest
 from elmwood.models.auto.committee import Committee
 from elmwood.models.auto.entries import Entry, blended, fewest, weighed
 from elmwood.models.auto.member import Setting
-from elmwood.readout.held_out import HeldOut, Splits
+from elmwood.readout.choosing.held_out import HeldOut, Splits
+from elmwood.readout.choosing.task import Task
 from elmwood.readout.kernel.source import Source
-from elmwood.readout.sample import RowHash
-from elmwood.readout.task import Task
+from elmwood.readout.sums.sample import RowHash
 
 # Where rows abound, this many that the search never saw judge the members at full size.
 CHECK_ROWS = 1500

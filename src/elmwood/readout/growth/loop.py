@@ -11,7 +11,7 @@ from elmwood.backend import HOST
 from elmwood.features.layers import Layer
 from elmwood.readout.growth.splits import GrowthSample, Split
 from elmwood.readout.growth.updates import INDEPENDENT, Update, dot
-from elmwood.readout.unseen import Unseen
+from elmwood.readout.uncertainty.unseen import Unseen
 
 # After this many dependent nodes in a row, there is nothing left to add.
 MOST_REJECTED = 50

@@ -3,9 +3,9 @@
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.readout.factorization import Spectral
 from elmwood.readout.growth.loop import EXACT, Grown
 from elmwood.readout.growth.splits import Split
+from elmwood.readout.ridge.factorization import Spectral
 
 # For each unit of weight. Nodes peak at one, so these need no scale.
 SHIFTS = 10 ** np.arange(-13, 1, 0.5)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from functools import cache
 
-from elmwood.readout.descent import descend
+from elmwood.readout.choosing.pilot import PILOT_ROWS, SCALE_STEP, SCALE_STEPS
 from elmwood.readout.growth.loop import EXACT, Method, Stop, grow
 from elmwood.readout.growth.splits import Split
-from elmwood.readout.pilot import PILOT_ROWS, SCALE_STEP, SCALE_STEPS
+from elmwood.readout.ridge.descent import descend
 
 PILOT_NODES = 50
 PILOT_SPLITS = 3

@@ -8,12 +8,12 @@ from elmwood.backend import HOST
 from elmwood.data.anchors import HEAVIEST
 from elmwood.data.rows import Rows
 from elmwood.features.layers import FeatureMap
-from elmwood.readout.parts import Part, Side, deal
-from elmwood.readout.repeats import Folds
-from elmwood.readout.sample import RowHash, RowSample
-from elmwood.readout.systems import target_unit
-from elmwood.readout.task import Task
-from elmwood.readout.unseen import Unseen
+from elmwood.readout.choosing.parts import Part, Side, deal
+from elmwood.readout.choosing.task import Task
+from elmwood.readout.ridge.systems import target_unit
+from elmwood.readout.sums.repeats import Folds
+from elmwood.readout.sums.sample import RowHash, RowSample
+from elmwood.readout.uncertainty.unseen import Unseen
 
 # One part in this many is held out.
 PARTS = 5

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from elmwood.backend import HOST
-from elmwood.readout.moments import Moments
+from elmwood.readout.sums.moments import Moments
 
 # A column with less than this share of its squared length outside the earlier ones is dependent.
 INDEPENDENT = 1e-12

@@ -18,8 +18,8 @@ from elmwood.data.rows import block_slices, stacked
 from elmwood.features.kernels import Kernel, KernelLayer
 from elmwood.features.scaling import typical
 from elmwood.readout.kernel.factor import PANEL_ROWS, GrowingFactor
-from elmwood.readout.ridge import NOTICEABLE
-from elmwood.readout.systems import Readout, target_unit
+from elmwood.readout.ridge.solve import NOTICEABLE
+from elmwood.readout.ridge.systems import Readout, target_unit
 from elmwood.stored import stored
 
 # Float32's solution is put into the equations of this many rows in float64.

@@ -16,9 +16,9 @@ from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.kernels import KernelLayer, keeping_sparse
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.scaling import Scaler, typical
-from elmwood.readout.definite import symmetric
 from elmwood.readout.kernel.exact import ExactFit, Points
 from elmwood.readout.kernel.search import KernelSearch, Split, Trial, some_distances
+from elmwood.readout.ridge.definite import symmetric
 
 # Inputs are mapped by M to one of these powers. The gentler is tried first.
 POWERS = (0.25, 0.5)

@@ -9,12 +9,12 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
-from elmwood.readout.descent import descend
-from elmwood.readout.held_out import HeldOut, comparable_unit
+from elmwood.readout.choosing.held_out import HeldOut, comparable_unit
+from elmwood.readout.choosing.pilot import Examples, fit_pilot
 from elmwood.readout.kernel.exact import Points
 from elmwood.readout.kernel.search import GAMMA_STEP, Split
 from elmwood.readout.kernel.source import Source
-from elmwood.readout.pilot import Examples, fit_pilot
+from elmwood.readout.ridge.descent import descend
 
 
 def first_points(source: Source, inputs: FeatureMap, count: int) -> Points:

@@ -10,10 +10,10 @@ from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.kernels import Kernel
 from elmwood.features.nodes import squared_distances
 from elmwood.features.scaling import typical
-from elmwood.readout.descent import descend
 from elmwood.readout.kernel.exact import ExactFit, Points, factorize, least_shift
-from elmwood.readout.repeats import FEWEST_ROWS
-from elmwood.readout.unseen import relative_error
+from elmwood.readout.ridge.descent import descend
+from elmwood.readout.sums.repeats import FEWEST_ROWS
+from elmwood.readout.uncertainty.unseen import relative_error
 
 # A rough search, in double steps, runs on this many rows.
 ROUGH_ROWS = 512

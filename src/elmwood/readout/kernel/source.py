@@ -9,11 +9,11 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import as_centers
 from elmwood.features.layers import FeatureMap
-from elmwood.readout.held_out import HeldOut
+from elmwood.readout.choosing.held_out import HeldOut
 from elmwood.readout.kernel.exact import Points
-from elmwood.readout.repeats import Folds
-from elmwood.readout.sample import RowHash, RowSample
-from elmwood.readout.unseen import Unseen
+from elmwood.readout.sums.repeats import Folds
+from elmwood.readout.sums.sample import RowHash, RowSample
+from elmwood.readout.uncertainty.unseen import Unseen
 
 FEWEST_PROBES = 32
 

@@ -1,0 +1,129 @@
+"""A feature map together with what its readout has learnt."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from elmwood.backend import Backend
+from elmwood.backend.threads import QUIET_BLAS
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
+from elmwood.features.layers import FeatureMap
+from elmwood.features.rounding import has_rounded_layers, with_exact_inputs
+from elmwood.features.waking import wake_columns
+from elmwood.models.core.exact_network import ExactNetwork
+from elmwood.models.core.predictor import Predictor
+from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, NOTICEABLE_IN_BYTES, RidgeFit
+from elmwood.readout.ridge.summary import Summary
+from elmwood.readout.sums.sample import RowHash, RowSample
+from elmwood.readout.uncertainty.unseen import Unseen
+from elmwood.stored import stored
+
+# Scores with and without rounded inputs are compared on this many rows.
+COMPARED_ROWS = 128
+# A stream searches for its penalty again once its weight has grown by this factor.
+SEARCH_GROWTH = 1.01
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A feature map, freshly drawn."""
+
+    features: FeatureMap
+    choices: dict[str, Any]  # what was found from the data, by the name of its parameter
+    precision: str  # the narrowest that is likely to serve
+    # Held-out scores, if the features were fitted so closely that leave-one-out would flatter.
+    unseen: Unseen | None = None
+
+
+@stored
+@dataclass(frozen=True)
+class Search:
+    """What a search for the penalty found, on rows of this total weight."""
+
+    weight: float
+    alpha: float
+    path: np.ndarray
+
+
+@stored
+@dataclass(frozen=True)
+class Network:
+    """All that further learning needs, once the feature map is fixed."""
+
+    features: FeatureMap
+    precision: str
+    choices: dict[str, Any]
+    row_hash: RowHash
+    summary: Summary
+    unseen: Unseen | None = None  # as in `Draft`
+    search: Search | None = None  # the last one, if a stream may reuse it
+
+    def extended(
+        self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
+    ) -> "Network":
+        features = wake_columns(self.features, rows, seed, targets)
+        sample = RowSample.of(rows, self.row_hash, self.summary.sample.capacity)
+        summary = self.summary.of(rows, sample, features, targets, backend, progress, self.summary)
+        # The held-out rows know nothing of the new ones, which the features have not seen either.
+        return replace(self, features=features, summary=summary, unseen=None)
+
+    def solve(
+        self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
+    ) -> RidgeFit:
+        if alpha == "auto" and (search := self._recent_search):
+            return replace(self.solve(targets, backend, search.alpha, intercept), path=search.path)
+        # One small factorisation gains less from BLAS's threads than they cost the next call.
+        is_small = alpha != "auto" and self.features.width <= LARGEST_SPECTRAL
+        with QUIET_BLAS if is_small else nullcontext():
+            fit = self.summary.solve(self.features, targets, backend, alpha, intercept)
+            if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
+                return replace(fit, rounding_limited=True)
+        return fit
+
+    @property
+    def _recent_search(self) -> Search | None:
+        search, moments = self.search, self.summary.moments
+        is_recent = search and moments and moments.weight < SEARCH_GROWTH * search.weight
+        return search if is_recent else None
+
+    def after_search(self, fit: RidgeFit) -> "Network":
+        if self._recent_search or not self.summary.moments:
+            return self
+        return replace(self, search=Search(self.summary.moments.weight, fit.alpha, fit.path))
+
+    def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:
+        exact = FeatureMap(tuple(map(with_exact_inputs, self.features.steps)))
+        X = self.summary.sample.rows.X[:COMPARED_ROWS]
+        change = exact.placed_transform(X, backend) - self.features.placed_transform(X, backend)
+        moved = backend.to_float64(backend.matmul(change, backend.asarray(fit.readout.weights)))
+        return not np.square(moved).mean() <= NOTICEABLE_IN_BYTES * fit.error
+
+    def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
+        rows = self.summary.sample.rows[: len(fit.residuals)]
+        weight = rows.weight * self.summary.sample.stands_for(len(rows))
+        unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, weight)
+        choices = self.choices | fit.choices(self.unseen)
+        return Predictor.of(self.features, fit.readout, self.precision, choices, unseen, targets)
+
+
+Learner: TypeAlias = Network | ExactNetwork
+
+
+def fit_precisely(
+    build: Callable[[Backend], Learner],
+    solve: Callable[[Learner], RidgeFit],
+    backend: Backend,
+    precisions: Sequence[str],
+) -> tuple[Learner, RidgeFit]:
+    """The fit in the first precision whose rounding does not limit it, or else in the last."""
+    for precision in precisions[:-1]:
+        fit = solve(network := build(backend.with_dtype(precision)))
+        if not fit.rounding_limited:
+            return network, fit
+        del network, fit
+    network = build(backend.with_dtype(precisions[-1]))
+    return network, solve(network)

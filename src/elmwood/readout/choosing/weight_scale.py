@@ -1,0 +1,76 @@
+"""The factor on a layer's weights, and the precision that its fit will need, from pilot fits."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from scipy import linalg
+
+from elmwood.backend import NumpyBackend
+from elmwood.features.activations import ACTIVATIONS
+from elmwood.features.layers import Layer
+from elmwood.readout.choosing.pilot import PILOT_ROWS, PILOT_WIDTH, SCALE_STEP, Examples, fit_pilot
+from elmwood.readout.ridge.descent import descend
+from elmwood.readout.ridge.solve import RidgeFit
+from elmwood.readout.ridge.systems import System
+from elmwood.readout.sums.levels import expected_noise
+from elmwood.readout.sums.repeats import FEWEST_ROWS
+
+# 8 bits are worth a try if the penalty is this many times their noise,
+CLEAR_PENALTY = 2
+# or if all but the least tenth of a pilot's eigenvalues are this many times it.
+CLEAR_EIGENVALUE = 50
+
+
+def choose_scale(
+    layer: Layer,
+    examples: Examples,
+    unit: float,
+    steps: int,
+    alpha: float | str,
+    total_weight: float,
+    precision: str,
+) -> tuple[float, str]:
+    """The best factor, and the narrowest precision that is likely to serve with it.
+
+    The search starts at `unit` and goes at most `steps` steps. `alpha` is the penalty of the whole
+    fit, in `precision` and on rows of `total_weight`; the best scale depends on it.
+    """
+    examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
+    is_searched = isinstance(alpha, str)
+    # Only float64 can show that a penalty below float32's reach would be better.
+    backend = NumpyBackend(np.float64 if is_searched else precision)
+    argument = narrow.on(backend).argument(backend.asarray(examples.Z), backend)
+    examples = replace(examples, Z=argument).without_outliers()
+    penalty, activation = alpha, ACTIVATIONS[layer.activation]
+    if not isinstance(alpha, str):
+        # A wide layer has finer directions than the pilot, which the penalty holds back sooner.
+        penalty = alpha * examples.weight.sum() / total_weight * (layer.width / narrow.width) ** 0.5
+
+    @cache
+    def pilot(step: int) -> tuple[RidgeFit, System]:
+        H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
+        return fit_pilot(H, examples, penalty, backend, PILOT_ROWS if is_searched else 1024)
+
+    steps *= len(examples.T) > 2 * FEWEST_ROWS
+    best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
+    scale, (fit, system) = unit * SCALE_STEP**best, pilot(best)
+    # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
+    if precision == "float64" or (is_searched and (best < 0 or _lies_below_float32(fit, system))):
+        return scale, "float64"
+    shift = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
+    noise = expected_noise(activation, system.trace / narrow.width)
+    return scale, "int8" if _outweighs(noise, shift, system) else "float32"
+
+
+def _lies_below_float32(fit: RidgeFit, system: System) -> bool:
+    alphas, errors = fit.path.T
+    in_reach = errors[alphas >= system.weight * system.floor(np.float32)]
+    return bool(in_reach.min(initial=errors[-1]) > 1.01 * fit.error)
+
+
+def _outweighs(noise: float, shift: float, system: System) -> bool:
+    if shift >= CLEAR_PENALTY * noise:
+        return True
+    values = linalg.eigvalsh(system.matrix, lower=True, check_finite=False)
+    return bool(values[len(values) // 10] >= CLEAR_EIGENVALUE * noise)

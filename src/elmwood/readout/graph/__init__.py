@@ -1,0 +1,1 @@
+"""Penalties that follow a graph of nearest neighbours."""

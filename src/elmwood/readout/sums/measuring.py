@@ -1,0 +1,62 @@
+"""The pass over the rows that gives their moments."""
+
+from collections.abc import Iterator
+from functools import reduce
+
+import numpy as np
+
+from elmwood.backend import Backend
+from elmwood.data.rows import Rows, block_slices
+from elmwood.data.targets import Targets
+from elmwood.features.layers import FeatureMap
+from elmwood.features.rounding import block_features
+from elmwood.features.views import Views
+from elmwood.readout.sums.byte_sum import ByteSum, suits_bytes
+from elmwood.readout.sums.moments import Moments, MomentSum
+
+
+def measure(
+    rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
+) -> Moments:
+    return measure_kept(rows, features, targets, backend, progress).on_host()
+
+
+def measure_kept(
+    rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
+) -> Moments:
+    """With the covariance left on the backend, for a solve there."""
+
+    def of_chunk(chunk: Rows, progress: str | None) -> Moments:
+        views = _views(features.on(backend))
+        if len(views) > 1:
+            chunk = Rows(chunk.X, chunk.y, chunk.weight / len(views))
+        return reduce(Moments.merge, _parts(chunk, views, targets, backend, progress))
+
+    return rows.fold(of_chunk, Moments.merge, progress)
+
+
+def _views(features: FeatureMap) -> list[FeatureMap]:
+    """The maps that a readout learns from. They share a row's weight equally."""
+    *earlier, last = features.steps
+    steps = last.steps if isinstance(last, Views) else [last]
+    return [FeatureMap((*earlier, step)) for step in steps]
+
+
+def _parts(
+    rows: Rows, views: list[FeatureMap], targets: Targets, backend: Backend, progress: str | None
+) -> Iterator[Moments]:
+    """What suits 8 bits, and then the rest in floating point."""
+    total = MomentSum(backend)
+    for view in views:
+        size = min(view.block_rows(backend), backend.block_rows(targets.n_columns))
+        if suits_bytes(backend, len(rows), view.width, targets.n_columns):
+            in_bytes = ByteSum(rows, view, targets, backend)
+            yield from in_bytes.moments(progress)
+            rest = np.flatnonzero(in_bytes.left_over)
+            blocks: Iterator[Rows] = (rows[rest[part]] for part in block_slices(len(rest), size))
+        else:
+            blocks = rows.blocks(size, progress)
+        for block in blocks:
+            total.add(block_features(view, block.X, backend), targets.expand(block.y), block.weight)
+    if not total.is_empty:
+        yield total.kept_result()
