@@ -105,6 +105,45 @@ def test_a_row_of_sums_is_known_from_all_parts(shell, values):
         assert shell.fit(pl.concat([values, values.sum()]))["rows"] == N_ROWS
 
 
+def test_a_footer_is_found_above_whole_blocks_of_empty_rows(shell, values):
+    Path("data.csv").write_text(values.write_csv() + "Total,5,5\n" + ",,\n" * 40_000)
+    with in_parts():
+        assert shell.json(f"fit data.csv --target y {shell.quick}")["rows"] == N_ROWS
+
+
+def test_one_late_span_of_over_a_day_makes_durations(shell, sorted_classes):
+    place = pl.int_range(N_ROWS)
+    span = late("25:10", pl.format("{}:{}", place % 24, place % 49 + 10))
+    with in_parts():
+        assert shell.fit(sorted_classes.with_columns(span=span))["columns"]["span"] == "duration"
+
+
+def test_a_block_may_start_like_compressed_data(shell, values):
+    assert "x^2" in shell.fit(values[:50].rename({"a": "x^2"}))["columns"]
+
+
+@pytest.mark.parametrize("position", [3, -1])
+def test_a_target_that_starts_empty_keeps_its_position(shell, values, position):
+    y = late(7, pl.when(pl.int_range(N_ROWS) > 2400).then((pl.col("y") > 0).cast(int)))
+    values.with_columns(y=y).write_csv("data.csv", include_header=False)
+    with in_parts():
+        shell(f"fit data.csv --target {position} --out m.elm {shell.quick}")
+    assert elmwood.load("m.elm").facts_["counts"][7] == 1
+
+
+def test_a_row_group_is_not_decoded_anew_for_each_part(tmp_path, monkeypatch):
+    frame = pl.DataFrame({"a": np.arange(40_000, dtype=np.float32)})
+    frame.write_parquet(path := tmp_path / "data.parquet")
+    reads, cut = [], pl.LazyFrame.slice
+    monkeypatch.setattr(pl.LazyFrame, "slice", lambda *given: reads.append(1) or cut(*given))
+    with in_parts():
+        parts = list(files.read_parts(path, files.FileOptions(), ()))
+    whole = files.Table.joined(parts)
+    assert whole.frame.equals(frame)
+    assert whole.rows.to_list() == list(range(1, 40_001))
+    assert len(parts) > 3 * len(reads)
+
+
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
 def test_each_row_is_learnt_once_and_copies_of_scored_rows_come_last(
     shell, values, learnt, asked, name

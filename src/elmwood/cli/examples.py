@@ -1,6 +1,7 @@
 """From a file and the user's overrides to the rows that a model is fitted on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -89,12 +90,27 @@ def read_examples(
     """All rows, or a sample. `no_label` are further ways to write that a row has no class."""
 
     def labels(part: Table) -> list[str]:
-        found = roles.among(_without_empty_end(part.trimmed()).frame.columns)
-        return [found.target, *found.text, *filter(IDENTIFIER_NAME.fullmatch, part.frame.columns)]
+        named = _possible_labels(roles, part)
+        return [*named, *filter(IDENTIFIER_NAME.fullmatch, part.frame.columns)]
 
     found = survey(path, options, [roles.target], labels, seed, must_hold)
     with totals(aloud=found.is_whole):  # Else they are counted in a later pass.
         return _examples(found, roles, task, no_label), found
+
+
+def _possible_labels(roles: Roles, part: Table) -> Iterator[str]:
+    """The target and the text. A column that is empty in this part may yet count for positions."""
+    names = part.frame.columns
+    if part.has_header:
+        layouts = [part.trimmed().frame.columns, names]
+    else:
+        layouts = [names[:width] for width in range(part.filled_width, len(names) + 1)]
+    found: list[Roles] = []
+    for layout in layouts:
+        with suppress(ValueError):
+            found.append(roles.among(layout))
+    for fitting in found or [roles.among(layouts[0])]:  # A slip is refused before the whole pass.
+        yield from (fitting.target, *fitting.text)
 
 
 def _without_empty_end(table: Table) -> Table:

@@ -21,6 +21,9 @@ UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
 PARQUET = {".parquet", ".pq"}
 PARQUET_CELLS = 2**21
 CELL_BYTES = 32
+# Each read decodes much of a row group, however few rows it asks for. So one fetches up to this
+# many parts, if their cells are that much smaller than `CELL_BYTES`.
+MOST_PARTS_A_READ = 8
 
 
 @dataclass(frozen=True)
@@ -151,9 +154,13 @@ def _read_parquet(path: Path) -> Iterator[Table]:
             scan = scan.select(pl.nth(k).alias(n) for k, n in enumerate(names) if n not in nested)
             start, size = 0, FEWEST_ROWS if path.is_file() else n_rows
             while (frame := scan.slice(start, size).collect()).height:
-                rows = pl.int_range(start + 1, (start := start + frame.height) + 1, eager=True)
-                yield (part := Table(frame, rows, share_read=start / n_rows))
-                size = max(int(PARQUET_CELLS * frame.height / part.n_cells), FEWEST_ROWS)
+                n_cells = Table.of(frame).n_cells
+                part_rows = max(int(PARQUET_CELLS * frame.height / n_cells), FEWEST_ROWS)
+                for part in frame.iter_slices(part_rows if path.is_file() else size):
+                    rows = pl.int_range(start + 1, (start := start + part.height) + 1, eager=True)
+                    yield Table(part, rows, share_read=start / n_rows)
+                n_parts = int(CELL_BYTES * n_cells / max(frame.estimated_size(), 1))
+                size = part_rows * min(max(n_parts, 1), MOST_PARTS_A_READ)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
 

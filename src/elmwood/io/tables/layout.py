@@ -44,12 +44,13 @@ def bodies(
             grid.cells[:, place] for _, grid in islice(bodies(read, expected, header_row), count)
         )
 
-    for number, body in enumerate(chain([first], grids)):
+    for number, (body, following) in enumerate(pairwise(chain([first], grids, [None]))):
+        assert body is not None
         body = body.widened(width)
         if header:
             body = _without_repeats(body, header)
             body = body if number else _without_units(body)
-        if body.share_read == 1 and header_row != 0:
+        if following is None and header_row != 0:
             body = _without_footer(body, partial(earlier_cells, number))
         length = length or _usual_length(body)
         body = _checked(body, length, _reach(header or ()))

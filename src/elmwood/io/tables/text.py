@@ -190,6 +190,8 @@ def _is_padded(text: str, separator: str) -> bool:
 
 def _regular_cells(text: str, separator: str, width: int) -> pl.DataFrame | None:
     """None unless the quoting is strict and every row is full."""
+    if text.startswith(("x^", "x\1")):  # Polars would take it for zlib's signature.
+        return None
     if '"' in text and _holds_any(text, [f'{separator} "']):
         return None
     if separator == " " and (text[0] == " " or _holds_any(text, ["  ", "\n "])):

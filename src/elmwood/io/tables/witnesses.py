@@ -75,6 +75,7 @@ class Witnesses:
         shapes = (
             cells.str.replace_all(r"\p{L}+", "a")
             .str.replace(r"^0", "z")
+            .str.replace(r"^(2[4-9]|[3-9]\d):", "hh:")  # hours that are no time of day
             .str.replace_all(r"\b(1[3-9]|[23]\d)\b", "dd")  # a day that is no month
             .str.replace_many(list("012345678"), ["9"])
         )
