@@ -45,6 +45,6 @@ def run(options):
 def _measure(fit, name, folder, width, repeats):
     X, labels, X_test, test_labels = prepared(name, folder)
     fit(X[:300], labels[:300], 20)  # Imports and thread pools are not the fit's cost.
-    fit_seconds, predict = best_time(repeats if width < 5000 else 1, fit, X, labels, width)
+    fit_seconds, predict = best_time(repeats, fit, X, labels, width)
     predict_seconds, predicted = best_time(repeats, predict, X_test)
     return fit_seconds, predict_seconds, np.mean(predicted == test_labels)
