@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import make_classification
+from sklearn.datasets import make_classification, make_friedman1
 
 import elmwood
 from elmwood import ELMClassifier, ELMRegressor
@@ -135,3 +135,10 @@ def test_a_cpu_that_saturates_gets_float32(table, monkeypatch, name):
     monkeypatch.setattr(runtime, "has_byte_products", runtime.has_byte_products.__wrapped__)
     model = ELMClassifier(200, alpha=1.0, precision=name, random_state=0).fit(*table[:2])
     assert model.precision_ == "float32"
+
+
+@pytest.mark.parametrize("chosen", ["int8", "float32"])
+def test_a_chosen_precision_gets_a_weight_scale_that_it_can_resolve(chosen):
+    X, y = make_friedman1(4000, noise=0.5, random_state=0)
+    model = ELMRegressor(400, precision=chosen, random_state=0).fit(X[:3000], y[:3000])
+    assert model.score(X[3000:], y[3000:]) > 0.92  # The best scale for float64 gives under 0.87.

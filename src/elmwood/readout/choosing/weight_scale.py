@@ -30,11 +30,13 @@ def choose_scale(
     alpha: float | str,
     total_weight: float,
     precision: str,
+    widest: str,
 ) -> tuple[float, str]:
     """The best factor, and the narrowest precision that is likely to serve with it.
 
     The search starts at `unit` and goes at most `steps` steps. `alpha` is the penalty of the whole
-    fit, in `precision` and on rows of `total_weight`; the best scale depends on it.
+    fit, in `precision` and on rows of `total_weight`; the best scale depends on it, and on the
+    `widest` precision that the fit may take.
     """
     examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
     is_searched = isinstance(alpha, str)
@@ -52,21 +54,33 @@ def choose_scale(
         H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
         return fit_pilot(H, examples, penalty, backend, PILOT_ROWS if is_searched else 1024)
 
+    def noise_of(system: System) -> float:
+        return expected_noise(activation, system.trace / narrow.width)
+
+    def error(step: int) -> float:
+        fit, system = pilot(step)
+        if not is_searched or widest == "float64":
+            return fit.error
+        floor = system.floor(np.float32) + noise_of(system) * (widest == "int8")
+        return _least_error(fit, system.weight * floor)
+
     steps *= len(examples.T) > 2 * FEWEST_ROWS
-    best = descend(lambda step: pilot(step)[0].error, 0, -steps, steps, tolerance=0.005)
+    best = descend(error, 0, -steps, steps, tolerance=0.005)
     scale, (fit, system) = unit * SCALE_STEP**best, pilot(best)
     # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
     if precision == "float64" or (is_searched and (best < 0 or _lies_below_float32(fit, system))):
         return scale, "float64"
     shift = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
-    noise = expected_noise(activation, system.trace / narrow.width)
-    return scale, "int8" if _outweighs(noise, shift, system) else "float32"
+    return scale, "int8" if _outweighs(noise_of(system), shift, system) else "float32"
+
+
+def _least_error(fit: RidgeFit, least_alpha: float) -> float:
+    alphas, errors = fit.path.T
+    return float(errors[alphas >= least_alpha].min(initial=errors[-1]))
 
 
 def _lies_below_float32(fit: RidgeFit, system: System) -> bool:
-    alphas, errors = fit.path.T
-    in_reach = errors[alphas >= system.weight * system.floor(np.float32)]
-    return bool(in_reach.min(initial=errors[-1]) > 1.01 * fit.error)
+    return _least_error(fit, system.weight * system.floor(np.float32)) > 1.01 * fit.error
 
 
 def _outweighs(noise: float, shift: float, system: System) -> bool:
