@@ -20,6 +20,7 @@ CODES = {
     "raw": (None, {}),
     "printed ELM-AE": (PRINTED_PLAIN, {"alpha": 10.0}),
     "printed FELM-AE": (PRINTED_FISHER, {"fisher": 100.0}),
+    "printed, λ = 10⁵": (PRINTED_FISHER, {"fisher": 1e5}),
     "ELM-AE": ("ML-ELM", {}),
     "FELM-AE (paper's)": (PAPERS, {}),
     "FELM-AE (ours)": (OURS, {}),
@@ -78,11 +79,11 @@ def _plane(X: np.ndarray) -> np.ndarray:
 
 def _draw(trials: pd.DataFrame) -> Figure:
     n_sets = trials.data.nunique()
-    figure = Figure((2 * len(CODES), 2.2 * n_sets), layout="constrained")
+    figure = Figure((1.7 * len(CODES), 2.1 * n_sets), layout="constrained")
     grid = figure.subplots(n_sets, len(CODES), squeeze=False)
     for ax, trial in zip(grid.flat, trials.itertuples(), strict=True):
         ax.scatter(*np.transpose(trial.points), c=trial.labels, cmap="tab10", s=4, linewidths=0)
         ax.set(xticks=[], yticks=[], ylabel=trial.data)
-        ax.set_title(f"{trial.code}: {trial.separation:.2f}", fontsize="medium")
+        ax.set_title(f"{trial.code}\n{trial.separation:.2f}", fontsize="medium")
         ax.label_outer()
     return figure
