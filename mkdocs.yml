@@ -41,6 +41,8 @@ nav:
       - latency.md
       - gpu.md
       - sweep.md
+  - The papers:
+      - paper-ml-felm.md
   - Reference:
       - reference/models.md
       - reference/autoencoders.md

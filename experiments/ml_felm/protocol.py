@@ -42,7 +42,7 @@ def mnist_rows(run: Run) -> Rows:
 
 
 def repeats(run: Run) -> int:
-    return run.size(1, 3, 20)
+    return run.size(1, 1, 20)
 
 
 def widths(run: Run, name: str) -> tuple[int, ...]:
