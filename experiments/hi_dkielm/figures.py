@@ -1,15 +1,17 @@
 """The one kind of figure that these studies need: curves with their spread, side by side."""
 
 from math import ceil
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 
-def panels(
-    trials: pd.DataFrame, panel: str, line: str, x: str, y: str, log_x: bool = True
-) -> Figure:
-    """Median curves in a band between the quartiles of the repeats. Arguments name columns."""
+def panels(trials: pd.DataFrame, panel: str, line: str, x: str, y: str, **axes: Any) -> Figure:
+    """Median curves in a band between the quartiles of the repeats.
+
+    The four names are columns of `trials`. `axes` are properties of every panel, such as `xscale`.
+    """
     n_panels = trials[panel].nunique()
     n_columns = min(n_panels, 3) if n_panels != 4 else 2
     n_rows = ceil(n_panels / n_columns)
@@ -23,7 +25,7 @@ def panels(
             (handles[name],) = ax.plot(median, color=colors[name])
             ax.fill_between(median.index, low, high, color=colors[name], alpha=0.15, linewidth=0)
         ax.locator_params(nbins=5)
-        ax.set(title=title, xlabel=x, ylabel=y, xscale="log" if log_x else "linear")
+        ax.set(title=title, xlabel=x, ylabel=y, **axes)
         ax.spines[["top", "right"]].set_visible(False)
     figure.legend(handles.values(), handles, title=line, loc="outside right upper", frameon=False)
     return figure

@@ -65,7 +65,9 @@ def hyperparameters(run: Run) -> None:
     run.table("hyperparameters", "Test error, %, by C", table)
     fixed = trials[trials.C != "auto"].astype({"C": float})
     fixed["panel"] = fixed.model + " on " + fixed.data
-    run.figure("hyperparameters", panels(fixed, "panel", "nodes", "C", ERROR))
+    # Larger errors would hide the differences that matter.
+    figure = panels(fixed, "panel", "nodes", "C", ERROR, xscale="log", ylim=(0, 30))
+    run.figure("hyperparameters", figure)
 
 
 def tables(run: Run) -> None:
@@ -112,4 +114,4 @@ def curves(run: Run) -> None:
     run.csv("curves_trials", trials)
     table = spread(trials, ERROR, ["data", "model"], "nodes")
     run.table("curves", "Test RMSE × 100, or error in %, by nodes", table)
-    run.figure("curves", panels(trials, "data", "model", "nodes", ERROR))
+    run.figure("curves", panels(trials, "data", "model", "nodes", ERROR, xscale="log"))

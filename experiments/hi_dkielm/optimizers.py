@@ -72,7 +72,7 @@ def convergence(run: Run) -> None:
     table = spread(shown, "log10 error", "evaluations", "method")
     run.table("convergence", "log₁₀ of the error on a shifted sphere, D = 30", table)
     trials["sphere"] = "Shifted sphere, D = 30"
-    figure = panels(trials, "sphere", "method", "evaluations", "log10 error", log_x=False)
+    figure = panels(trials, "sphere", "method", "evaluations", "log10 error")
     run.figure("convergence", figure)
 
 
