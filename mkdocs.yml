@@ -43,6 +43,7 @@ nav:
       - sweep.md
   - The papers:
       - paper-ml-felm.md
+      - paper-hi-dkielm.md
   - Reference:
       - reference/models.md
       - reference/autoencoders.md

@@ -1,4 +1,4 @@
-"""Repeat the experiments of the HI-DKIELM paper. By default, at the size that the docs publish."""
+"""Repeat the experiments of the HI-DKIELM paper. docs/paper-hi-dkielm.md has the results."""
 
 from experiments.harness import main
 from experiments.hi_dkielm import corel, networks, optimizers, output_weights, xor
