@@ -60,10 +60,9 @@ class HiddenLayerModel(Model):
             scale, steps = float(self.weight_scale), 0
         precision = task.backend.precision
         if steps or (self.precision == "auto" and precision == "float32"):
-            total = float(task.rows.weight.sum())
             widest = "float64" if self.precision == "auto" else self.precision
             scale, precision = choose_scale(
-                layer, examples, scale, steps, self.alpha, total, precision, widest
+                layer, examples, scale, steps, self.alpha, task.rows, precision, widest
             )
         return layer.scaled(scale), scale, precision
 

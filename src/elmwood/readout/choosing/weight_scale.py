@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from elmwood.backend import NumpyBackend
+from elmwood.data.rows import Rows
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import Layer
 from elmwood.readout.choosing.pilot import PILOT_ROWS, PILOT_WIDTH, SCALE_STEP, Examples, fit_pilot
@@ -20,6 +21,8 @@ from elmwood.readout.sums.repeats import FEWEST_ROWS
 CLEAR_PENALTY = 2
 # or if all but the least tenth of a pilot's eigenvalues are this many times it.
 CLEAR_EIGENVALUE = 50
+# With this many rows for each node, a layer hardly overfits.
+ROWS_PER_NODE = 5
 
 
 def choose_scale(
@@ -28,26 +31,26 @@ def choose_scale(
     unit: float,
     steps: int,
     alpha: float | str,
-    total_weight: float,
+    rows: Rows,
     precision: str,
     widest: str,
 ) -> tuple[float, str]:
     """The best factor, and the narrowest precision that is likely to serve with it.
 
     The search starts at `unit` and goes at most `steps` steps. `alpha` is the penalty of the whole
-    fit, in `precision` and on rows of `total_weight`; the best scale depends on it, and on the
+    fit, in `precision` and to all `rows`; the best scale depends on it, and on the
     `widest` precision that the fit may take.
     """
     examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
-    is_searched = isinstance(alpha, str)
+    is_searched, total_weight = isinstance(alpha, str), float(rows.weight.sum())
     # Only float64 can show that a penalty below float32's reach would be better.
     backend = NumpyBackend(np.float64 if is_searched else precision)
     argument = narrow.on(backend).argument(backend.asarray(examples.Z), backend)
     examples = replace(examples, Z=argument).without_outliers()
     penalty, activation = alpha, ACTIVATIONS[layer.activation]
     if not isinstance(alpha, str):
-        # A wide layer has finer directions than the pilot, which the penalty holds back sooner.
-        penalty = alpha * examples.weight.sum() / total_weight * (layer.width / narrow.width) ** 0.5
+        growth = _penalty_growth(layer.width, narrow.width, len(rows))
+        penalty = growth * alpha * examples.weight.sum() / total_weight
 
     @cache
     def pilot(step: int) -> tuple[RidgeFit, System]:
@@ -72,6 +75,14 @@ def choose_scale(
         return scale, "float64"
     shift = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
     return scale, "int8" if _outweighs(noise_of(system), shift, system) else "float32"
+
+
+def _penalty_growth(width: int, pilot_width: int, n_rows: int) -> float:
+    """A wide layer has finer directions than the pilot, which a penalty holds back sooner.
+
+    That is a loss as far as there are rows to learn them from. Beyond, it also curbs overfitting.
+    """
+    return max(min(width, n_rows / ROWS_PER_NODE) / pilot_width, (width / pilot_width) ** 0.5)
 
 
 def _least_error(fit: RidgeFit, least_alpha: float) -> float:

@@ -159,18 +159,19 @@ class _Path:
         )
 
     def _is_rounding_limited(self, solution: Array) -> bool:
-        system, shift, error = self.system, self._shift, self._errors[self._shift]
-        doubt = self.floor + np.maximum(system.noise - np.median(system.noise), 0)
-        moved = system.disturbance(
-            system.backend.asarray(np.reshape(doubt, (-1, 1))) * solution,
-            lambda rhs: self._factorization.solve(shift, rhs),
-        )
-        noticeable = NOTICEABLE
-        if np.any(system.noise):
-            noticeable = min(NOTICEABLE_IN_BYTES * max(shift / self.floor, 1) ** 2, NOTICEABLE)
-        elif system.share_unit and self._has_levelled_out():
+        system, shift = self.system, self._shift
+        error = self._errors[shift] * len(system.unit)
+
+        def moved(doubt: Any) -> float:
+            change = system.backend.asarray(np.reshape(doubt, (-1, 1))) * solution
+            return system.disturbance(change, lambda rhs: self._factorization.solve(shift, rhs))
+
+        noticeable = min(NOTICEABLE_IN_BYTES * max(shift / self.floor, 1) ** 2, NOTICEABLE)
+        if np.any(system.noise) and not moved(system.noise) <= noticeable * error:
+            return True
+        if system.share_unit and self._has_levelled_out():
             return False  # Classes are noisy targets, whose error will not fall again.
-        return not moved <= noticeable * error * len(system.unit)
+        return not moved(self.floor - np.median(system.noise)) <= NOTICEABLE * error
 
     def _has_levelled_out(self) -> bool:
         larger = [shift for shift in self._errors if shift > 9 * self._shift]
