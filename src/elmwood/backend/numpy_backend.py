@@ -174,7 +174,7 @@ class NumpyBackend(Backend):
         return np.einsum("ij,ij->i", rows, rows)
 
     def largest(self, rows: Array) -> Array:
-        return np.abs(rows).max(axis=1, keepdims=True)
+        return np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
 
 
 class TileBackend(NumpyBackend):

@@ -213,10 +213,10 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     def _fit_precisely(
         self, build: Callable[[Backend], Learner], first: Backend, narrowest: str
     ) -> tuple[Learner, RidgeFit]:
-        """Never moves up to float64, which triples the time and classifies no better."""
+        """Never fits again in a wider type, which takes far longer and classifies no better."""
         if self.precision == "auto" and len(self._moves) > 1:  # Copies make a small job large.
             first = first.with_dtype(np.float32)
-        precisions = precisions_to_try(self.precision, first, narrowest, widest="float32")
+        precisions = precisions_to_try(self.precision, first, narrowest)[:1]
         return fit_precisely(build, self._solve, first, precisions)
 
     @property

@@ -22,9 +22,7 @@ def first_backend(precision: str, device: str, rows: Rows, width: int) -> Backen
     return select(device, float_type(precision))
 
 
-def precisions_to_try(
-    precision: str, first: Backend, narrowest: str, widest: str = "float64"
-) -> tuple[str, ...]:
+def precisions_to_try(precision: str, first: Backend, narrowest: str) -> tuple[str, ...]:
     """For the user's `precision`, where a pilot fit expects nothing below `narrowest` to serve."""
     if precision == "int8" and first.has_byte_products:
         return ("int8",)
@@ -32,7 +30,7 @@ def precisions_to_try(
         return (first.precision,)
     if narrowest == "int8" and not _gains_by_bytes(first):
         narrowest = "float32"
-    return PRECISIONS[PRECISIONS.index(narrowest) : PRECISIONS.index(widest) + 1]
+    return PRECISIONS[PRECISIONS.index(narrowest) :]
 
 
 def rounds_layers(precision: str, backend: Backend) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import HOST, Array, Backend, holder
+from elmwood.backend.threads import QUIET_BLAS
 from elmwood.stored import stored
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
@@ -40,7 +41,8 @@ class Moments:
         covariance = backend.scaled(a.covariance, p / q)  # The only new matrix.
         backend.add(covariance, b.covariance)
         covariance *= q
-        backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * gap[None]))
+        with QUIET_BLAS:  # The next chunk's pass follows at once.
+            backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * gap[None]))
         return Moments(
             weight,
             a.mean + q * gap,
