@@ -126,7 +126,7 @@ def test_a_failure_leaves_the_model_as_it_was(many_rows, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(MomentSum, "result", interrupt)
+    monkeypatch.setattr(MomentSum, "kept_result", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y + 1)
     assert pickle.dumps(model) == before

@@ -1,7 +1,6 @@
 """The pass over the rows that gives their moments."""
 
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 
@@ -30,7 +29,7 @@ def measure_kept(
         views = _views(features.on(backend))
         if len(views) > 1:
             chunk = Rows(chunk.X, chunk.y, chunk.weight / len(views))
-        return reduce(Moments.merge, _parts(chunk, views, targets, backend, progress))
+        return _summed(chunk, views, targets, backend, progress)
 
     return rows.fold(of_chunk, Moments.merge, progress)
 
@@ -42,21 +41,24 @@ def _views(features: FeatureMap) -> list[FeatureMap]:
     return [FeatureMap((*earlier, step)) for step in steps]
 
 
-def _parts(
+def _summed(
     rows: Rows, views: list[FeatureMap], targets: Targets, backend: Backend, progress: str | None
-) -> Iterator[Moments]:
+) -> Moments:
     """What suits 8 bits, and then the rest in floating point."""
     total = MomentSum(backend)
+    rounded: Moments | None = None
     for view in views:
         size = min(view.block_rows(backend), backend.block_rows(targets.n_columns))
         if suits_bytes(backend, len(rows), view.width, targets.n_columns):
             in_bytes = ByteSum(rows, view, targets, backend)
-            yield from in_bytes.moments(progress)
+            for run in in_bytes.moments(progress):
+                rounded = rounded.merge(run) if rounded else run
             rest = np.flatnonzero(in_bytes.left_over)
             blocks: Iterator[Rows] = (rows[rest[part]] for part in block_slices(len(rest), size))
         else:
             blocks = rows.blocks(size, progress)
         for block in blocks:
             total.add(block_features(view, block.X, backend), targets.expand(block.y), block.weight)
-    if not total.is_empty:
-        yield total.kept_result()
+    if rounded is None:
+        return total.kept_result()
+    return rounded if total.is_empty else rounded.merge(total.kept_result(), overwrite=True)

@@ -30,15 +30,22 @@ class Moments:
     target_variance: np.ndarray  # (n_targets,)
     noise: Any = 0.0  # for each node, the variance that rounding to 8 bits added
 
-    def merge(self, other: "Moments") -> "Moments":
-        """The moments of both sets of rows: with shares p and q, C = p C₁ + q C₂ + p q δ δᵀ."""
+    def merge(self, other: "Moments", overwrite: bool = False) -> "Moments":
+        """The moments of both sets of rows: with shares p and q, C = p C₁ + q C₂ + p q δ δᵀ.
+
+        C is a new float64 matrix. With `overwrite` it takes the place of one, in that one's type.
+        """
         n_targets = max(len(self.target_mean), len(other.target_mean))
         a, b = (part.widened(n_targets) for part in sorted([self, other], key=lambda m: m.weight))
         weight = a.weight + b.weight
         p, q = a.weight / weight, b.weight / weight
         gap, target_gap = b.mean - a.mean, b.target_mean - a.target_mean
         backend = holder(a.covariance, b.covariance)
-        covariance = backend.scaled(a.covariance, p / q)  # The only new matrix.
+        if overwrite:
+            backend, covariance = backend.with_dtype(a.covariance.dtype), a.covariance
+            covariance *= p / q
+        else:
+            covariance = backend.scaled(a.covariance, p / q)
         backend.add(covariance, b.covariance)
         covariance *= q
         with QUIET_BLAS:  # The next chunk's pass follows at once.
