@@ -41,7 +41,7 @@ def corel(run: Run) -> None:
         "naive Bayes": {"var_smoothing": [1e-9, 1e-2, 1e-1, 1][:count]},
     }
     jobs = [(data, *entry) for data in run.datasets(SETS) for entry in grids.items()]
-    trials = run.trials(classify_segments, jobs, run.size(1, 4, 50))
+    trials = run.trials(classify_segments, jobs, run.size(1, 10, 50))
     run.csv("corel_trials", trials)
     for name in MEASURES:
         table = spread(trials, name, "data", "model", ".1f")
