@@ -75,7 +75,7 @@ def printed(run: Run) -> None:
         for data in run.datasets(protocol.SETS)
         for model, strengths in candidates.items()
     ]
-    trials = run.trials(validated, jobs, protocol.repeats(run))
+    trials = run.trials(validated, jobs, protocol.repeats(run, published=1))
     run.csv("printed-trials", trials)
     run.table("printed-accuracy", "Test accuracy, %", spread(trials, "accuracy", "data", "model"))
     _report_gains(run, "printed", trials, [PRINTED_FISHER])

@@ -19,7 +19,8 @@ def depth(run: Run) -> None:
     """accuracy with 1 to 5 hidden layers, of which all but the last are autoencoders (figure 7)"""
     _, code, last = protocol.widths(run, "mnist")
     autoencoders = run.size([0, 2], range(5), range(5))
-    trials = _trials(run, [(code,) * count + (last,) for count in autoencoders])
+    stacks = [(code,) * count + (last,) for count in autoencoders]
+    trials = _trials(run, stacks, protocol.repeats(run))
     trials["hidden layers"] = trials.widths.map(len)
     run.csv("depth-trials", trials)
     run.table("depth", "Test accuracy, %", spread(trials, "accuracy", "model", "hidden layers"))
@@ -45,7 +46,8 @@ def width(run: Run) -> None:
         [(100, last), (250, last), (code, 1000), (code, last), (1000, last), (code, 4000)],
         product(range(100, 1001, 100), range(1000, 10001, 1000)),
     )
-    trials = _trials(run, [(first, first, second) for first, second in pairs])
+    stacks = [(first, first, second) for first, second in pairs]
+    trials = _trials(run, stacks, protocol.repeats(run, published=1))
     usual = {"autoencoder nodes": code, "ELM nodes": last}
     nodes = list(usual)
     trials[nodes] = [widths[1:] for widths in trials.widths]
@@ -60,14 +62,14 @@ def width(run: Run) -> None:
     run.figure("width", charts.add_legend(figure))
 
 
-def _trials(run: Run, stacks: list[tuple]) -> pd.DataFrame:
+def _trials(run: Run, stacks: list[tuple], repeats: int) -> pd.DataFrame:
     jobs = [
         (data, model, widths, strength, protocol.mnist_rows(run))
         for data in run.datasets(["mnist"])
         for widths in stacks
         for model, strength in VARIANTS
     ]
-    trials = run.trials(shaped, jobs, protocol.repeats(run))
+    trials = run.trials(shaped, jobs, repeats)
     trials.loc[trials.strength.notna(), "model"] += ", λ = C = 10⁵"
     return trials
 
