@@ -67,7 +67,7 @@ def over_c(
 def refitted(
     model, X: np.ndarray, y: np.ndarray, X_test: np.ndarray, alphas: Sequence[float]
 ) -> Iterator[np.ndarray]:
-    """The classes that the model would predict with each α, from one eigendecomposition."""
+    """The classes predicted from the model's hidden layer with each α, by one decomposition."""
     H, H_test = (model.hidden_outputs(A).astype(float) for A in (X, X_test))
     targets, intercept = (y[:, None] == model.classes_).astype(float), 0
     if model.fit_intercept:

@@ -70,6 +70,8 @@ def test_noise_has_the_stated_power(rng):
 def test_the_grid_of_c_equals_separate_fits(digits, name):
     X, X_test, y = digits[0][:35] / 16, digits[1] / 16, digits[2][:35]
     alphas = [1e-3, 10.0]
-    models = [build(name, (20, 60), 0).set_params(alpha=alpha).fit(X, y) for alpha in alphas]
+    # An automatic weight scale would follow α, and the grid keeps one hidden layer.
+    models = [build(name, (20, 60), 0).set_params(alpha=a, weight_scale=1) for a in alphas]
+    models = [model.fit(X, y) for model in models]
     for model, predicted in zip(models, refitted(models[0], X, y, X_test, alphas), strict=True):
         np.testing.assert_array_equal(predicted, model.predict(X_test))
