@@ -126,7 +126,7 @@ def test_a_stack_of_images_on_a_gpu(cuda, table, shape, max_pixels):
 def test_a_search_on_the_gpu_chooses_as_the_host_does(cuda, digits):
     model = elm.MultilayerELMClassifier((20, 20, 50), precision="float32", random_state=0)
     expected, found = (clone(model).set_params(device=on).fit(*digits[::2]) for on in ("cpu", cuda))
-    assert found.depth_ == expected.depth_
+    assert found.hidden_layer_sizes_ == expected.hidden_layer_sizes_
     assert found.autoencoder_params_[1] == pytest.approx(expected.autoencoder_params_[1], rel=1e-2)
 
 

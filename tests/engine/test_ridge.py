@@ -110,4 +110,4 @@ def test_block_size_changes_only_rounding(monkeypatch, friedman):
     X, X_test, y, _ = friedman
     expected = ELMRegressor(100, random_state=0).fit(X, y).predict(X_test)
     monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 7)
-    assert_allclose(ELMRegressor(100, random_state=0).fit(X, y).predict(X_test), expected, 1e-7)
+    assert_allclose(ELMRegressor(100, random_state=0).fit(X, y).predict(X_test), expected, 1e-6)

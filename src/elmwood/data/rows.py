@@ -159,7 +159,9 @@ class Rows:
 
 
 def _gap_terms(direction: np.ndarray, center: np.ndarray) -> np.ndarray:
-    return center * direction + np.random.default_rng(1).random(len(center))
+    with np.errstate(over="ignore"):
+        terms = np.nan_to_num(center * direction)  # Finite, since most rows multiply it by zero.
+    return terms + np.random.default_rng(1).random(len(center))
 
 
 def _product(X: Any, direction: np.ndarray) -> np.ndarray:
