@@ -17,6 +17,7 @@ KERNELS = ("rbf", "laplace", "polynomial", "linear")
 # Scaled inputs are cut off here. Distances come from ‖x‖² + ‖z‖² − 2 x·z, which loses all its
 # digits between two wild rows.
 KERNEL_INPUT_LIMIT = 100.0
+CACHED_CENTER_VALUES = 2**20
 
 
 @stored
@@ -60,6 +61,11 @@ class KernelLayer:
     @property
     def width(self) -> int:
         return len(self.squared_norms)
+
+    @property
+    def outgrows_cache(self) -> bool:
+        """Whether every tile of rows would have to read the centres from memory anew."""
+        return bool(self.width * self.centers.shape[1] > CACHED_CENTER_VALUES)
 
     def __getitem__(self, part: slice) -> Self:
         return replace(self, centers=self.centers[part], squared_norms=self.squared_norms[part])

@@ -142,5 +142,6 @@ class FeatureMap:
         def work(part: slice, backend: Backend) -> None:
             out[part] = finish(placed(X[part], backend), backend)
 
-        backend.share_rows(work, X.shape[0], self.widest)
+        in_tiles = not getattr(self.steps[-1], "outgrows_cache", False)
+        backend.share_rows(work, X.shape[0], self.widest, in_tiles)
         return out
