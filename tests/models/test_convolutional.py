@@ -14,7 +14,7 @@ from elmwood import ConvELMClassifier, ELMClassifier, load, save
 from elmwood.backend import convolution, select
 from elmwood.backend.convolution import Convolution
 from elmwood.data.images import ImageFormat
-from elmwood.features.views import training_views
+from elmwood.features.views import each_view
 
 
 def small(**parameters):
@@ -181,7 +181,8 @@ def test_augmenting_equals_a_ridge_on_all_copies(device, n, intercept, rng):
     (X, y), weight = bars(n, (12, 12)), rng.uniform(0.5, 2, n)
     model = small(shift=1, flip="vertical", alpha=0.1, fit_intercept=intercept, device=device)
     model.fit(X, y, weight)
-    views = training_views(model._solved().features, X.reshape(n, -1), select("cpu", float))
+    rows, backend = X.reshape(n, -1), select("cpu", float)
+    views = (view(rows, backend) for view in each_view(model._solved().features))
     H = np.vstack(list(views))
     ridge = Ridge(0.1, fit_intercept=intercept)
     ridge.fit(H, np.tile(2.0 * y - 1, 10), np.tile(weight / 10, 10))

@@ -14,7 +14,7 @@ from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
-from elmwood.features.rounding import rounded
+from elmwood.features.rounding import JUDGING_ROWS, rounded
 from elmwood.features.span import Span, orthonormal_basis
 from elmwood.readout.choosing.precision import FEWEST_BYTE_NODES
 from elmwood.readout.ridge.definite import solve_definite, symmetric
@@ -121,7 +121,7 @@ class Reconstruction:
         if not (is_long and is_wide and isinstance(hidden, Layer)):
             return self
         features = self.inputs.then(DirectLinks(hidden)).on(NumpyBackend(np.float32))
-        return replace(self, joined=rounded(features, anchors.X[:256]))
+        return replace(self, joined=rounded(features, anchors.X[:JUDGING_ROWS]))
 
     def sums(self) -> Moments:
         """One pass over (H, X)."""

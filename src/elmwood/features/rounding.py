@@ -23,6 +23,8 @@ FEWEST_INPUTS = 96
 FEWEST_NODES = 128
 # Rounding may move half of the columns, and nine in ten, by at most these shares of their spread.
 MOST_LOST = {0.5: 0.04, 0.9: 0.2}
+# This many rows are enough to judge that on.
+JUDGING_ROWS = 256
 TINY = 1e-30
 
 

@@ -8,7 +8,6 @@ The second term holds no target. So a model that predicts from h̄ has one label
 image, and leave-one-out takes the label away from all its views at once.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,9 +43,8 @@ def n_views(features: FeatureMap) -> int:
     return len(last.steps) if isinstance(last, Views) else 1
 
 
-def training_views(features: FeatureMap, X: Any, backend: Backend) -> Iterator[Array]:
-    """Each view of one block, for features that end in `Views`."""
+def each_view(features: FeatureMap) -> list[FeatureMap]:
+    """The maps that a readout learns from. They share a row's weight equally."""
     *earlier, last = features.steps
-    assert isinstance(last, Views)
-    Z = FeatureMap(tuple(earlier))(X, backend)
-    return (step(Z, backend) for step in last.steps)
+    steps = last.steps if isinstance(last, Views) else [last]
+    return [FeatureMap((*earlier, step)) for step in steps]

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.data.rows import Rows
-from elmwood.features.rounding import rounded
+from elmwood.features.rounding import JUDGING_ROWS, rounded
 from elmwood.models.core.network import Draft, Learner, Network
 from elmwood.models.core.stream import Stream
 from elmwood.models.core.streaming_model import StreamingModel
@@ -21,9 +21,6 @@ from elmwood.readout.choosing.task import Task
 from elmwood.readout.ridge.solve import RidgeFit
 from elmwood.readout.ridge.summary import Summary, sample_capacity
 from elmwood.readout.sums.sample import RowHash, RowSample
-
-# Whether a layer's inputs bear rounding is judged on this many anchors.
-JUDGING_ROWS = 256
 
 
 class RidgeNetwork(StreamingModel):

@@ -4,7 +4,7 @@ import numpy as np
 
 from elmwood.backend import Array, Backend
 from elmwood.features.layers import FeatureMap
-from elmwood.features.views import n_views, training_views
+from elmwood.features.views import each_view, n_views
 from elmwood.readout.ridge.systems import Probes
 
 # The added rows weigh so little that the intercept and its leverage do not notice them.
@@ -31,7 +31,7 @@ def with_views(
     H = backend.zeros(dual_size(n_rows, features), features.width)
     H[:n_rows] = rows.H
     H[n_rows:] = backend.matmul(backend.asarray(shares), rows.H)
-    views = training_views(features.on(backend), X, backend)
+    views = (view(X, backend) for view in each_view(features.on(backend)))
     middle = rows.H + (next(views) - rows.H) / (1 + count**0.5)
     for k, view in enumerate(views, 1):
         H[k * n_rows : (k + 1) * n_rows] += (view - middle) / (count * LIGHTNESS) ** 0.5

@@ -9,7 +9,7 @@ from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.features.rounding import block_features
-from elmwood.features.views import Views
+from elmwood.features.views import each_view
 from elmwood.readout.sums.byte_sum import ByteSum, suits_bytes
 from elmwood.readout.sums.moments import Moments, MomentSum
 
@@ -26,19 +26,12 @@ def measure_kept(
     """With the covariance left on the backend, for a solve there."""
 
     def of_chunk(chunk: Rows, progress: str | None) -> Moments:
-        views = _views(features.on(backend))
+        views = each_view(features.on(backend))
         if len(views) > 1:
             chunk = Rows(chunk.X, chunk.y, chunk.weight / len(views))
         return _summed(chunk, views, targets, backend, progress)
 
     return rows.fold(of_chunk, Moments.merge, progress)
-
-
-def _views(features: FeatureMap) -> list[FeatureMap]:
-    """The maps that a readout learns from. They share a row's weight equally."""
-    *earlier, last = features.steps
-    steps = last.steps if isinstance(last, Views) else [last]
-    return [FeatureMap((*earlier, step)) for step in steps]
 
 
 def _summed(
