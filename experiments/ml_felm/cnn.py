@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 import torch
@@ -9,17 +10,20 @@ from torch import nn
 
 KERNELS, BATCH, LEARNING_RATE = 4, 100, 0.05
 VALIDATION_SHARE = 0.1
+# Training goes on to this multiple of the best epoch so far.
+PATIENCE = 1.5
 
 
 @dataclass
 class CNN:
     """It keeps the epoch that is most accurate on training rows that it sets aside.
 
-    `most_steps` ends the training of a large set before `most_epochs`.
+    On a small set, `epochs` are too few steps, so it trains on while it still improves. No set gets
+    more than `most_steps`, rounded up to an epoch.
     """
 
-    most_epochs: int
-    most_steps: int | None
+    epochs: int
+    most_steps: int
     seed: int
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "CNN":
@@ -32,18 +36,17 @@ class CNN:
         rows = torch.randperm(len(X)).numpy()
         aside, trained = np.split(rows, [round(VALIDATION_SHARE * len(X))])
         inputs, labels = self._scaled(X[trained]), torch.from_numpy(y[trained])
-        self.epochs_run = self.most_epochs
-        if self.most_steps is not None:
-            self.epochs_run = min(self.most_epochs, -(-self.most_steps * BATCH // len(trained)))
-        best = -1.0
-        for epoch in range(1, self.epochs_run + 1):
+        best, most_epochs = -1.0, ceil(self.most_steps / ceil(len(trained) / BATCH))
+        for epoch in range(1, most_epochs + 1):
             for batch in torch.randperm(len(trained)).split(BATCH):
                 descent.zero_grad()
                 nn.functional.cross_entropy(self.network(inputs[batch]), labels[batch]).backward()
                 descent.step()
             if (accuracy := np.mean(self.predict(X[aside]) == y[aside])) >= best:
                 best, kept, self.epoch_kept = accuracy, deepcopy(self.network), epoch
-        self.network = kept
+            if epoch >= max(self.epochs, PATIENCE * self.epoch_kept):
+                break
+        self.network, self.epochs_run = kept, epoch
         return self
 
     @torch.no_grad()
@@ -68,5 +71,5 @@ def _network(n_inputs: int, n_classes: int) -> nn.Module:
         *stage(1),
         *stage(KERNELS),
         nn.Flatten(),
-        nn.Linear(KERNELS * -(-n_inputs // 4), n_classes),
+        nn.Linear(KERNELS * ceil(n_inputs / 4), n_classes),
     ).to(memory_format=torch.channels_last)

@@ -26,7 +26,7 @@ VALIDATION_SHARE = 0.2
 def comparison(run: Run) -> None:
     """accuracy, recall, G-mean, F1 and times of every model on 13 sets (tables 3 to 6)"""
     rows = run.size(QUICK_ROWS, Rows(), Rows())
-    epochs_and_steps = run.size((20, None), (100, 15000), (100, None))
+    epochs_and_steps = run.size((20, 200), (100, 15000), (100, 60000))
     jobs = [
         (
             data,
@@ -75,7 +75,7 @@ def printed(run: Run) -> None:
         for data in run.datasets(protocol.SETS)
         for model, strengths in candidates.items()
     ]
-    trials = run.trials(validated, jobs, protocol.repeats(run, published=1))
+    trials = run.trials(validated, jobs, protocol.repeats(run))
     run.csv("printed-trials", trials)
     run.table("printed-accuracy", "Test accuracy, %", spread(trials, "accuracy", "data", "model"))
     _report_gains(run, "printed", trials, [PRINTED_FISHER])

@@ -9,6 +9,7 @@ from experiments.data import Dataset
 from experiments.harness import main
 from experiments.ml_felm import protocol
 from experiments.ml_felm.__main__ import STUDIES
+from experiments.ml_felm.cnn import CNN
 from experiments.ml_felm.models import OURS, PRINTED_FISHER, build
 from experiments.ml_felm.noise import with_noise
 from experiments.ml_felm.strengths import refitted
@@ -75,3 +76,10 @@ def test_the_grid_of_c_equals_separate_fits(digits, name):
     models = [model.fit(X, y) for model in models]
     for model, predicted in zip(models, refitted(models[0], X, y, X_test, alphas), strict=True):
         np.testing.assert_array_equal(predicted, model.predict(X_test))
+
+
+def test_the_cnn_trains_on_while_it_improves_but_within_its_steps(digits):
+    X, y = digits[0][:300].astype("f4"), digits[2][:300]
+    assert CNN(epochs=50, most_steps=9, seed=0).fit(X, y).epochs_run == 3
+    longer = CNN(epochs=12, most_steps=90, seed=0).fit(X, y)
+    assert 12 < longer.epoch_kept <= longer.epochs_run <= 30
