@@ -18,16 +18,22 @@ REGRESSION = (
     "wine_quality_red", "wine_quality_white",
 )  # fmt: skip
 
-# OpenML's id, and the number of leading rows that are the official training part.
+
+class Source(NamedTuple):
+    openml_id: int
+    n_columns: int
+    n_train: int | None = None  # the leading rows that are the official training part
+
+
 OPENML = {
-    "abalone": (183, None),
-    "connect_4": (40668, None),
-    "fashion_mnist": (40996, 60000),
-    "letter": (6, None),
-    "magic": (1120, None),
-    "mnist": (554, 60000),
-    "satimage": (182, None),
-    "segment": (36, None),
+    "abalone": Source(183, 8),
+    "connect_4": Source(40668, 42),
+    "fashion_mnist": Source(40996, 784, 60000),
+    "letter": Source(6, 16),
+    "magic": Source(1120, 10),
+    "mnist": Source(554, 784, 60000),
+    "satimage": Source(182, 36),
+    "segment": Source(36, 19),
 }
 TEST_SHARE = 0.3
 
@@ -75,8 +81,14 @@ def read(name: str, folder: Path | None) -> dict[str, np.ndarray]:
             return dict(file)
     if name not in OPENML:
         raise SystemExit(f"{name} is not fetched from OpenML: pass --data DIR with {name}.npz.")
-    data_id, n_train = OPENML[name]
+    data_id, n_columns, n_train = OPENML[name]
     frame, target = fetch_openml(data_id=data_id, return_X_y=True, as_frame=True)
+    # An extra column could be a row number, which in a sorted set gives the class away.
+    if frame.shape[1] != n_columns:
+        raise SystemExit(
+            f"OpenML's {name} has {frame.shape[1]} columns and not {n_columns}: "
+            f"pass --data DIR with {name}.npz."
+        )
     for column in frame.select_dtypes("category"):
         frame[column] = frame[column].cat.codes
     X = np.ascontiguousarray(frame, dtype=np.float64)

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+from benchmarks import datasets
 from experiments.harness import main, spread
 
 
@@ -68,3 +70,16 @@ def test_missing_data_is_named(paper, capsys):
     with pytest.raises(SystemExit, match="No study had any data"):
         main("paper", "", {"sums": paper.study}, ["--sets", "usps", "--out", str(paper.folder)])
     assert "Leaving out usps: no OpenML id is known" in capsys.readouterr().err
+
+
+def test_a_fetched_set_becomes_numbers_and_its_columns_are_counted(monkeypatch):
+    frame = pd.DataFrame(np.ones((3, 7))).assign(sex=pd.Categorical(["M", "F", "M"]))
+    rings = pd.Series(["15", "7", "9"], dtype="category")
+    monkeypatch.setattr(datasets, "fetch_openml", lambda **_: (frame.copy(), rings))
+    arrays = datasets.read("abalone", None)
+    assert arrays["X"][:, -1].tolist() == [1, 0, 1]
+    assert arrays["y"].tolist() == [15, 7, 9]
+
+    frame["row"] = range(3)
+    with pytest.raises(SystemExit, match="has 9 columns and not 8"):
+        datasets.read("abalone", None)
