@@ -41,11 +41,11 @@ def fit_and_score(
     }
 
 
-def _trials(run: Run, names: tuple[str, ...], fits: list[tuple], repeats: int = 5) -> pd.DataFrame:
+def _trials(run: Run, names: tuple[str, ...], fits: list[tuple]) -> pd.DataFrame:
     """Each of `fits`, a model with its nodes and settings, on each set."""
     rows = run.size(500, None, None)
     jobs = [(data, *fit, rows) for data in run.datasets(names) for fit in fits]
-    return run.trials(fit_and_score, jobs, run.size(1, repeats, 50))
+    return run.trials(fit_and_score, jobs, run.size(1, 10, 50))
 
 
 def hyperparameters(run: Run) -> None:
@@ -57,7 +57,7 @@ def hyperparameters(run: Run) -> None:
     models = [(OURS, nodes, {"patience": None}) for nodes in widths]
     models += [("ELM", nodes, {}) for nodes in (*widths, 10 * widths[-1])]
     fits = [(*model, own | {"alpha": alpha}) for *model, own in models for alpha in alphas.values()]
-    trials = _trials(run, ("satimage", "segment"), fits, repeats=3)
+    trials = _trials(run, ("satimage", "segment"), fits)
     labels = {alpha: label for label, alpha in alphas.items()}
     trials["C"] = [labels[settings["alpha"]] for settings in trials.settings]
     run.csv("hyperparameters_trials", trials)

@@ -90,7 +90,7 @@ def cec(run: Run) -> None:
     entries["hcobso5"] = ("hcobso", entries["hcobso"][1] | {"pack_sizes": (5, 5)})
     _show_settings(run, "cec_settings", entries)
     jobs = [(name, entries[name], p, budget) for p in CEC_PROBLEMS for name in CEC_FIELDS[p.suite]]
-    trials = run.trials(cec_trial, jobs, run.size(2, 5, 50))
+    trials = run.trials(cec_trial, jobs, run.size(2, 10, 50))
     trials["function"] = trials.problem.map(str)
     run.csv("cec_trials", trials)
     for suite in CEC_FIELDS:

@@ -50,7 +50,7 @@ def output_weights(run: Run) -> None:
     """HCOBSO searching the output weights, against the closed form."""
     sizes = run.size((10, (500, 5000), 500), *[(50, (5000, 50_000, 500_000), None)] * 2)
     jobs = [(data, *sizes) for data in run.datasets(SETS)]
-    trials = run.trials(search_weights, jobs, run.size(1, 5, 50))
+    trials = run.trials(search_weights, jobs, run.size(1, 10, 50))
     run.csv("weights_trials", trials)
     for value, title in (
         ("error", "Test RMSE × 100"),

@@ -41,8 +41,8 @@ def mnist_rows(run: Run) -> Rows:
     return run.size(QUICK_ROWS, Rows(train=10000), Rows())
 
 
-def repeats(run: Run, published: int = 2) -> int:
-    return run.size(1, published, 20)
+def repeats(run: Run) -> int:
+    return run.size(1, 3, 20)
 
 
 def widths(run: Run, name: str) -> tuple[int, ...]:

@@ -20,7 +20,7 @@ def depth(run: Run) -> None:
     _, code, last = protocol.widths(run, "mnist")
     autoencoders = run.size([0, 2], range(5), range(5))
     stacks = [(code,) * count + (last,) for count in autoencoders]
-    trials = _trials(run, stacks, protocol.repeats(run))
+    trials = _trials(run, stacks)
     trials["hidden layers"] = trials.widths.map(len)
     run.csv("depth-trials", trials)
     run.table("depth", "Test accuracy, %", spread(trials, "accuracy", "model", "hidden layers"))
@@ -47,7 +47,7 @@ def width(run: Run) -> None:
         product(range(100, 1001, 100), range(1000, 10001, 1000)),
     )
     stacks = [(first, first, second) for first, second in pairs]
-    trials = _trials(run, stacks, protocol.repeats(run, published=1))
+    trials = _trials(run, stacks)
     usual = {"autoencoder nodes": code, "ELM nodes": last}
     nodes = list(usual)
     trials[nodes] = [widths[1:] for widths in trials.widths]
@@ -62,14 +62,14 @@ def width(run: Run) -> None:
     run.figure("width", charts.add_legend(figure))
 
 
-def _trials(run: Run, stacks: list[tuple], repeats: int) -> pd.DataFrame:
+def _trials(run: Run, stacks: list[tuple]) -> pd.DataFrame:
     jobs = [
         (data, model, widths, strength, protocol.mnist_rows(run))
         for data in run.datasets(["mnist"])
         for widths in stacks
         for model, strength in VARIANTS
     ]
-    trials = run.trials(shaped, jobs, repeats)
+    trials = run.trials(shaped, jobs, protocol.repeats(run))
     trials.loc[trials.strength.notna(), "model"] += ", λ = C = 10⁵"
     return trials
 

@@ -27,7 +27,7 @@ def strengths(run: Run) -> None:
         for model in FISHER_MODELS
         for fisher in ["auto", *(10.0**power for power in range(-5, 6, run.size(5, 2, 1)))]
     ]
-    trials = run.trials(over_c, jobs, protocol.repeats(run, published=1))
+    trials = run.trials(over_c, jobs, protocol.repeats(run))
     run.csv("strengths-trials", trials)
     grid, chosen = trials[trials.fisher != "auto"], trials[trials.fisher == "auto"]
     table = spread(grid.astype({"log C": int}), "accuracy", ["model", "first log λ"], "log C")
