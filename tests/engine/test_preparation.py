@@ -1,5 +1,7 @@
 """The quick forms of scaling, node drawing, calibration and input checks, against plain ones."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +17,7 @@ from elmwood import ELMRegressor
 from elmwood.data import rows as rows_module
 from elmwood.data.rows import Rows, column_extremes
 from elmwood.data.validation import KEPT_DTYPES, check_inputs
-from elmwood.features.nodes import _draw_columns, _partner_odds, data_nodes
+from elmwood.features.nodes import NODES, _draw_columns, _partner_odds, data_nodes
 from elmwood.features.scaling import OUTLIER_SHARE, Scaler
 from elmwood.readout.uncertainty.calibration import Calibration
 
@@ -38,6 +40,41 @@ def test_scales_match_their_definition(seed, n_rows, gap_share):
         reach = np.sort(np.abs(values))[-1 - int(OUTLIER_SHARE * np.count_nonzero(values))]
         values = values.clip(-reach, reach)
         assert 1 / gain == pytest.approx(max(values.std(), np.ptp(values) / 4))
+
+
+@given(st.integers(0, 99), st.integers(1, 300))
+def test_sparse_columns_get_the_scales_of_dense_ones(seed, n_rows):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_cauchy((n_rows, 40))
+    X[:, ::2] = np.abs(X[:, ::2])
+    X[rng.random(X.shape) < 0.1] = np.nan
+    X[rng.random(X.shape) > np.linspace(0, 1, 40) ** 2] = 0
+    expected, actual = (Scaler.fit(rows, rows) for rows in map(rows_of, (X, sparse.csr_array(X))))
+    assert_array_equal(actual.center, expected.center)
+    assert_allclose(actual.gain, expected.gain)
+
+
+@pytest.mark.parametrize("activation", ["tanh", "rbf"])
+@pytest.mark.parametrize("weights", NODES)
+def test_sparse_anchors_give_the_nodes_of_dense_ones(rng, weights, activation):
+    Z, T = sparse.random_array((60, 900), density=0.005, format="csr", rng=rng), rng.random((60, 1))
+    expected, actual = (
+        NODES[weights](inputs, T, 80, activation, np.random.default_rng(0))
+        for inputs in (Z.toarray(), Z)
+    )
+    assert_allclose(actual.weights, expected.weights, atol=1e-12)
+    assert_allclose(actual.bias, expected.bias, atol=1e-12)
+
+
+def test_wide_sparse_rows_are_not_made_dense(rng):
+    X = sparse.random_array((1000, 20_000), density=1e-3, format="csr", rng=rng)
+    tracemalloc.start()
+    try:
+        ELMRegressor(20, random_state=0).fit(X, X.sum(axis=1))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * np.prod(X.shape) / 4
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood.autoencoders.base import N_ANCHORS, examples_of, with_sparse_anchors
+from elmwood.autoencoders.base import N_ANCHORS, examples_of
 from elmwood.backend import NumpyBackend
 from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows
@@ -59,11 +59,10 @@ def _judges(
     inputs: FeatureMap, task: Task, host: NumpyBackend, seed: int
 ) -> tuple[Examples, Examples]:
     """The seen anchors, and the others. A small gain shows only on many rows, so more are drawn."""
-    more = draw_anchors(task.rows, N_ANCHORS, np.random.default_rng([seed, 1]))
-    drawn = [with_sparse_anchors(replace(task, anchors=a)).anchors for a in (task.anchors, more)]
+    drawn = task.anchors, draw_anchors(task.rows, N_ANCHORS, np.random.default_rng([seed, 1]))
     fresh = ~np.isin(drawn[1].fingerprints(), drawn[0].fingerprints())
     parts = [replace(rows, X=keeping_sparse(inputs, rows.X, host)) for rows in drawn]
-    del more, drawn
+    del drawn
     rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
     examples = examples_of(task, rows, rows.X)
     out = np.r_[held_out(len(task.anchors)), fresh[fresh]]

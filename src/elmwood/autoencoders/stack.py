@@ -6,12 +6,7 @@ from functools import partial
 
 from sklearn.base import clone
 
-from elmwood.autoencoders.base import (
-    AUTOENCODED_LIMIT,
-    BaseAutoencoder,
-    Encoder,
-    with_sparse_anchors,
-)
+from elmwood.autoencoders.base import AUTOENCODED_LIMIT, BaseAutoencoder, Encoder
 from elmwood.autoencoders.denoising import DenoisingAutoencoder
 from elmwood.autoencoders.fisher import FisherAutoencoder
 from elmwood.autoencoders.graph import GraphAutoencoder
@@ -73,7 +68,6 @@ class Stack:
     ) -> tuple[FeatureMap, list[Encoder]]:
         """The map from raw rows to the last code, and its layers."""
         code, trial, encoders = task.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
-        task = with_sparse_anchors(task)
         for number, autoencoder in enumerate(self.autoencoders, start=1):
             title = f"autoencoder {number}"
             encoders.append(autoencoder._learn(code, task, title, trial, may_round, needs_trial))

@@ -17,14 +17,15 @@ HEAVIEST = 1000
 
 
 def most_anchors(n_features: int) -> int:
-    """Anchors are dense, so very wide rows get fewer."""
+    """Some models make sparse anchors dense, so very wide rows get fewer."""
     return max(512, min(4096, 2**25 // n_features))
 
 
 def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
-    """At most `count` distinct dense rows in random order, weighted by how often each was drawn.
+    """At most `count` distinct rows in random order, weighted by how often each was drawn.
 
     A row is drawn in proportion to its weight, and exactly as if it had been repeated instead.
+    Anchors are in float64 on the host, and sparse if the rows are.
     """
     count = min(count, most_anchors(rows.X.shape[1]))
     quantiles = (np.arange(count) + rng.random(count)) / count
@@ -38,7 +39,8 @@ def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     _, first, copies = np.unique(drawn.fingerprints()[draws], return_index=True, return_counts=True)
     order = np.argsort(first)
     distinct = drawn[draws[first[order]]]
-    return Rows(HOST.asarray(distinct.X), distinct.y, copies[order].astype(float))
+    X = distinct.X.astype(float) if distinct.is_sparse else HOST.asarray(distinct.X)
+    return Rows(X, distinct.y, copies[order].astype(float))
 
 
 def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:

@@ -66,7 +66,8 @@ class Filler:
         rank, n_examples = EFFORT["gaps" if has_gaps(anchors.X) else "complete"]
         if rows.is_sparse and scaler.width > WIDEST_SPARSE:
             return Filler(scaler.center, scaler.gain, np.zeros((scaler.width, 0), np.float32))
-        U = HOST.standardize(anchors.X[:n_examples], scaler.center, scaler.gain, LARGEST_VALUE)
+        X = HOST.asarray(anchors.X[:n_examples])
+        U = HOST.standardize(X, scaler.center, scaler.gain, LARGEST_VALUE)
         missing = np.isnan(U)
         counts = np.maximum(len(U) - missing.sum(axis=0), 1)
         U[missing] = 0

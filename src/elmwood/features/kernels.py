@@ -128,10 +128,7 @@ def _call(
 
 
 def keeping_sparse(placed: FeatureMap, X: Any, backend: Backend) -> Any:
-    """The features of one block, which stay sparse if no step fills them."""
-    for step in placed.steps:
-        X = step(X, backend)
-    return X
+    return placed.keeping_sparse(X, backend)
 
 
 def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[Any]) -> Any:

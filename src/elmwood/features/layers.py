@@ -115,9 +115,13 @@ class FeatureMap:
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         """The dense features of one block, as a new array. Call `on` first."""
+        return backend.asarray(self.keeping_sparse(X, backend))
+
+    def keeping_sparse(self, X: Any, backend: Backend) -> Any:
+        """The same, but sparse rows stay so if no step fills them."""
         for step in self.steps:
             X = step(X, backend)
-        return backend.asarray(X)
+        return X
 
     def blocks(self, X: Any, backend: Backend) -> Iterator[tuple[slice, Array]]:
         placed = self.on(backend)

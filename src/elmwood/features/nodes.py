@@ -1,10 +1,10 @@
-"""Ways to draw a hidden layer. Z holds the scaled anchors and T their targets."""
+"""Ways to draw a hidden layer. Z holds the scaled anchors, dense or CSR, and T their targets."""
 
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg
+from scipy import linalg, sparse
 
 from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.data.rows import CACHED_VALUES, block_slices
@@ -27,29 +27,30 @@ SINGLE = NumpyBackend(np.float32)
 
 
 def data_nodes(
-    Z: np.ndarray, T: np.ndarray, width: int, activation: str, rng: np.random.Generator
+    Z: Any, T: np.ndarray, width: int, activation: str, rng: np.random.Generator
 ) -> Layer:
     """Each node separates two nearby rows a and b with unlike targets.
 
     Its argument rises by about 2 from a to b, and is zero at a random point between them.
     An RBF node is centred on a.
     """
-    if not (Z[:PARTNERS] != Z[0]).any():
+    (n_rows, n_inputs), partners = Z.shape, Z[:PARTNERS]
+    if not (partners[1:] != partners[:-1]).sum():
         return random_nodes(Z, T, width, activation, rng)
     distances = squared_distances(Z[:128], Z[:128])
     reach, middle = typical(distances), distances.sum(axis=1).argmin()
     near = NEAREST**2 * reach
-    first = np.arange(width) % len(Z)
+    first = np.arange(width) % n_rows
     odds = _partner_odds(Z, T, width, middle, near**0.5)
     second, position = _draw_columns(odds, first, rng), rng.random(width)
     if activation == "rbf":
         # Rows are reused when nodes outnumber them, and equal centres would add nothing.
-        position[: len(Z)] = 0
-        centers = Z[first] + position[:, None] * (Z[second] - Z[first])
+        position[:n_rows] = 0
+        centers = HOST.asarray(Z[first] + position[:, None] * (Z[second] - Z[first]))
         return _gaussians(centers, np.full(width, 1 / reach))
-    third, lean = rng.integers(len(Z), size=width), rng.normal(0, TILT, width)
-    weights, bias = np.empty((Z.shape[1], width)), np.empty(width)
-    for part in block_slices(width, max(16, CACHED_VALUES // 8 // Z.shape[1])):
+    third, lean = rng.integers(n_rows, size=width), rng.normal(0, TILT, width)
+
+    def nodes(part: slice) -> tuple[Any, np.ndarray]:
         start, step, normal = (Z[rows[part]] for rows in (first, second, third))
         step -= start
         normal -= start
@@ -57,12 +58,18 @@ def data_nodes(
         normal *= (lean[part] * np.sqrt(squared_length) / _lengths(normal))[:, None]
         normal += step
         normal *= (2 / np.sqrt(squared_length + near) / _lengths(normal))[:, None]
-        weights[:, part] = normal.T
-        bias[part] = -np.vecdot(start, normal) - position[part] * np.vecdot(step, normal)
+        return normal.T, -_dots(start, normal) - position[part] * _dots(step, normal)
+
+    if sparse.issparse(Z):
+        weights, bias = nodes(slice(None))
+        return Layer(weights.toarray(order="C"), bias, activation)
+    weights, bias = np.empty((n_inputs, width)), np.empty(width)
+    for part in block_slices(width, max(16, CACHED_VALUES // 8 // n_inputs)):
+        weights[:, part], bias[part] = nodes(part)
     return Layer(weights, bias, activation)
 
 
-def _partner_odds(Z: np.ndarray, T: np.ndarray, count: int, middle: int, near: float) -> np.ndarray:
+def _partner_odds(Z: Any, T: np.ndarray, count: int, middle: int, near: float) -> np.ndarray:
     """Target distance / (1 + (input distance / near)²)², from `count` anchors to the partners."""
     odds = np.sqrt(_rough_distances(T, count, middle, 1))
     odds += 1e-9
@@ -70,17 +77,17 @@ def _partner_odds(Z: np.ndarray, T: np.ndarray, count: int, middle: int, near: f
     apart += 1
     odds /= np.square(apart, out=apart)
     # No node separates equal rows. Rough distances cannot tell those from close ones, which count.
-    places = np.vecdot(Z[: max(count, PARTNERS)], np.random.default_rng(0).random(Z.shape[1]))
+    places = _dots(Z[: max(count, PARTNERS)], np.random.default_rng(0).random(Z.shape[1]))
     places = SINGLE.asarray(((places - places[middle]) / near).clip(-1e30, 1e30))
     odds *= places[:count, None] != places[:PARTNERS]
     return odds
 
 
-def _rough_distances(rows: np.ndarray, count: int, middle: int, unit: float) -> np.ndarray:
+def _rough_distances(rows: Any, count: int, middle: int, unit: float) -> np.ndarray:
     """Squared, and in float32, which serves once they are safe from offsets and overflow."""
-    scaler = Scaler(rows[middle], np.full(rows.shape[1], 1 / unit), limit=1e6)
+    scaler = Scaler(HOST.asarray(rows[[middle]])[0], np.full(rows.shape[1], 1 / unit), limit=1e6)
     partners, rows = scaler(rows[:PARTNERS], SINGLE), rows[:count]
-    parts = block_slices(len(rows), NODES_AT_A_TIME)
+    parts = block_slices(rows.shape[0], NODES_AT_A_TIME)
     return np.vstack([squared_distances(scaler(rows[p], SINGLE), partners, SINGLE) for p in parts])
 
 
@@ -96,9 +103,10 @@ def _draw_columns(odds: np.ndarray, rows: np.ndarray, rng: np.random.Generator) 
 
 
 def random_nodes(
-    Z: np.ndarray, T: np.ndarray, width: int, activation: str, rng: np.random.Generator
+    Z: Any, T: np.ndarray, width: int, activation: str, rng: np.random.Generator
 ) -> Layer:
     """Gaussian directions sized to the data, each with its threshold at a row."""
+    Z = HOST.asarray(Z)
     radius = typical_deviation(Z) * Z.shape[1] ** 0.5
     # A column that never varied must not start to matter at prediction.
     directions = rng.standard_normal((width, Z.shape[1])) * Z.any(axis=0)
@@ -112,7 +120,7 @@ def random_nodes(
 
 
 def uniform_nodes(
-    Z: np.ndarray, T: np.ndarray, width: int, activation: str, rng: np.random.Generator
+    Z: Any, T: np.ndarray, width: int, activation: str, rng: np.random.Generator
 ) -> Layer:
     """The papers' nodes: weights, biases and centres U(−1, 1); RBF impact factors U(0, 1)."""
     weights = rng.uniform(-1, 1, (Z.shape[1], width))
@@ -142,7 +150,12 @@ def _gaussians(centers: np.ndarray, sharpness: np.ndarray) -> Layer:
     return Layer(weights, -sharpness * HOST.squared_norms(centers), "rbf", sharpness)
 
 
-def _lengths(vectors: np.ndarray) -> np.ndarray:
+def _dots(rows: Any, others: Any) -> np.ndarray:
+    """Of each row with its own among `others`, or with one vector."""
+    return (rows * others).sum(axis=1) if sparse.issparse(rows) else np.vecdot(rows, others)
+
+
+def _lengths(vectors: Any) -> np.ndarray:
     """Safe to divide by."""
     squares = HOST.squared_norms(vectors)
     return np.sqrt(np.where(squares > 0, squares, 1))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from elmwood.backend import HOST, Array, Backend
 from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_gaps, map_blocks
@@ -54,9 +55,7 @@ class Scaler:
         deviation but an ordinary range. Both ignore outliers and gaps. A constant column gets no
         gain.
         """
-        X, size = anchors.X, 1 + CACHED_VALUES // 2 // len(anchors)
-        parts = map_blocks(lambda part: _center_and_spread(X[:, part]), X.shape[1], size)
-        center, spread = np.hstack(parts)
+        center, spread = (_measure_sparse if anchors.is_sparse else _measure)(anchors.X)
         blank = np.isnan(center)
         center[blank] = 0
         gain = gain_of(spread, center)
@@ -68,8 +67,29 @@ class Scaler:
         return Scaler(center, gain, empty=tuple(np.flatnonzero(blank).tolist()))
 
 
-def _center_and_spread(X: np.ndarray) -> np.ndarray:
-    """Two rows, with an entry for each column. One without values has the centre NaN."""
+def _measure(X: np.ndarray, n_zeros: int = 0) -> np.ndarray:
+    size = 1 + CACHED_VALUES // 2 // len(X)
+    return np.hstack(map_blocks(lambda at: _center_and_spread(X[:, at], n_zeros), X.shape[1], size))
+
+
+def _measure_sparse(X: sparse.csr_array) -> np.ndarray:
+    """A column is cut down to its stored values, and enough zeros that they remain its median."""
+    columns, found = X.tocsc(), np.empty((2, X.shape[1]))
+    # Heights are powers of two, so that columns can be measured together.
+    heights = np.minimum(2 << np.frexp(np.diff(columns.indptr))[1], X.shape[0])
+    for height in np.unique(heights).tolist():
+        alike = columns[:, heights == height]
+        places = np.arange(alike.nnz) - alike.indptr[:-1].repeat(np.diff(alike.indptr))
+        short = sparse.csc_array((alike.data, places, alike.indptr), (height, alike.shape[1]))
+        found[:, heights == height] = _measure(short.toarray(), X.shape[0] - height)
+    return found
+
+
+def _center_and_spread(X: np.ndarray, n_zeros: int) -> np.ndarray:
+    """Two rows, with an entry for each column. One without values has the centre NaN.
+
+    `n_zeros` further rows of zeros may have been left out, if zero is every column's median.
+    """
     columns = np.array(X.T, order="C")
     columns.sort(axis=1)  # Gaps go last.
     each, counts = np.arange(len(columns)), np.full(len(columns), len(X))
@@ -90,7 +110,8 @@ def _center_and_spread(X: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         columns /= np.where(reach > 0, reach, 1)[:, None]
     columns.clip(-1, 1, out=columns)
-    variance = HOST.squared_norms(columns) / counts - np.square(columns.sum(axis=1) / counts)
+    total = counts + n_zeros
+    variance = HOST.squared_norms(columns) / total - np.square(columns.sum(axis=1) / total)
     span = columns[each, counts - 1] - columns[:, 0]
     return np.array([center, reach * np.maximum(np.sqrt(variance), span / 4)])
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.backend import Backend
+from elmwood.backend import HOST, Backend
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
 from elmwood.data.images import ImageFormat, flattened, require_shape, shape_of_rows
@@ -264,7 +264,7 @@ def _is_shape(value: Any) -> bool:
 
 def _scale_channels(anchors: Rows, pixels: np.ndarray) -> Scaler:
     """One centre and gain for each channel, since a filter is the same at every position."""
-    values = anchors.X[: max(1, 2**19 // pixels.size), pixels].swapaxes(0, 1)
+    values = HOST.asarray(anchors.X[: max(1, 2**19 // pixels.size)])[:, pixels].swapaxes(0, 1)
     values = values.reshape(len(pixels), -1).T
     as_rows = Rows(values, values[:, :0], np.ones(len(values)))
     channels = Scaler.fit(as_rows, as_rows)

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import N_ANCHORS, with_sparse_anchors
+from elmwood.autoencoders.base import N_ANCHORS
 from elmwood.autoencoders.depth import code_helps
 from elmwood.autoencoders.stack import AUTOENCODER, Stack
 from elmwood.backend import Backend, NumpyBackend, select
@@ -52,7 +52,6 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
         return all(autoencoder._reads_chunks for autoencoder in self._stack.autoencoders)
 
     def _draw(self, task: Task) -> Draft:
-        task = with_sparse_anchors(task)
         may_round = "int8" in precisions_to_try(self.precision, task.backend, "int8")
         is_judged = self.depth == "auto"
         code, encoders = self._stack.learn(task, self.scale_inputs, may_round, is_judged)

@@ -158,7 +158,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         if len(anchors) >= min(self._width, len(task.anchors) / 2):
             drawn_from = replace(task, rows=labelled, targets=labels, anchors=anchors)
         layer, scale, narrowest = self._draw_layer(
-            drawn_from.examples(code), self._width, drawn_from
+            drawn_from.examples(code, keep_sparse=True), self._width, drawn_from
         )
         graph = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
         # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.

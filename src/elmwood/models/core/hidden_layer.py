@@ -42,7 +42,7 @@ class HiddenLayerModel(Model):
         return self._solved().choices["weight_scale"]
 
     def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
-        examples = task.examples(inputs)
+        examples = task.examples(inputs, keep_sparse=True)
         with QUIET_BLAS:
             layer, scale, precision = self._draw_layer(examples, self._width, task)
         features = inputs.then(DirectLinks(layer) if self.direct_links else layer)

@@ -3,8 +3,6 @@
 from abc import abstractmethod
 from typing import ClassVar
 
-from scipy import sparse
-
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.data.rows import Rows
 from elmwood.features.rounding import JUDGING_ROWS, rounded
@@ -57,7 +55,6 @@ class RidgeNetwork(StreamingModel):
         row_hash = row_hash.favouring(rows, self._targets)
         draft, progress = self._draw(task), task.progress("readout")
         some_rows = task.anchors.X[:JUDGING_ROWS].copy()
-        some_rows = sparse.csr_array(some_rows) if rows.is_sparse else some_rows
         del task  # Its anchors are as large as a block.
         sample: RowSample | None = None
 

@@ -26,7 +26,7 @@ SCALE_STEPS = 3
 class Examples:
     """Anchors as a layer sees them."""
 
-    Z: Any  # For `held_out_losses` it may be a `DeviceMatrix`.
+    Z: Any  # may be CSR, and for `held_out_losses` a `DeviceMatrix`
     T: np.ndarray  # in units that make errors comparable
     weight: np.ndarray
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy import sparse
 
 from elmwood.backend import HOST, Backend
 from elmwood.backend.threads import QUIET_BLAS
@@ -77,13 +78,15 @@ class Task:
         )
         return min(4 * reach, LARGEST_INPUT) if whole < CLEAR_TREND * cut else limit
 
-    def examples(self, features: FeatureMap) -> Examples:
+    def examples(self, features: FeatureMap, keep_sparse: bool = False) -> Examples:
         """The anchors after `features`, computed in float64 so that every device agrees."""
         T = self.targets.expand(self.anchors.y)
         if not self.targets.share_unit:
             T = (T - T[0]) / comparable_unit(T, self.targets)
         backend = self.for_anchors(np.float64) if features.steps[1:] else HOST
-        Z = backend.to_numpy(features.on(backend)(self.anchors.X, backend))
+        Z = features.on(backend).keeping_sparse(self.anchors.X, backend)
+        if not (keep_sparse and sparse.issparse(Z)):
+            Z = backend.to_numpy(backend.asarray(Z))
         return Examples(Z, T, self.anchors.weight)
 
     def for_anchors(self, dtype: DTypeLike) -> Backend:
