@@ -1,13 +1,12 @@
 """Hidden layers, and the chain that joins them into a feature map."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from elmwood.backend import Array, Backend
-from elmwood.data.rows import block_slices
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.stored import stored
 
@@ -122,11 +121,6 @@ class FeatureMap:
         for step in self.steps:
             X = step(X, backend)
         return X
-
-    def blocks(self, X: Any, backend: Backend) -> Iterator[tuple[slice, Array]]:
-        placed = self.on(backend)
-        for part in block_slices(X.shape[0], self.block_rows(backend)):
-            yield part, placed(X[part], backend)
 
     def placed_transform(self, X: Any, backend: Backend) -> Array:
         """The features of all rows, on the backend."""

@@ -38,7 +38,6 @@ from elmwood.readout.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.readout.kernel.source import Source
 from elmwood.readout.ridge.solve import RidgeFit
 from elmwood.readout.ridge.summary import PROBE_ROWS
-from elmwood.readout.sums.sample import RowHash
 from elmwood.stored import stored
 
 # Up to these rows an exact fit takes no longer than centres enough to rival it.
@@ -94,9 +93,8 @@ class _KernelELM(StreamingModel):
         backend = first_backend(self.precision, self.device, rows, width)
         self._require_feasible(rows, n_rows, backend)
         task = Task.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
-        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng).favouring(rows, self._targets)
         capacity = width + PROBE_ROWS * (3 if self.learn_metric else 1)
-        source = Source.of(rows, self._targets, row_hash, capacity)
+        source = Source.of(rows, self._targets, task.row_hash(task.rng), capacity)
         draft, progress = self._draft(task, source, width), task.progress("kernel")
         del task
 

@@ -82,4 +82,4 @@ class RegionalMember:
 
 def _regions(router: FeatureMap, X: Any) -> np.ndarray:
     """Found on the host in float64, so that every device agrees."""
-    return np.concatenate([block.argmax(axis=1) for _, block in router.blocks(X, HOST)])
+    return router.fill(np.empty(X.shape[0], int), X, HOST, lambda H, _: H.argmax(axis=1))

@@ -17,7 +17,6 @@ from elmwood.models.auto.member import Setting
 from elmwood.readout.choosing.held_out import HeldOut, Splits
 from elmwood.readout.choosing.task import Task
 from elmwood.readout.kernel.source import Source
-from elmwood.readout.sums.sample import RowHash
 
 # Where rows abound, this many that the search never saw judge the members at full size.
 CHECK_ROWS = 1500
@@ -39,9 +38,9 @@ def form_committee(
     count = min(effort.search_rows, max(count, 1024))
     backend = setting.first_backend(len(rows))
     task = Task.of(rows, targets, 2048, setting.seed, backend, verbose)
-    row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
-    if len(rows) > count:
-        row_hash = row_hash.favouring(rows, targets)
+    row_hash = task.row_hash(task.rng)
+    if len(rows) <= count:  # The search takes every row, so no class needs more room.
+        row_hash = replace(row_hash, favour=())
     if splits is None:
         source = Source.of(rows, targets, row_hash, 2 * (count + CHECK_ROWS))
         held_out = source.held_out(count, effort.held_rows, CHECK_ROWS)

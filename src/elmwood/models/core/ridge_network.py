@@ -18,7 +18,7 @@ from elmwood.readout.choosing.precision import (
 from elmwood.readout.choosing.task import Task
 from elmwood.readout.ridge.solve import RidgeFit
 from elmwood.readout.ridge.summary import Summary, sample_capacity
-from elmwood.readout.sums.sample import RowHash, RowSample
+from elmwood.readout.sums.sample import RowSample
 
 
 class RidgeNetwork(StreamingModel):
@@ -51,8 +51,7 @@ class RidgeNetwork(StreamingModel):
         backend = first_backend(self.precision, self.device, rows, self._width)
         self._require_feasible(rows, len(rows), backend)
         task = Task.of(rows, self._targets, self._n_anchors, self._seed, backend, self.verbose)
-        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng.spawn(1)[0])
-        row_hash = row_hash.favouring(rows, self._targets)
+        row_hash = task.row_hash(task.rng.spawn(1)[0])
         draft, progress = self._draw(task), task.progress("readout")
         some_rows = task.anchors.X[:JUDGING_ROWS].copy()
         del task  # Its anchors are as large as a block.

@@ -18,6 +18,7 @@ from elmwood.features.scaling import LARGEST_INPUT, Scaler, typical
 from elmwood.readout.choosing.held_out import comparable_unit
 from elmwood.readout.choosing.marking import MARK, choose_marks
 from elmwood.readout.choosing.pilot import Examples, fit_pilot, has_one_class
+from elmwood.readout.sums.sample import RowHash
 
 # Far values are kept if a linear fit with them has less than this share of the error without.
 CLEAR_TREND = 0.8
@@ -92,6 +93,10 @@ class Task:
     def for_anchors(self, dtype: DTypeLike) -> Backend:
         """Where layers are applied to the anchors. A GPU would fill sparse ones."""
         return (HOST if self.rows.is_sparse else self.backend).with_dtype(dtype)
+
+    def row_hash(self, rng: np.random.Generator) -> RowHash:
+        """What orders the rows for a sample, with more room for a class of heavy rows."""
+        return RowHash.draw(self.scaler, self.anchors, rng).favouring(self.rows, self.targets)
 
     def progress(self, title: str) -> str | None:
         return title if self.verbose else None

@@ -12,7 +12,7 @@ from elmwood.readout.choosing.parts import Part, Side, deal
 from elmwood.readout.choosing.task import Task
 from elmwood.readout.ridge.systems import target_unit
 from elmwood.readout.sums.repeats import Folds
-from elmwood.readout.sums.sample import RowHash, RowSample
+from elmwood.readout.sums.sample import RowSample
 from elmwood.readout.uncertainty.unseen import Unseen
 
 # One part in this many is held out.
@@ -82,8 +82,7 @@ class GrowthSample:
     @staticmethod
     def of(task: Task, max_hidden: int) -> "GrowthSample":
         capacity = sample_size(task.rows.X.shape[1], max_hidden)
-        row_hash = RowHash.draw(task.scaler, task.anchors, task.rng)
-        sample = RowSample.of(task.rows, row_hash.favouring(task.rows, task.targets), capacity)
+        sample = RowSample.of(task.rows, task.row_hash(task.rng), capacity)
         T, weight = task.targets.expand(sample.rows.y), sample.rows.weight * sample.stands_for(None)
         rows, total = replace(sample.rows, weight=weight), task.rows.weight.sum() / weight.sum()
         # One row must not outweigh all the others so far that nodes for those look useless.
