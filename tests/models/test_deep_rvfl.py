@@ -68,6 +68,22 @@ def test_a_stream_goes_on_from_dual_layers_and_through_a_file(monkeypatch, fried
     assert_allclose(model.predict(X_test), mean_of_ridges(model, X, y, None, X_test), atol=1e-5)
 
 
+def test_a_closed_stream_keeps_every_penalty_until_it_has_grown(monkeypatch, rng, tmp_path):
+    for module in stream, streaming_model:
+        monkeypatch.setattr(module, "WARM_UP_ROWS", 10)
+    signal = rng.normal(size=(500, 2))
+    X = signal @ rng.normal(size=(2, 150)) + rng.normal(0, 0.7, (500, 150))
+    y = np.sin(2 * signal[:, 0])
+    model = DeepRVFLRegressor((40, 30), random_state=0).fit(X[:400], y[:400])
+    found = model.partial_fit(X[400:401], y[400:401]).alpha_, model.link_alpha_
+    assert model.link_alpha_[0] > model.alpha_[0]
+    save(model, tmp_path / "model")
+    model = load(tmp_path / "model").partial_fit(X[401:404], y[401:404])
+    assert (model.alpha_, model.link_alpha_) == found
+    assert_allclose(model.predict(X), mean_of_ridges(model, X[:404], y[:404], None, X), atol=1e-5)
+    assert model.partial_fit(X[404:], y[404:]).alpha_ != found[0]
+
+
 def test_one_layer_is_an_rvfl_network():
     X, y = make_friedman1(200, random_state=0)
     expected = ELMRegressor(40, alpha=0.1, direct_links=True, random_state=0).fit(X, y).predict(X)

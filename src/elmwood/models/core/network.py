@@ -16,7 +16,7 @@ from elmwood.features.rounding import has_rounded_layers, with_exact_inputs
 from elmwood.features.waking import wake_columns
 from elmwood.models.core.exact_network import ExactNetwork
 from elmwood.models.core.predictor import Predictor
-from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, NOTICEABLE_IN_BYTES, RidgeFit
+from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, NOTICEABLE_IN_BYTES, RidgeFit, Search
 from elmwood.readout.ridge.summary import Summary
 from elmwood.readout.sums.sample import RowHash, RowSample
 from elmwood.readout.uncertainty.unseen import Unseen
@@ -37,16 +37,6 @@ class Draft:
     precision: str  # the narrowest that is likely to serve
     # Held-out scores, if the features were fitted so closely that leave-one-out would flatter.
     unseen: Unseen | None = None
-
-
-@stored
-@dataclass(frozen=True)
-class Search:
-    """What a search for the penalty found, on rows of this total weight."""
-
-    weight: float
-    alpha: float
-    path: np.ndarray
 
 
 @stored
@@ -74,26 +64,24 @@ class Network:
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
     ) -> RidgeFit:
-        if alpha == "auto" and (search := self._recent_search):
-            return replace(self.solve(targets, backend, search.alpha, intercept), path=search.path)
+        penalty = (self._recent_search or alpha) if alpha == "auto" else alpha
         # One small factorisation gains less from BLAS's threads than they cost the next call.
-        is_small = alpha != "auto" and self.features.width <= LARGEST_SPECTRAL
+        is_small = penalty != "auto" and self.features.width <= LARGEST_SPECTRAL
         with QUIET_BLAS if is_small else nullcontext():
-            fit = self.summary.solve(self.features, targets, backend, alpha, intercept)
+            fit = self.summary.solve(self.features, targets, backend, penalty, intercept)
             if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
                 return replace(fit, rounding_limited=True)
         return fit
 
     @property
     def _recent_search(self) -> Search | None:
-        search, moments = self.search, self.summary.moments
-        is_recent = search and moments and moments.weight < SEARCH_GROWTH * search.weight
-        return search if is_recent else None
+        is_recent = self.search and self.summary.summed_weight < SEARCH_GROWTH * self.search.weight
+        return self.search if is_recent else None
 
     def after_search(self, fit: RidgeFit) -> "Network":
-        if self._recent_search or not self.summary.moments:
+        if self._recent_search or not self.summary.summed_weight:
             return self
-        return replace(self, search=Search(self.summary.moments.weight, fit.alpha, fit.path))
+        return replace(self, search=fit.search(self.summary.summed_weight))
 
     def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:
         exact = FeatureMap(tuple(map(with_exact_inputs, self.features.steps)))

@@ -15,7 +15,7 @@ from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
 from elmwood.features.rounding import block_features
 from elmwood.readout.ridge.descent import descend
-from elmwood.readout.ridge.solve import RidgeFit
+from elmwood.readout.ridge.solve import RidgeFit, Search
 from elmwood.readout.ridge.summary import Summary
 from elmwood.readout.ridge.systems import Readout, prefers_dual
 from elmwood.readout.sums.moments import Moments, MomentSum
@@ -34,14 +34,18 @@ Layers: TypeAlias = tuple[Moments | None, ...]
 @dataclass(frozen=True)
 class EnsembleFit(RidgeFit):
     layers: list[RidgeFit]
-    link_gain: float
+    link_steps: int
 
     def choices(self, held_out: Unseen | None = None) -> dict[str, Any]:
         return super().choices(held_out) | {
             "alpha": [fit.alpha for fit in self.layers],
-            "link_alpha": [fit.alpha / self.link_gain**2 for fit in self.layers],
+            "link_alpha": [fit.alpha * LINK_STEP ** (2 * self.link_steps) for fit in self.layers],
             "penalty_path": [fit.path for fit in self.layers],
         }
+
+    def search(self, weight: float) -> Search:
+        layers = tuple(fit.search(weight) for fit in self.layers)
+        return Search(weight, self.alpha, self.path, layers, self.link_steps)
 
 
 @stored
@@ -50,6 +54,10 @@ class EnsembleSummary(Summary):
     """The moments of each layer's [x, hₗ]. Those of all layers at once would grow as depth²."""
 
     layers: Layers  # None where the sample serves, as in `Summary`
+
+    @property
+    def summed_weight(self) -> float:
+        return min(moments.weight if moments else 0.0 for moments in self.layers)
 
     @staticmethod
     def _measured(
@@ -82,7 +90,7 @@ class EnsembleSummary(Summary):
         features: FeatureMap,
         targets: Targets,
         backend: Backend,
-        alpha: float | str,
+        alpha: float | str | Search,
         intercept: bool,
     ) -> EnsembleFit:
         """Scores are averaged, so the mean of the leave-one-out residuals is the ensemble's."""
@@ -95,12 +103,14 @@ class EnsembleSummary(Summary):
             stage = _Stage(replace(cascade, layers=cascade.layers[:depth]), gain)
             moments = self.layers[depth]
             summary = Summary(self.sample, moments.scaled(gain) if moments and step else moments)
-            fit = summary.solve(first.then(stage), targets, backend, alpha, intercept)
+            penalty = alpha.layers[depth] if isinstance(alpha, Search) else alpha
+            fit = summary.solve(first.then(stage), targets, backend, penalty, intercept)
             weights = fit.readout.weights * gain[:, None].astype(backend.dtype)
             return replace(fit, readout=replace(fit.readout, weights=weights))
 
-        steps = LINK_STEPS if alpha == "auto" else 0
-        step = descend(lambda step: solve(0, step).error, 0, 0, steps, tolerance=0.005)
+        step = alpha.link_steps if isinstance(alpha, Search) else 0
+        if alpha == "auto":
+            step = descend(lambda step: solve(0, step).error, 0, 0, LINK_STEPS, tolerance=0.005)
         fits = [solve(depth, step) for depth in range(len(self.layers))]
         readout = _average([fit.readout for fit in fits], cascade.n_inputs)
         n_scored = min(len(fit.residuals) for fit in fits)
@@ -113,7 +123,7 @@ class EnsembleSummary(Summary):
             fits[-1].path,
             any(fit.rounding_limited for fit in fits),
             fits,
-            LINK_STEP**-step,
+            step,
         )
 
 

@@ -12,6 +12,7 @@ from elmwood.readout.ridge.descent import descend
 from elmwood.readout.ridge.factorization import Cholesky, Factorization, PenalizedCholesky, Spectral
 from elmwood.readout.ridge.systems import Readout, System
 from elmwood.readout.uncertainty.unseen import Unseen
+from elmwood.stored import stored
 
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
 LARGEST_SPECTRAL = 1500
@@ -28,6 +29,19 @@ STILL_FALLING = 0.03
 EQUAL = 1e-4
 
 
+@stored
+@dataclass(frozen=True)
+class Search:
+    """What a search for the penalty found, on rows of this total weight."""
+
+    weight: float
+    alpha: float
+    path: np.ndarray
+    # Of an ensemble: the search of each layer, and how often the direct links were shrunk.
+    layers: tuple["Search", ...] = ()
+    link_steps: int = 0
+
+
 @dataclass(frozen=True)
 class RidgeFit:
     readout: Readout
@@ -41,6 +55,9 @@ class RidgeFit:
         """The fitted attributes. Held-out rows, if any, give the error."""
         error = held_out.error(self.readout.unit) if held_out else self.error
         return {"alpha": self.alpha, "loo_error": error, "penalty_path": self.path}
+
+    def search(self, weight: float) -> Search:
+        return Search(weight, self.alpha, self.path)
 
 
 def solve_ridge(

@@ -11,7 +11,7 @@ from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.ridge.augmented import dual_size, with_views
-from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, RidgeFit, solve_ridge
+from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, RidgeFit, Search, solve_ridge
 from elmwood.readout.ridge.systems import Dual, Primal, Probes, System, prefers_dual
 from elmwood.readout.sums.measuring import measure_kept
 from elmwood.readout.sums.moments import Moments
@@ -40,6 +40,11 @@ def _sample_serves(sample: RowSample, features: FeatureMap) -> bool:
 class Summary:
     sample: RowSample
     moments: Moments | None  # None while the sample holds every row and nodes outnumber them
+
+    @property
+    def summed_weight(self) -> float:
+        """Of all rows, or zero while the sample serves in place of moments."""
+        return self.moments.weight if self.moments else 0.0
 
     @classmethod
     def of(
@@ -107,10 +112,13 @@ class Summary:
         features: FeatureMap,
         targets: Targets,
         backend: Backend,
-        alpha: float | str,
+        alpha: float | str | Search,
         intercept: bool,
     ) -> RidgeFit:
         """The fit, whose residuals belong to the first rows of the sample."""
+        if isinstance(alpha, Search):
+            fit = self.solve(features, targets, backend, alpha.alpha, intercept)
+            return replace(fit, path=alpha.path)
         rows, folds = self.sample.rows, Folds.of(self.sample)
         T = targets.expand(rows.y)
         pooled_T, weight = folds.pooled(T, rows.weight)
