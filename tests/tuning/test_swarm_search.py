@@ -20,6 +20,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
+from elmwood import ELMRegressor
 from elmwood.optimize import METHODS
 from elmwood.tuning import Integer, Real, SwarmSearchCV
 
@@ -90,6 +91,21 @@ def test_results_equal_a_grid_search_over_the_same_candidates(settings, fit_para
 def test_a_callable_picks_the_candidate_to_refit():
     ours, _ = assert_equals_grid_search(Ridge(), {"cv": 2, "refit": lambda results: 3})
     assert ours.best_index_ == 3
+
+
+def test_a_failed_refit_leaves_the_search_as_it_was():
+    search = SwarmSearchCV(Ridge(), RIDGE_SPACE, max_evals=3, cv=ONE_SPLIT, random_state=0)
+    predictions, params = search.fit(X, y).predict(X), search.best_params_
+    with pytest.raises(ValueError, match="NaN"):  # No split holds the last row.
+        search.set_params(random_state=1).fit(np.vstack([X, X[0]]), np.r_[y, np.nan])
+    assert_array_equal(search.predict(X), predictions)
+    assert search.best_params_ == params
+
+
+def test_a_tuned_regressor_keeps_its_intervals():
+    search = SwarmSearchCV(ELMRegressor(5), {"alpha": [0.1, 1]}, cv=ONE_SPLIT).fit(X, y)
+    expected = search.best_estimator_.predict_interval(X, 0.5)
+    assert_array_equal(search.predict_interval(X, coverage=0.5), expected)
 
 
 def test_metadata_goes_where_it_is_requested():

@@ -34,9 +34,9 @@ def _delegated(name: str) -> Any:
         search._require_refit(name)
         return hasattr(getattr(search, "best_estimator_", search.estimator), name)
 
-    def method(self: "SwarmSearchCV", X: Any) -> Any:
+    def method(self: "SwarmSearchCV", X: Any, *arguments: Any, **options: Any) -> Any:
         check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(X)
+        return getattr(self.best_estimator_, name)(X, *arguments, **options)
 
     method.__name__, method.__qualname__ = name, f"SwarmSearchCV.{name}"
     method.__doc__ = f"Call `{name}` of `best_estimator_`."
@@ -153,20 +153,19 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         results = tabulate(candidates, scored, failed_score)
         metric = self._deciding_metric([fold for folds in scored for fold in folds])
 
-        self.cv_results_, self.n_splits_, self.scorer_ = results, len(splits), scorer
-        self.multimetric_ = isinstance(scorer, dict) or metric != "score"
-        if callable(self.refit):
-            self.best_index_ = self.refit(results)
-        else:
-            self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
-        self.best_params_ = candidates[self.best_index_]
-        self.best_score_ = results[f"mean_test_{metric}"][self.best_index_]
-        self._metric = metric
+        ranks = results[f"rank_test_{metric}"]
+        best = self.refit(results) if callable(self.refit) else int(ranks.argmin())
+        best_params = candidates[best]
+
+        # Nothing is stored until the refit has worked, so a failure leaves the search as it was.
         if self.refit:
-            started = time.perf_counter()
-            self.best_estimator_ = self._configured(self.best_params_)
-            self.best_estimator_.fit(*([X] if y is None else [X, y]), **refit_params)
-            self.refit_time_ = time.perf_counter() - started
+            started, model = time.perf_counter(), self._configured(best_params)
+            model.fit(*([X] if y is None else [X, y]), **refit_params)
+            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - started
+        self.best_index_, self.best_params_ = best, best_params
+        self.best_score_ = results[f"mean_test_{metric}"][best]
+        self.cv_results_, self.n_splits_, self.scorer_ = results, len(splits), scorer
+        self.multimetric_, self._metric = isinstance(scorer, dict) or metric != "score", metric
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:
@@ -182,6 +181,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
     predict_log_proba = _delegated("predict_log_proba")
+    predict_interval = _delegated("predict_interval")
     decision_function = _delegated("decision_function")
     score_samples = _delegated("score_samples")
     transform = _delegated("transform")
