@@ -21,6 +21,7 @@ from elmwood import (
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Values
+from elmwood.features import layers
 from elmwood.features.filling import STEPS, WIDEST_SPARSE
 from elmwood.readout.choosing.task import Task
 
@@ -178,6 +179,16 @@ def test_any_pattern_gives_finite_inputs_row_by_row(seed, n_rows, width, share):
     assert np.isfinite(Z).all()
     assert_allclose(np.vstack([step(row[None], HOST) for row in X]), Z, atol=1e-6)
     assert_array_equal(X, before)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
+def test_many_rows_are_filled_as_a_few_are(monkeypatch, convert):
+    monkeypatch.setattr(layers, "VALUES_APART", 50_000)
+    X, y = correlated(9000)
+    X = convert(with_gaps(X))
+    model = ELMRegressor(80, random_state=0).fit(X[:300], y[:300])
+    few_at_a_time = [model.predict(X[start : start + 1000]) for start in range(0, 9000, 1000)]
+    assert_allclose(model.predict(X), np.concatenate(few_at_a_time), atol=1e-6)
 
 
 @pytest.mark.parametrize("n_rows", [300, 9000])

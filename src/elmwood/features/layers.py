@@ -7,8 +7,12 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from elmwood.backend import Array, Backend
+from elmwood.data.rows import block_slices, has_gaps
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.stored import stored
+
+# Inputs whose gaps are filled ahead of the other steps are held this many values at a time.
+VALUES_APART = 2**21
 
 
 class Step(Protocol):
@@ -135,6 +139,11 @@ class FeatureMap:
         self, out: Array, X: Any, backend: Backend, finish: Callable[[Array, Backend], Array]
     ) -> Array:
         """`out`, with `finish(features, backend)` in the place of each part of the rows."""
+        if self._fills_gaps_apart(X, backend):
+            first, rest = FeatureMap(self.steps[:1]), FeatureMap(self.steps[1:]).on(backend)
+            for part in block_slices(X.shape[0], VALUES_APART // first.width):
+                rest.fill(out[part], first.placed_transform(X[part], backend), backend, finish)
+            return out
         placed = self.on(backend)
 
         def work(part: slice, backend: Backend) -> None:
@@ -143,3 +152,9 @@ class FeatureMap:
         in_tiles = not getattr(self.steps[-1], "outgrows_cache", False)
         backend.share_rows(work, X.shape[0], self.widest, in_tiles)
         return out
+
+    def _fills_gaps_apart(self, X: Any, backend: Backend) -> bool:
+        """Filling takes many calls. On one tile of narrow rows, threads would wait on the GIL."""
+        is_narrow = 4 * self.steps[0].width < self.widest
+        is_long = X.shape[0] > self.block_rows(backend)
+        return backend.is_host and is_narrow and is_long and has_gaps(X)
