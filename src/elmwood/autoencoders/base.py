@@ -24,7 +24,6 @@ from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets, Values
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
-from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.scaling import typical_deviation
@@ -75,19 +74,6 @@ class Encoder:
     # task has no targets or too few rows, or if it was neither asked for nor searched with.
     trial: FeatureMap | None
     found: dict[str, float]  # as in `Solution`
-
-
-def with_sparse_anchors(task: Task) -> Task:
-    """Anchors are drawn dense, which on sparse rows would be most of an autoencoder's work."""
-    if not task.rows.is_sparse:
-        return task
-    return replace(task, anchors=replace(task.anchors, X=sparse.csr_array(task.anchors.X)))
-
-
-def examples_of(task: Task, rows: Rows, Z: Any) -> Examples:
-    """Z, with the targets of `rows` in comparable units."""
-    without_inputs = replace(task, anchors=replace(rows, X=np.empty((len(rows), 0))))
-    return replace(without_inputs.examples(FeatureMap(())), Z=Z)
 
 
 class BaseAutoencoder(
@@ -154,7 +140,7 @@ class BaseAutoencoder(
             seed = draw_seed(self.random_state)
             task = Task.of(rows, targets, N_ANCHORS, seed, backend, self.verbose)
             inputs = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
-            encoder = self._learn(inputs, with_sparse_anchors(task), "autoencoder")
+            encoder = self._learn(inputs, task, "autoencoder")
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
             self._n_features_out = encoder.layer.width
@@ -197,7 +183,7 @@ class BaseAutoencoder(
         If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`. With
         `may_round`, the pass may run in 8 bits.
         """
-        Z = keeping_sparse(inputs.on(HOST), task.anchors.X[:1024], HOST)
+        Z = inputs.on(HOST).keeping_sparse(task.anchors.X[:1024], HOST)
         hidden, seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
         problem = Reconstruction(
             task.rows,
@@ -264,13 +250,14 @@ class BaseAutoencoder(
         exact = HOST if is_spanned else task.for_anchors(np.float64)
         backend = exact.with_dtype(task.backend.dtype)
         seen = replace(problem.on_anchors(task.anchors[~out]), backend=backend)
-        Z, span = keeping_sparse(problem.inputs.on(exact), task.anchors.X, exact), None
+        Z, span = problem.inputs.on(exact).keeping_sparse(task.anchors.X, exact), None
         if is_spanned:
             span = span_of(Z[~out])
             Z, seen = span(Z, HOST), replace(seen, coordinates=span)
         decoder = self._decoder(seen, seen.rows)
         Z = Z.astype(backend.dtype) if sparse.issparse(Z) else backend.asarray(Z)
-        examples, one_class = examples_of(task, task.anchors, Z), has_one_class(task.targets)
+        examples = Examples.of(Z, task.anchors, task.targets)
+        one_class = has_one_class(task.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
             layer = self._encoder(decoder.solve(**self._strengths(relative, decoder)), Z, backend)

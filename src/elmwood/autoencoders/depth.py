@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood.autoencoders.base import N_ANCHORS, examples_of
+from elmwood.autoencoders.base import N_ANCHORS
 from elmwood.backend import NumpyBackend
 from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows
-from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import FeatureMap
 from elmwood.features.span import span_of
 from elmwood.readout.choosing.pilot import (
@@ -61,9 +60,9 @@ def _judges(
     """The seen anchors, and the others. A small gain shows only on many rows, so more are drawn."""
     drawn = task.anchors, draw_anchors(task.rows, N_ANCHORS, np.random.default_rng([seed, 1]))
     fresh = ~np.isin(drawn[1].fingerprints(), drawn[0].fingerprints())
-    parts = [replace(rows, X=keeping_sparse(inputs, rows.X, host)) for rows in drawn]
+    parts = [replace(rows, X=inputs.keeping_sparse(rows.X, host)) for rows in drawn]
     del drawn
     rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
-    examples = examples_of(task, rows, rows.X)
+    examples = Examples.of(rows.X, rows, task.targets)
     out = np.r_[held_out(len(task.anchors)), fresh[fresh]]
     return examples[~out], examples[out]

@@ -22,7 +22,6 @@ from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.data.validation import check_labels
-from elmwood.features.kernels import keeping_sparse
 from elmwood.features.span import Span, span_of
 from elmwood.readout.sums.moments import Moments, MomentSum
 from elmwood.stored import stored
@@ -133,7 +132,7 @@ class FisherAutoencoder(BaseAutoencoder):
         if self.scatter == "hidden" or is_narrow:
             return None
         rows = problem.rows if n_rows < MOST_SCATTER_COLUMNS else anchors
-        return span_of(keeping_sparse(problem.inputs.on(HOST), rows.X, HOST))
+        return span_of(problem.inputs.on(HOST).keeping_sparse(rows.X, HOST))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

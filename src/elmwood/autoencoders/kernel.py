@@ -8,7 +8,7 @@ from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST
 from elmwood.data.parameters import SCALE, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.features.kernels import KERNELS, Kernel, KernelLayer, keeping_sparse
+from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import typical_deviation
 from elmwood.readout.choosing.task import Task
@@ -86,7 +86,7 @@ class KernelAutoencoder(BaseAutoencoder):
         distance = typical_deviation(HOST.asarray(Z)) * (2 * Z.shape[1]) ** 0.5
         natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
         gamma = natural if isinstance(self.gamma, str) else self.gamma
-        centers = keeping_sparse(inputs.on(HOST), rows.X[: self.n_hidden], HOST)
+        centers = inputs.on(HOST).keeping_sparse(rows.X[: self.n_hidden], HOST)
         return Kernel(self.kernel, gamma).at(centers)
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:

@@ -12,7 +12,6 @@ from scipy import sparse
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
 from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
-from elmwood.features.kernels import keeping_sparse
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
 from elmwood.features.rounding import JUDGING_ROWS, rounded
 from elmwood.features.span import Span, orthonormal_basis
@@ -79,7 +78,7 @@ class Reconstruction:
         coordinates = self.coordinates and self.coordinates.on(backend)
 
         def block(rows: Rows) -> Block:
-            X = keeping_sparse(inputs, rows.X, backend)
+            X = inputs.keeping_sparse(rows.X, backend)
             H = hidden(corrupt(backend.asarray(X), rows, backend) if corrupt else X, backend)
             X = coordinates(X, backend) if coordinates else X
             return Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)

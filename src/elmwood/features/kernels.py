@@ -127,14 +127,10 @@ def _call(
     return backend.asarray(matrix)
 
 
-def keeping_sparse(placed: FeatureMap, X: Any, backend: Backend) -> Any:
-    return placed.keeping_sparse(X, backend)
-
-
 def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[Any]) -> Any:
     """The picked rows as a kernel after `inputs` sees them. Very sparse rows stay sparse."""
     host = NumpyBackend(dtype)
     placed, blocks = inputs.on(host), []
     for part in block_slices(len(picks), inputs.block_rows(host)):
-        blocks.append(keeping_sparse(placed, X[picks[part]], host))
+        blocks.append(placed.keeping_sparse(X[picks[part]], host))
     return stacked(blocks)

@@ -149,8 +149,11 @@ class FeatureMap:
         def work(part: slice, backend: Backend) -> None:
             out[part] = finish(placed(X[part], backend), backend)
 
-        in_tiles = not getattr(self.steps[-1], "outgrows_cache", False)
-        backend.share_rows(work, X.shape[0], self.widest, in_tiles)
+        if getattr(self.steps[-1], "outgrows_cache", False):  # BLAS shares out whole blocks better.
+            for part in block_slices(X.shape[0], self.block_rows(backend)):
+                work(part, backend)
+        else:
+            backend.share_rows(work, X.shape[0], self.widest)
         return out
 
     def _fills_gaps_apart(self, X: Any, backend: Backend) -> bool:

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import special
 
 from elmwood.backend import HOST, Backend, NumpyBackend, holder
+from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.features.nodes import data_nodes
 from elmwood.features.scaling import typical
+from elmwood.readout.choosing.held_out import comparable_unit
 from elmwood.readout.ridge.solve import RidgeFit, solve_ridge
 from elmwood.readout.ridge.systems import Dual, Primal, Probes, System, prefers_dual
 from elmwood.readout.sums.moments import MomentSum
@@ -29,6 +31,14 @@ class Examples:
     Z: Any  # may be CSR, and for `held_out_losses` a `DeviceMatrix`
     T: np.ndarray  # in units that make errors comparable
     weight: np.ndarray
+
+    @staticmethod
+    def of(Z: Any, rows: Rows, targets: Targets) -> "Examples":
+        """Z, with the targets and weights of its `rows`."""
+        T = targets.expand(rows.y)
+        if not targets.share_unit:
+            T = (T - T[0]) / comparable_unit(T, targets)
+        return Examples(Z, T, rows.weight)
 
     def __getitem__(self, index: slice | np.ndarray) -> "Examples":
         return Examples(self.Z[index], self.T[index], self.weight[index])

@@ -15,7 +15,6 @@ from elmwood.features.filling import LARGEST_VALUE, Filler
 from elmwood.features.inputs import Inputs
 from elmwood.features.layers import FeatureMap
 from elmwood.features.scaling import LARGEST_INPUT, Scaler, typical
-from elmwood.readout.choosing.held_out import comparable_unit
 from elmwood.readout.choosing.marking import MARK, choose_marks
 from elmwood.readout.choosing.pilot import Examples, fit_pilot, has_one_class
 from elmwood.readout.sums.sample import RowHash
@@ -81,14 +80,11 @@ class Task:
 
     def examples(self, features: FeatureMap, keep_sparse: bool = False) -> Examples:
         """The anchors after `features`, computed in float64 so that every device agrees."""
-        T = self.targets.expand(self.anchors.y)
-        if not self.targets.share_unit:
-            T = (T - T[0]) / comparable_unit(T, self.targets)
         backend = self.for_anchors(np.float64) if features.steps[1:] else HOST
         Z = features.on(backend).keeping_sparse(self.anchors.X, backend)
         if not (keep_sparse and sparse.issparse(Z)):
             Z = backend.to_numpy(backend.asarray(Z))
-        return Examples(Z, T, self.anchors.weight)
+        return Examples.of(Z, self.anchors, self.targets)
 
     def for_anchors(self, dtype: DTypeLike) -> Backend:
         """Where layers are applied to the anchors. A GPU would fill sparse ones."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import HOST, NumpyBackend
-from elmwood.features.kernels import KernelLayer, keeping_sparse
+from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.scaling import Scaler, typical
 from elmwood.readout.kernel.exact import ExactFit, Points
@@ -71,7 +71,7 @@ class Metric:
 
 def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
     """Raw rows after `inputs`. Sparse ones stay so if they are too wide for a full metric."""
-    Z = keeping_sparse(inputs.on(HOST), X, HOST)
+    Z = inputs.on(HOST).keeping_sparse(X, HOST)
     return Z if inputs.width > MOST_FULL_COLUMNS else HOST.asarray(Z)
 
 
