@@ -10,7 +10,14 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification, make_friedman1
 from sklearn.linear_model import Ridge
 
-from elmwood import ELMClassifier, ELMRegressor, MultilayerELMClassifier
+from elmwood import (
+    AutoELMClassifier,
+    DeepKernelELMClassifier,
+    ELMClassifier,
+    ELMRegressor,
+    KernelELMClassifier,
+    MultilayerELMClassifier,
+)
 from elmwood.readout.sums.moments import MomentSum
 
 
@@ -162,3 +169,25 @@ def test_a_closed_stream_searches_again_only_once_it_has_grown(rng):
     assert_array_equal(model.penalty_path_, first)
     assert_allclose(model.predict(X[:50]), fixed.predict(X[:50]))
     assert not np.array_equal(model.partial_fit(X[9050:], y[9050:]).penalty_path_, first)
+
+
+@pytest.mark.parametrize("weight", [0, 1])
+@pytest.mark.parametrize("n_rows", [80, 8400], ids=["open", "closed"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        ELMClassifier(10),
+        KernelELMClassifier(n_centers=100),
+        KernelELMClassifier(n_centers=100, learn_metric=True),
+        DeepKernelELMClassifier(max_hidden=5, optimizer=None),
+        AutoELMClassifier("fast"),
+    ],
+    ids=repr,
+)
+def test_a_late_class_gets_a_column_whatever_its_weight(rng, model, n_rows, weight):
+    X = rng.normal(size=(80, 4))[np.arange(n_rows) % 80]
+    y = (X[:, 0] > 0).astype(int)
+    model = clone(model).set_params(random_state=0).fit(X, y)
+    model.partial_fit(np.full((1, 4), 3), [2], sample_weight=[weight])
+    assert model.predict_proba(X[:80]).shape == (80, 3)
+    assert model.score(X[:80], y[:80]) > 0.8

@@ -128,11 +128,10 @@ class _AutoELM(Model):
                     if self._n_searched >= 2 * self._setting.effort.search_rows:
                         self._early = ()
                     return self
-            if rows.weight.any():
-                self._waiting = gathered(self._waiting, rows[rows.weight > 0])
-                self._predictor = None
-                if sum(map(len, self._waiting)) >= GATHERED_ROWS:
-                    self._solved()
+            # Even a batch without weight may bring a class, which needs a column of scores.
+            self._waiting, self._predictor = gathered(self._waiting, rows[rows.weight > 0]), None
+            if sum(map(len, self._waiting)) >= GATHERED_ROWS:
+                self._solved()
         return self
 
     def _solved(self) -> Predictor:

@@ -109,11 +109,13 @@ class ExactNetwork:
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
     ) -> RidgeFit:
         """The fit that came with the factorisation, which fixes the penalty."""
-        system, scored = self.system, self.scored
+        # A class may have come whose rows all had weight zero.
+        readout = self.readout.widened(targets.n_columns)
+        system, scored = self.system, self.scored.widened(targets.n_columns)
         used = max(system.alpha, system.floor * typical(system.points.weight))
-        error = scored.error(self.readout.unit)
+        error = scored.error(readout.unit)
         path = np.array([[used, error]])
-        return RidgeFit(self.readout, used, error, scored.residuals, path, self.rounding_limited)
+        return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
         unseen = self.unseen or self.scored
@@ -134,8 +136,8 @@ def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> 
     while (factorized := system.factorized(backend, progress)) is None:
         if system.floor > most:
             raise ValueError(
-                "The kernel matrix is not positive semi-definite. Use a valid kernel (a polynomial "
-                "one needs coef0 ≥ 0), or a larger alpha."
+                "The kernel matrix is not positive semi-definite. Use a valid kernel, or a larger "
+                "alpha."
             )
         floor = max(10 * system.floor, min(2 * system.shifts.min(), most))
         system = replace(system, floor=floor, factor=GrowingFactor())

@@ -53,7 +53,8 @@ class RidgeFit:
 
     def choices(self, held_out: Unseen | None = None) -> dict[str, Any]:
         """The fitted attributes. Held-out rows, if any, give the error."""
-        error = held_out.error(self.readout.unit) if held_out else self.error
+        unit = self.readout.unit
+        error = held_out.widened(len(unit)).error(unit) if held_out else self.error
         return {"alpha": self.alpha, "loo_error": error, "penalty_path": self.path}
 
     def search(self, weight: float) -> Search:

@@ -57,7 +57,7 @@ class Readout:
         """With a score of zero for classes that it has not met."""
         extra = 0, n_targets - len(self.unit)
         weights = np.pad(self.weights, ((0, 0), extra))
-        return Readout(weights, np.pad(self.unit, extra), np.pad(self.intercept, extra))
+        return Readout(weights, np.pad(self.unit, extra, "edge"), np.pad(self.intercept, extra))
 
 
 @dataclass(frozen=True)
