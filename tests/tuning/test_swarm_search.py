@@ -102,6 +102,18 @@ def test_a_failed_refit_leaves_the_search_as_it_was():
     assert search.best_params_ == params
 
 
+@pytest.mark.parametrize("index", [-1, 3, 0.5])
+def test_a_callable_must_pick_a_candidate(index):
+    search = SwarmSearchCV(Ridge(), RIDGE_SPACE, max_evals=3, cv=ONE_SPLIT, refit=lambda _: index)
+    with pytest.raises((TypeError, ValueError), match="What refit returns"):
+        search.fit(X, y)
+
+
+def test_a_search_without_a_refit_keeps_no_earlier_estimator():
+    search = SwarmSearchCV(Ridge(), RIDGE_SPACE, max_evals=3, cv=ONE_SPLIT).fit(X, y)
+    assert not hasattr(search.set_params(refit=False).fit(X, -y), "best_estimator_")
+
+
 def test_a_tuned_regressor_keeps_its_intervals():
     search = SwarmSearchCV(ELMRegressor(5), {"alpha": [0.1, 1]}, cv=ONE_SPLIT).fit(X, y)
     expected = search.best_estimator_.predict_interval(X, 0.5)

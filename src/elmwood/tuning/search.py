@@ -155,6 +155,8 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
 
         ranks = results[f"rank_test_{metric}"]
         best = self.refit(results) if callable(self.refit) else int(ranks.argmin())
+        last = len(candidates) - 1
+        check_scalar(best, "What refit returns", numbers.Integral, min_val=0, max_val=last)
         best_params = candidates[best]
 
         # Nothing is stored until the refit has worked, so a failure leaves the search as it was.
@@ -162,6 +164,9 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
             started, model = time.perf_counter(), self._configured(best_params)
             model.fit(*([X] if y is None else [X, y]), **refit_params)
             self.best_estimator_, self.refit_time_ = model, time.perf_counter() - started
+        else:
+            for name in "best_estimator_", "refit_time_":  # They would be an earlier search's.
+                vars(self).pop(name, None)
         self.best_index_, self.best_params_ = best, best_params
         self.best_score_ = results[f"mean_test_{metric}"][best]
         self.cv_results_, self.n_splits_, self.scorer_ = results, len(splits), scorer
