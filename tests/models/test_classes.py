@@ -70,7 +70,11 @@ def test_several_outputs_with_their_own_classes(rng):
     words = np.array(["low", "mid", "high"])[np.digitize(X[:, 0], [-0.5, 0.5])]
     Y = np.column_stack([words, np.where(X[:, 1] > 0, "up", "down")])
     model = ELMClassifier(100, random_state=0).fit(X[:400], Y[:400])
-    assert (model.predict(X[400:]) == Y[400:]).mean() > 0.93
+    right, weight = model.predict(X[400:]) == Y[400:], rng.random(200)
+    assert right.mean() > 0.93
+    assert model.score(X[400:], Y[400:], weight) == np.average(right.all(axis=1), weights=weight)
+    with pytest.raises(ValueError, match=r"expected \(600, 2\)"):
+        model.score(X, words)
     assert [list(classes) for classes in model.classes_] == [["high", "low", "mid"], ["down", "up"]]
     assert [output.shape for output in model.predict_proba(X)] == [(600, 3), (600, 2)]
 

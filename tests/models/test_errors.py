@@ -5,14 +5,18 @@ import pandas as pd
 import pytest
 
 from elmwood import (
+    DeepKernelELMRegressor,
     ELMAutoencoder,
     ELMClassifier,
     ELMRegressor,
     FisherAutoencoder,
     MultilayerELMClassifier,
     MultilayerELMRegressor,
+    SemiSupervisedELMClassifier,
+    save,
 )
 from elmwood.backend import NumpyBackend
+from elmwood.optimize import GA
 
 X, y = np.arange(12.0).reshape(6, 2), np.arange(6) % 2
 
@@ -119,3 +123,28 @@ def test_the_advised_width_fits(monkeypatch, rng):
         ELMRegressor(5000).partial_fit(rows, rows[:, 0])
     advised = int(re.search(r"width of (\d+) fits", str(refusal.value))[1])
     assert ELMRegressor(advised).fit(rows, rows[:, 0]).score(rows, rows[:, 0]) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("model", "y"),
+    [
+        (ELMRegressor(5), np.ma.masked_equal([1.0, 2, 3, 4, 5, -9999], -9999)),
+        (ELMRegressor(5), np.array([1, 2, 3, 4, 5, "NaT"], "timedelta64[s]")),
+        (SemiSupervisedELMClassifier((5,)), np.ma.masked_equal([0, 1, 0, 1, 0, 9], 9)),
+    ],
+)
+def test_a_missing_target_is_not_learnt_as_a_value(model, y):
+    with pytest.raises(ValueError, match="y has missing values"):
+        model.fit(X, y)
+
+
+@pytest.mark.parametrize(("classes", "cause"), [(2, "list the labels"), ([[0, 1]], "1 outputs")])
+def test_badly_declared_classes_are_named(classes, cause):
+    with pytest.raises(ValueError, match=f"classes .*{cause}"):
+        ELMClassifier(5).partial_fit(X, np.c_[y, y], classes=classes)
+
+
+def test_an_optimizer_must_have_a_name_to_be_saved(tmp_path):
+    model = DeepKernelELMRegressor(max_hidden=1, optimizer=GA, max_evals=3).fit(X, y)
+    with pytest.raises(TypeError, match="optimizer given as a class"):
+        save(model, tmp_path / "model.elm")

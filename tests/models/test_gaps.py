@@ -267,3 +267,10 @@ def test_every_estimator_takes_gaps(name):
     assert model.fit(X[:180], y[:180]).score(X[180:], y[180:]) > (0.95 if "Semi" in name else 0.5)
     with pytest.raises(ValueError, match="infinit"):
         model.predict(np.where(gap[:, None], np.inf, X))
+
+
+def test_a_missing_time_is_a_gap():
+    X, y = correlated(100)
+    X, model = with_gaps(100 * X).round(), ELMRegressor(20, random_state=0)
+    times = np.where(np.isnan(X), np.timedelta64("NaT", "s"), np.nan_to_num(X).astype("m8[s]"))
+    assert_allclose(model.fit(times, y).predict(times), model.fit(X, y).predict(X))

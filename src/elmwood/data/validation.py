@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -97,9 +98,11 @@ def _as_it_is(X: Any) -> np.ndarray | None:
 
 
 def _with_nan(X: Any) -> Any:
-    """Turn into NaN the gaps that scikit-learn would not: masks, and pandas' NA among objects."""
+    """Turn into NaN the gaps that scikit-learn would not: masks, NaT, and NA among objects."""
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
+    if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
+        return np.where(np.isnat(X), np.nan, X.astype(np.float64))
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(X, pandas.DataFrame) and np.dtype(object) in X.dtypes.tolist():
         return pandas.DataFrame(_with_nan(X.to_numpy(object)), columns=X.columns, dtype=object)
@@ -126,22 +129,37 @@ def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np
         y = (y if y.ndim == 1 else column_or_1d(y, warn=True))[:, None]
     labels = known or Labels.none(y.shape[1])
     _require_outputs(y, len(labels.classes))
+    if isinstance(declared, Number):
+        raise ValueError(f"classes must list the labels, such as [0, 1, 2]; got {declared!r}.")
     if (declared := on_host(declared)) is not None and len(declared):
         per_output = [list(declared)] if y.shape[1] == 1 else list(declared)
         if np.ndim(per_output[0]):  # Else they number the labels of a multilabel y.
+            if len(per_output) != y.shape[1]:
+                raise ValueError(
+                    f"classes lists {len(per_output)} outputs, but y has {y.shape[1]}."
+                )
             labels = labels.including([_classes_of(np.array(listed)) for listed in per_output])
     labels = labels.including([_classes_of(column) for column in y.T])
     return labels.encode(y), labels
 
 
-def check_targets(y: Any, dtype: type | None) -> np.ndarray:
+def as_array(y: Any) -> np.ndarray:
+    """Targets as a dense array. Gaps that a conversion would turn into values are refused."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    is_masked = isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y)
     y = on_host(y)
     # scikit-learn would turn pandas' nullable integers into floats, merging large ones.
     y = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if y.ndim == 0:
         raise ValueError(f"y must hold a target for each row; got the single value {y}.")
+    if is_masked or (y.dtype.kind in "mM" and np.isnat(y).any()):
+        raise ValueError("y has missing values, masked or NaT. Give every row a target.")
+    return y
+
+
+def check_targets(y: Any, dtype: type | None) -> np.ndarray:
+    y = as_array(y)
     if dtype is None and y.dtype.kind in LABEL_KINDS and y.size and y.ndim <= 2:
         return y
     with _comparable_labels():

@@ -182,6 +182,14 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
 
         require_memory(bytes_needed, "max_hidden", self._width, backend)
 
+    def _saved_state(self, trainable: bool) -> dict[str, Any]:
+        if isinstance(self.optimizer, type):
+            raise TypeError(
+                "A model file holds no code, so it cannot hold an optimizer given as a class. "
+                "Give it by name, such as set_params(optimizer='hcobso'), or save with joblib."
+            )
+        return super()._saved_state(trainable)
+
     @property
     def gamma_(self) -> float:
         """The sharpness that nodes share, or that their search starts from."""

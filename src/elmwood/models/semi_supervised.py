@@ -232,9 +232,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
 
 def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """y as one column, and which rows have a label. Among text, -1 may have become text too."""
-    if y is None:
-        raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = np.asarray(y)
+    y = validation.as_array(y)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
     _require_plain_marks(y)

@@ -16,7 +16,6 @@ from elmwood.data.parameters import Rule, check_parameters, draw_seed
 from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.data.tensors import on_host
 from elmwood.models.core.predictor import Predictor
 
 State = TypeVar("State")
@@ -63,7 +62,7 @@ class Model(Portable, metaclass=ABCMeta):
         with validation.all_or_nothing(self):
             check_parameters(self, self._rules)
             X = training_inputs(self, X)
-            rows, self._targets = self._check_rows(X, on_host(y), sample_weight, None)
+            rows, self._targets = self._check_rows(X, y, sample_weight, None)
             validation.require_weight(rows)
             self._seed = draw_seed(self.random_state)
             if isinstance(X, np.ndarray) and validation.works_on_device(self, len(X)):

@@ -137,7 +137,12 @@ class Classifier(ClassifierMixin, Model):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose every output is right."""
         y, predicted, weight = map(_as_array, (y, self.predict(X), sample_weight))
-        return float(accuracy_score(y, predicted, sample_weight=weight))
+        if predicted.ndim == 1:
+            return float(accuracy_score(y, predicted, sample_weight=weight))
+        # scikit-learn takes several outputs only if each is 0 or 1.
+        if (y := validation.check_targets(y, None)).shape != predicted.shape:
+            raise ValueError(f"y has shape {y.shape}; expected {predicted.shape}.")
+        return float(np.average((y == predicted).all(axis=1), weights=weight))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
