@@ -15,6 +15,8 @@ Axes: TypeAlias = "matplotlib.axes.Axes"
 BLUE, ORANGE, GREY, INK = "#2a6f97", "#d9772b", "#9aa5ad", "#1f2a30"
 # In Latin letters; an East Asian character counts as two.
 LONGEST_LABEL = 26
+# Text properties under which `$` is a dollar.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def new_axes(width: float = 5.4, height: float = 4.2) -> Axes:
@@ -56,33 +58,9 @@ def _shortened(text: str) -> str:
     return f"{text[:head]}…{text[-tail:]}"
 
 
-def literal(labels: Sequence[str]) -> dict[str, Any]:
-    """Text properties under which `$` is a dollar, and installed fonts supply other scripts."""
-    from matplotlib import font_manager
-
-    default = font_manager.FontProperties()
-    families = list(default.get_family())
-    lacking = set(map(ord, "".join(labels)))
-    lacking -= font_manager.get_font(font_manager.findfont(default)).get_charmap().keys()
-    # The last resort font has every character, as a box.
-    fonts = (
-        font
-        for font in font_manager.fontManager.ttflist
-        if font.style == "normal" and font.weight == 400 and "Last Resort" not in font.name
-    )
-    for font in sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name)):
-        if not lacking:
-            break
-        if found := lacking & font_manager.get_font(font.fname).get_charmap().keys():
-            families.append(font.name)
-            lacking -= found
-    return {"parse_math": False, "usetex": False, "fontfamily": families}
-
-
 def legend(ax: Axes, handles: Sequence[Any], names: Iterable[Any], **options: Any) -> None:
     labels = short_labels(names)
     # Given the labels directly, Matplotlib would hide those that start with an underscore.
     texts = ax.legend(handles, [""] * len(labels), frameon=False, **options).get_texts()
-    properties = literal(labels)
     for text, label in zip(texts, labels, strict=True):
-        text.set(text=label, **properties)
+        text.set(text=label, **LITERAL)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
-from elmwood.plots.canvas import BLUE, INK, Axes, frame, literal, new_axes, short_labels
+from elmwood.plots.canvas import BLUE, INK, LITERAL, Axes, frame, new_axes, short_labels
 from elmwood.plots.samples import as_table, checked_targets, class_codes, native, some_rows
 
 # Each round tries this many groups, and splits the best quarter into four each.
@@ -134,7 +134,7 @@ def importance(
     places = np.arange(len(labels))
     whiskers = {"ecolor": INK, "elinewidth": 0.8}
     ax.barh(places, falls, 0.66, xerr=2 * np.asarray(errors), color=BLUE, error_kw=whiskers)
-    ax.set_yticks(places, labels, **literal(labels))
+    ax.set_yticks(places, labels, **LITERAL)
     ax.set_ylim(max(len(labels), 4) - 0.4, -0.6)
     ax.locator_params("x", nbins=5)
     ax.tick_params("y", length=0)

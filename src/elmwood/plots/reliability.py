@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
-from elmwood.plots.canvas import BLUE, GREY, Axes, frame, literal, new_axes, short_labels
+from elmwood.plots.canvas import BLUE, GREY, LITERAL, Axes, frame, new_axes, short_labels
 from elmwood.plots.samples import as_table, checked_targets, class_codes, native, some_rows
 
 COVERAGES = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -59,7 +59,7 @@ def draw_calibration(
     )
     ax = _draw(np.bincount(bins, claims) / counts, np.bincount(bins, hits) / counts, counts, ax)
     frame(ax, f"Probability given to {subject}", "Rows of that class")
-    ax.xaxis.label.set(**literal([subject]))
+    ax.xaxis.label.set(**LITERAL)
     return ax
 
 
