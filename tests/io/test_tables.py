@@ -144,6 +144,7 @@ def test_a_header_among_words_is_told_by_not_recurring(read):
         ("# size price\n1 2\n3 4\n", [(1, 2), (3, 4)]),
         ("^a$,*,price\nTotal Gas,1,2\n", [("Total Gas", 1, 2)]),
         ("firm,land,price\nBP,UK,1\nTotal,FR,2\n", [("BP", "UK", 1), ("Total", "FR", 2)]),
+        ("a,town,price\n1,Oslo,2\n\n,Oslo,\n", [(1, "Oslo", 2), (None, "Oslo", None)]),
         ("n,kind\n1,price\n2,price\n3,price\n", [(1, "price"), (2, "price"), (3, "price")]),
     ],
 )

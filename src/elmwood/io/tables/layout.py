@@ -251,14 +251,16 @@ def _without_footer(body: Grid, earlier: Callable[[int], Iterable[pl.Series]]) -
     for k in range(len(tail) - 1, max(0, len(tail) - 10), -1):
         row, label = tail[k], _filled(tail[k])[0]
         place, so_far = row.index(label), body.cells[: body.cells.height - len(tail) + k + 1]
+        is_once = (body.cells[:, place] == label).sum() == 1  # Else it is a category.
         is_lone = len(_filled(row)) == 1 and len(row) > 2 and not QUANTITY.fullmatch(label)
-        is_apart = rows[k] > rows[k - 1] + 1 or place in quantities or label == "```"
+        is_apart = rows[k] > rows[k - 1] + 1 and is_once
         is_total = (
             (TOTAL.fullmatch(label) or (place in quantities and label.lower() in MEANS))
             and all(map(QUANTITY.fullmatch, _values(row[place + 1 :])))  # Else it is a name.
-            and (body.cells[:, place] == label).sum() == 1
+            and is_once
         )
-        is_remark = (is_lone and is_apart) or ROW_COUNT.fullmatch(label)
+        is_foreign = is_apart or place in quantities or label == "```"
+        is_remark = (is_lone and is_foreign) or ROW_COUNT.fullmatch(label)
         sums = (_ends_in_sum(so_far[:, j], partial(earlier, j)) for j in quantities[-3:])
         if is_total or is_remark or any(sums):
             end = k

@@ -176,14 +176,14 @@ def _examine(
         return column.cast(pl.Float64) if is_foreign else column, Reading(kind)
     text = column.cast(pl.String).str.strip_chars()
     if known and kind in {"text", "boolean"}:
-        return text, known
+        return text if kind == "text" else _with_gaps(text), known
     # Every cell is looked at only where a glimpse suggests that it is worth it.
     filled = text.drop_nulls()
     glimpse = _values_among(filled.gather_every(len(filled) // GLIMPSE + 1))
     if not known and glimpse.is_empty():
         glimpse = _values_among(filled)[:GLIMPSE]
     if not known and _are_truths(glimpse) and _are_truths(_values_among(filled)):
-        return text, Reading("boolean")
+        return _with_gaps(text), Reading("boolean")
     if not known and text.str.contains(CODE).any() and not text.str.contains(r"\d[.,]\d").any():
         return text, Reading("text")
     for tried in [kind] if known else PARSERS:
@@ -199,10 +199,13 @@ def _examine(
     return text, Reading("text")
 
 
+def _with_gaps(text: pl.Series) -> pl.Series:
+    return text.set(text.str.to_lowercase().is_in(NO_VALUE), None)
+
+
 def _values_among(text: pl.Series) -> pl.Series:
     """The distinct cells that are no gaps."""
-    text = text.unique(maintain_order=True)
-    return text.filter(~text.str.to_lowercase().is_in(NO_VALUE))
+    return _with_gaps(text.unique(maintain_order=True)).drop_nulls()
 
 
 def _are_truths(cells: pl.Series) -> bool:
