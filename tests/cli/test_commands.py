@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import is_classifier, is_regressor
+from typer.testing import CliRunner
 
 import elmwood
-from elmwood.cli import fitting
+from elmwood.cli import app, fitting
 from elmwood.cli.estimators import build, look_up
 from elmwood.cli.model_names import MODELS
 
@@ -164,6 +165,62 @@ def test_spellings_of_a_label_are_one_class(shell, blobs):
     assert "'YES' as 'yes'" in summary["notes"][0]
 
 
+@pytest.mark.parametrize(
+    ("labels", "later"),
+    [
+        (("N", "Y"), ("n", "y")),
+        (("-1", "+1"), ("-1", "1")),
+        (("0", "1"), ("FALSE", "TRUE")),
+        (("0,5", "7,5"), ("0.5", "7.50")),
+        (("=A1", "@b"), ("'=A1", "'@b")),
+    ],
+)
+def test_a_later_file_may_spell_the_classes_otherwise(shell, blobs, labels, later):
+    first, second = (
+        blobs.with_columns(blobs["y"].replace_strict(["no", "yes"], pair))
+        for pair in (labels, later)
+    )
+    classes = shell.fit(first)["classes"]
+    expected = shell.json("evaluate m.elm data.csv")["accuracy"]
+    second.write_csv("new.csv")
+    result = shell.json("update m.elm new.csv")
+    assert result["before"]["accuracy"] == expected
+    assert f"{later[1]!r} as {labels[1]!r}" in result["notes"][0]
+    assert shell.json("info m.elm")["classes"] == classes
+
+
+def test_a_short_code_in_another_case_is_new_only_where_case_counted(shell, blobs):
+    shell.fit(pl.DataFrame({"land": ["US", "AA", "Aa"] * 40, "y": ["p", "q", "r"] * 40}))
+    Path("new.csv").write_text("land\nUS\nus\naa\n")
+    result = shell("predict m.elm new.csv --probabilities")
+    _, upper, lower, other = result.stdout.split()
+    assert upper == lower != other
+    assert "such as 'aa', in 1 row" in result.stderr
+
+
+def test_classes_that_differ_only_in_case_are_pointed_out(shell, blobs):
+    summary = shell.fit(blobs.with_columns(y=pl.Series(["Y", "N", "y"] * 40)))
+    assert summary["classes"] == ["N", "Y", "y"]
+    assert "'Y' and 'y' are two classes" in summary["notes"][0]
+
+
+def test_a_dash_among_truths_is_a_gap(shell, blobs):
+    flag = pl.Series(["-", *["TRUE", "FALSE"] * 59, "TRUE"])
+    assert shell.fit(blobs.with_columns(flag=flag))["columns"]["flag"] == "true or false"
+    assert shell.table("predict m.elm data.csv").height == 120
+
+
+def test_a_name_that_the_console_lacks_is_escaped(shell, blobs):
+    shell.fit(blobs.rename({"a": "東"}))
+    assert "\\u6771" in CliRunner(charset="cp1252").invoke(app, "info m.elm").stdout
+
+
+def test_a_separator_is_one_character(shell, blobs):
+    assert "one character" in shell("fit data.csv --target y --separator ';;'", code=2).stderr
+    blobs.write_csv("data.csv", separator="\t")
+    assert shell.json(f"fit data.csv --target y --separator tab {shell.quick}")["rows"] == 120
+
+
 def test_text_keeps_every_label_of_the_target_as_a_class(shell, blobs):
     labels = ["01", "1", "EU", "NA"]
     blobs = blobs.with_columns(y=pl.Series(labels * 30))
@@ -278,7 +335,10 @@ def test_reports_show_the_scores_and_keep_text_as_text(shell, blobs):
         ("fit data.csv --target y --model elm --set random_state=x", "takes a whole number"),
         ("fit data.csv --target y --model elm --set device=cuda:99", "cuda"),
         ("fit data.csv --target y --model elm --effort fast", "goes with --model auto"),
-        ("predict m.elm data.csv --out cut.elm", "name a .csv"),
+        ("predict m.elm data.csv --out new.elm", "name a .csv"),
+        ("fit data.csv --target y --out few.csv", "would replace the table few.csv"),
+        ("evaluate m.elm data.csv --report cut.elm", "would replace the model cut.elm"),
+        ("predict m.elm other.csv", "It has 'width'"),
         ("fit data.csv --target y --out ./data.csv", "would replace data.csv"),
         ("fit data.csv --target y --out a --report a", "would replace a"),
         ("fit data.csv --target y --out nowhere/m.elm", "folder does not exist"),
@@ -314,6 +374,7 @@ def files(shell, blobs, made={}):  # noqa: B006 (one fit serves every case)
         made |= {name: Path(name).read_bytes() for name in ("data.csv", "m.elm")}
         made |= {
             "empty.csv": b"",
+            "other.csv": b"a,width,colour\n1,2,red\n",
             "cut.elm": made["m.elm"][:999],
             "few.csv": b"a,colour,y\n1,red,no\n",
         }

@@ -28,20 +28,6 @@ def _examples(*commands: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  elmwood {command}" for command in commands)
 
 
-def _file_options(
-    encoding: str | None,
-    separator: str | None,
-    sheet: str | None,
-    header_row: int | None,
-    decimal: str | None,
-    dates: str | None,
-) -> "FileOptions":
-    from elmwood.io.tables.files import FileOptions
-
-    separator = "\t" if separator in {"tab", "\\t"} else separator
-    return FileOptions(encoding, separator, sheet, header_row, decimal, dates)
-
-
 def _print_version(is_asked: bool) -> None:
     if is_asked:
         typer.echo(f"elmwood {__version__}")
@@ -69,6 +55,7 @@ def elmwood(
         "fit headerless.data --target -1 --model ml-felm --set hidden_layer_sizes=200,1000",
     )
 )
+@o.reads_table
 def fit(
     data: o.Data,
     target: Annotated[
@@ -93,12 +80,8 @@ def fit(
     seed: Annotated[int, Option(min=0, metavar="N", help="Of the split and the model.")] = 0,
     report: o.Report = None,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
+    *,
+    options: "FileOptions",
 ) -> None:
     """Train a model on a table, score it on unseen rows, and save it."""
     from elmwood.cli import estimators
@@ -108,9 +91,8 @@ def fit(
     from elmwood.io import save
 
     with reporting() as notes:
-        require_outputs([out, report], [data])
+        require_outputs([data], model=out, report=report)
         named, implied_task = estimators.look_up(model)
-        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
         roles = Roles(target, drop or [], text or [], group, time)
         takes_unlabelled = named.family == "SemiSupervisedELM"
         no_label = ("-1",) * takes_unlabelled
@@ -136,6 +118,7 @@ def fit(
         "predict visits.elm today.xlsx --probabilities",
     )
 )
+@o.reads_table
 def predict(
     model: o.ModelFile,
     data: o.Data,
@@ -151,12 +134,8 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="SHARE", help="Add bounds that hold this share of targets.")
     ] = None,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
+    *,
+    options: "FileOptions",
 ) -> None:
     """Predict the target for each row of a table."""
     from elmwood.cli import using
@@ -165,12 +144,11 @@ def predict(
     from elmwood.io.tables.writing import require_writable_format, write_table
 
     with reporting():
-        require_outputs([out], [model, data])
+        require_outputs([model, data], table=out)
         if out:
             require_writable_format(out)
         fitted = using.load_table_model(model)
         using.require_answers(fitted, probabilities, interval)
-        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
         rows = NewRows.of(fitted, data, options, has_target=False)
         write_table(using.predictions(rows, keep or [], probabilities, interval), out)
         if out:
@@ -178,17 +156,14 @@ def predict(
 
 
 @app.command(epilog=_examples("evaluate homes.elm sold.csv --report sold.html"))
+@o.reads_table
 def evaluate(
     model: o.ModelFile,
     data: o.Data,
     report: o.Report = None,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
+    *,
+    options: "FileOptions",
 ) -> None:
     """Score a model on a table that holds the target."""
     from elmwood.cli import using
@@ -198,9 +173,8 @@ def evaluate(
     from elmwood.io.tables.notes import counted
 
     with reporting() as notes:
-        require_outputs([report], [model, data])
+        require_outputs([model, data], report=report)
         fitted = using.load_table_model(model)
-        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
         rows = NewRows.of(fitted, data, options, has_target=True)
         result = using.evaluate(rows)
         if report:
@@ -214,17 +188,14 @@ def evaluate(
 @app.command(
     epilog=_examples("update homes.elm march.csv", "update homes.elm march.csv --out v2.elm")
 )
+@o.reads_table
 def update(
     model: o.ModelFile,
     data: o.Data,
     out: Annotated[Path | None, o.file("--out", "Save here, and leave MODEL as it is.")] = None,
     as_json: o.Json = False,
-    encoding: o.Encoding = None,
-    separator: o.Separator = None,
-    sheet: o.Sheet = None,
-    header_row: o.HeaderRow = None,
-    decimal: o.Decimal = None,
-    dates: o.Dates = None,
+    *,
+    options: "FileOptions",
 ) -> None:
     """Teach a model further rows, without the old ones."""
     from elmwood.cli import using
@@ -235,10 +206,9 @@ def update(
 
     with reporting() as notes:
         out = out or model
-        require_outputs([out], [data])
+        require_outputs([data], model=out)
         fitted = using.load_table_model(model)
         using.require_updatable(fitted)
-        options = _file_options(encoding, separator, sheet, header_row, decimal, dates)
         before = using.update(NewRows.of(fitted, data, options, has_target=True))
         save(fitted, out)
         n_rows, n_added = fitted.facts_["rows"], before["scored_rows"]
@@ -273,7 +243,7 @@ def export(
     from elmwood.io.onnx_export import to_onnx
 
     with reporting():
-        require_outputs([onnx], [model])
+        require_outputs([model], graph=onnx)
         try:
             to_onnx(load(model), onnx, input_dtype=input_dtype)
         except TypeError as error:  # The file holds something else than a predictor.

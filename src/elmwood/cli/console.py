@@ -11,6 +11,10 @@ from typing import Any
 
 import typer
 
+# Files that a model, a report or a graph must not replace.
+KEPT = dict.fromkeys([".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet"], "table")
+KEPT |= {".elm": "model"}
+
 
 def printable(text: str) -> str:
     """Text from a file may hold escape sequences, which a terminal would obey."""
@@ -48,24 +52,33 @@ def reporting() -> Iterator[list[str]]:
             signal.signal(signal.SIGTERM, handler)
 
 
-def require_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:
-    """Refuse, before any work, to write where we cannot or where something would be lost."""
+def require_outputs(inputs: Sequence[Path], **outputs: Path | None) -> None:
+    """Refuse, before any work, to write where we cannot or where something would be lost.
+
+    Each output is named after its kind, such as `model` or `table`.
+    """
     from elmwood.io.atomic import require_writable
 
     taken = list(inputs)
-    for path in filter(None, outputs):
+    for kind, path in outputs.items():
+        if path is None:
+            continue
         require_writable(path)
         for other in taken:
             are_linked = path.exists() and other.exists() and path.samefile(other)
             if are_linked or path.resolve() == other.resolve():
                 raise ValueError(f"Writing {path} would replace {other}. Choose another name.")
+        if path.exists() and (held := KEPT.get(path.suffix.lower(), kind)) != kind:
+            raise ValueError(f"The {kind} would replace the {held} {path}. Choose another name.")
         taken.append(path)
 
 
 def emit(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     if as_json:  # JSON has null, but neither NaN nor Infinity.
         facts = json.loads(json.dumps(facts, default=repr), parse_constant=lambda _: None)
-    typer.echo(json.dumps(facts) if as_json else printable("\n".join(lines)))
+    text = json.dumps(facts) if as_json else printable("\n".join(lines))
+    encoding = sys.stdout.encoding or "utf-8"  # Redirected on Windows, it cannot hold every name.
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""The names that `--model` takes, and the estimator that they and `--set` describe."""
+"""The names that `--model` takes."""
 
 from typing import Any, NamedTuple
 

@@ -8,8 +8,8 @@ from typing import Any
 import polars as pl
 from sklearn.base import is_classifier
 
-from elmwood.columns.cells import category_key, is_gap
-from elmwood.columns.recipes import Marks, Switch
+from elmwood.columns.column import Column
+from elmwood.columns.recipes import Marks, Switch, places_among
 from elmwood.io.tables.batches import Batch
 from elmwood.io.tables.files import FileOptions, Table
 from elmwood.io.tables.model import TableModel
@@ -94,9 +94,9 @@ def _note_surprises(model: TableModel, inputs: pl.DataFrame, empty: list[str]) -
     for name, recipe in zip(encoder.names or [], encoder.recipes or [], strict=True):
         if isinstance(recipe, Switch) or (isinstance(recipe, Marks) and recipe.is_complete):
             cells = inputs[name].cast(pl.String)
-            distinct = cells.unique(maintain_order=True)
-            new = [c for c in distinct if not is_gap(c) and category_key(c) not in recipe.levels]
-            if new:
+            distinct = Column(name, cells.unique(maintain_order=True).to_numpy())
+            is_new = (places_among(recipe.levels, distinct) < 0) & (distinct.categories[1] >= 0)
+            if new := distinct.cells[is_new].tolist():
                 _tally_unseen(name, new[0], int(cells.is_in(new).sum()))
     return [name for name in empty if not inputs[name].count()]
 

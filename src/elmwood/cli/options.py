@@ -1,10 +1,16 @@
 """The arguments and options that commands share."""
 
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+if TYPE_CHECKING:
+    from elmwood.io.tables.files import FileOptions
 
 
 class Task(StrEnum):
@@ -60,3 +66,35 @@ HeaderRow = Annotated[
 ]
 Decimal = Annotated[DecimalMark | None, Option(help="The decimal mark, for numbers like 1,234.")]
 Dates = Annotated[DateOrder | None, Option(help="The order in dates like 01/02/2024.")]
+
+
+def _file_options(
+    encoding: Encoding = None,
+    separator: Separator = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    decimal: Decimal = None,
+    dates: Dates = None,
+) -> "FileOptions":
+    from elmwood.io.tables.files import FileOptions
+
+    separator = "\t" if separator in {"tab", "\\t"} else separator
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise BadParameter(f"--separator takes one character, or 'tab'; got {separator!r}.")
+    return FileOptions(encoding, separator, sheet, header_row, decimal, dates)
+
+
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the parameters of `_file_options` in place of the command's `options`."""
+    shared = signature(_file_options).parameters
+    parameters = {**signature(command).parameters, **shared}
+    del parameters["options"]
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        options = _file_options(**{name: given.pop(name) for name in shared})
+        command(**given, options=options)
+
+    run.__signature__ = Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    return run

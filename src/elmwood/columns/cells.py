@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -28,6 +29,18 @@ def category_key(cell: Any) -> str:
         return whole[1] + whole[2]
     # In short codes, such as the genotypes Aa and aa, case carries meaning.
     return text.casefold().removesuffix(".") if len(text) > 2 or text.lower() == "no" else text
+
+
+def respelt(
+    keys: Iterable[str], known: Collection[str], likeness: Callable[[str], str] = str.casefold
+) -> dict[str, str]:
+    """For each new key that is like just one of those `known`, that one: "US" for "us"."""
+    if not (new := [key for key in keys if key not in known]):
+        return {}
+    alike = defaultdict(list)
+    for key in known:
+        alike[likeness(key)].append(key)
+    return {key: found[0] for key in new if len(found := alike[likeness(key)]) == 1}
 
 
 def _boolean(cell: Any) -> float:

@@ -142,14 +142,17 @@ class ColumnEncoder:
 
 
 def missing_columns(missing: list[str], others: list[str]) -> str:
-    """A message that names the columns that a table lacks, and any likely misspelling."""
-    listed = ", ".join(map(repr, missing[:8]))
-    if len(missing) > 8:
-        listed += f" and {len(missing) - 8} more"
+    """A message that names the columns that a table lacks, and the `others` that it has."""
+
+    def listed(names: list[str]) -> str:
+        return ", ".join(map(repr, names[:8])) + f" and {len(names) - 8} more" * (len(names) > 8)
+
     remedy = "Add what is missing; its cells may be empty."
     if near := get_close_matches(missing[0], others, n=1):
         remedy = f"If {near[0]!r} is {missing[0]!r}, rename it."
-    return f"The table lacks the column{'s' * (len(missing) > 1)} {listed}. {remedy}"
+    elif others:
+        remedy = f"It has {listed(others)}, which the fit had not. Rename or add what is missing."
+    return f"The table lacks the column{'s' * (len(missing) > 1)} {listed(missing)}. {remedy}"
 
 
 def _checked(table: Any) -> Any:

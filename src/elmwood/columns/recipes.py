@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
+from elmwood.columns.cells import respelt
 from elmwood.columns.column import Column
 from elmwood.stored import stored
 
@@ -88,7 +89,8 @@ class Marks:
         return f"{self.n_categories} {'category' if self.n_categories == 1 else 'categories'}{kept}"
 
     def __call__(self, column: Column) -> np.ndarray:
-        return places_among(self.levels, column)[:, None] == np.arange(len(self.levels))
+        places = places_among(self.levels, column, self.is_complete)
+        return places[:, None] == np.arange(len(self.levels))
 
 
 @stored
@@ -119,10 +121,12 @@ class Effects:
 Recipe = Unused | Measure | Switch | Marks | Effects
 
 
-def places_among(levels: list[str], column: Column) -> np.ndarray:
-    """Each row's place in `levels`, or −1."""
+def places_among(levels: list[str], column: Column, is_complete: bool = True) -> np.ndarray:
+    """Each row's place in `levels`, or −1. Unless they are complete, "a" may be no slip for "A"."""
     places = {level: place for place, level in enumerate(levels)}
     keys, codes = column.categories
+    if is_complete:
+        places |= {key: places[level] for key, level in respelt(keys, places).items()}
     return np.array([places.get(key, -1) for key in [*keys, GAP]])[codes]
 
 

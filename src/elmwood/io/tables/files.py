@@ -37,11 +37,6 @@ class FileOptions:
     decimal: str | None = None
     dates: str | None = None
 
-    def __post_init__(self) -> None:
-        separator = self.separator
-        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-            raise ValueError(f"--separator takes one character, or 'tab'; got {separator!r}.")
-
 
 @dataclass(frozen=True)
 class Table:

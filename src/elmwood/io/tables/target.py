@@ -1,11 +1,12 @@
 """The column to predict: which task it sets, and its labels as they were written."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from elmwood.columns.cells import GAP_WORDS, category_key
+from elmwood.columns.cells import GAP_WORDS, TRUTH_WORDS, category_key, respelt
 from elmwood.io.tables.notes import listed, note
 from elmwood.io.tables.readings import Reading
 from elmwood.io.tables.spellings import NO_VALUE
@@ -14,6 +15,8 @@ from elmwood.stored import stored
 # Whole numbers with no more values than this are taken for classes.
 FEW_CLASSES = 10
 MOST_CLASSES = 1000
+# 1,000 is left out, since it need not be 1.
+NUMBER = re.compile(r"\+?(-?\d+)(?:[.,](?!000$)(\d*?)0*)?")
 
 
 @stored
@@ -55,11 +58,16 @@ class Target:
             text = text.str.strip_suffix(".0")
         labels, spellings = dict(self.labels), {}
         for written in self._by_frequency(text):
-            key = written if self.is_verbatim else category_key(written)
+            key = written
+            if not self.is_verbatim:
+                key = category_key(written)
+                key = respelt([key], self.labels, _likeness).get(key, key)
             spellings[written] = labels.setdefault(key, written)
         if aloud and (merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]):
             remedy = f" --text {self.name!r} keeps them apart." * (not self.labels)
             note(f"In the target, read {listed(merged)}.{remedy}")
+        if aloud and not (self.labels or self.is_verbatim):
+            _note_cases(labels)
         values = text.replace_strict(spellings, default=None, return_dtype=pl.String)
         integers = values.cast(pl.Int64, strict=False)
         others = values.filter(values.ne_missing(integers.cast(pl.String)))
@@ -80,6 +88,22 @@ class Target:
                 "plain numbers for a regression."
             )
         return counts.sort("count", "label", descending=[True, False])["label"]
+
+
+def _note_cases(labels: dict[str, str]) -> None:
+    if lower := [key for key in labels if key != key.upper() and key.upper() in labels]:
+        note(
+            f"{lower[0].upper()!r} and {lower[0]!r} are two classes, since case counts in short "
+            "codes. If they are one, write them alike."
+        )
+
+
+def _likeness(key: str) -> str:
+    """The same for a label as other programs write it: "+1", "1,0", "TRUE" and "'1"."""
+    key = key.casefold().removeprefix("'")
+    if key in TRUTH_WORDS:
+        key = str(TRUTH_WORDS[key])
+    return f"{number[1]}.{number[2] or ''}" if (number := NUMBER.fullmatch(key)) else key
 
 
 def _guess_task(values: pl.Series) -> str:
