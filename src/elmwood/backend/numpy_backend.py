@@ -15,6 +15,7 @@ from scipy import linalg, sparse
 
 from elmwood.backend import runtime
 from elmwood.backend.base import Array, Backend
+from elmwood.backend.cgroups import room_in_cgroups
 from elmwood.backend.convolution import Convolution, convolve
 from elmwood.backend.threads import has_thread_limit, in_threads
 
@@ -55,7 +56,7 @@ class NumpyBackend(Backend):
         return None
 
     def free_memory(self) -> int:
-        return int(psutil.virtual_memory().available)
+        return int(min(psutil.virtual_memory().available, room_in_cgroups()))
 
     def asarray(self, values: Any) -> Array:
         return np.asarray(values.toarray() if sparse.issparse(values) else values, self.dtype)
