@@ -20,11 +20,17 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
+from elmwood.data.tensors import on_host
 from elmwood.optimize import Optimizer
 from elmwood.optimize.methods import get_method
 from elmwood.tuning.explore import explore
 from elmwood.tuning.folds import Fold, report_failures, score_fold, tabulate
 from elmwood.tuning.space import Key, SearchSpace
+
+
+def _off_the_gpu(y: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """scikit-learn's splitters and metrics cannot read CUDA tensors."""
+    return on_host(y), {name: on_host(value) for name, value in params.items()}
 
 
 def _delegated(name: str) -> Any:
@@ -140,6 +146,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         check_scalar(self.max_evals, "max_evals", numbers.Integral, min_val=1)
         failed_score = self._failed_score()
         scorer = self._scorer()
+        y, params = _off_the_gpu(y, params)
         X, y = indexable(X, y)
         split_params, fold_params, refit_params = self._route(params)
         # Split once: a shuffling splitter would give each batch different folds.
@@ -177,6 +184,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         """Score `best_estimator_` by the metric that the search followed."""
         self._require_refit("score")
         check_is_fitted(self)
+        y, params = _off_the_gpu(y, params)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer.score
         scorer = self.scorer_[self._metric] if isinstance(self.scorer_, dict) else self.scorer_
