@@ -1,7 +1,7 @@
 """A GPU made of CPU tensors, so that the code for CUDA runs unchanged and its faults show.
 
 It refuses NumPy, operands on the host, and a copy that no stream has waited for. It counts the
-bytes that cross, and the times that the host would wait.
+bytes that cross, the operations, and the times that the host would wait.
 """
 
 from contextlib import contextmanager
@@ -14,7 +14,8 @@ from torch.utils._pytree import tree_leaves, tree_map
 from elmwood.backend import tensor_cores, torch_backend, transfer
 
 DEVICE = torch.device("cuda", 0)
-WAITING = {"item", "tolist", "nonzero", "__bool__", "__float__", "__int__", "__index__"}
+WAITING = {"item", "tolist", "nonzero", "linalg_eigh"}
+WAITING |= {"__bool__", "__float__", "__int__", "__index__"}
 PRODUCTS = {"matmul", "__matmul__", "mm", "addmm", "addmm_", "linalg_solve_triangular"}
 
 
@@ -27,12 +28,15 @@ class Gpu:
     streamed: int = 0  # the part of `uploaded` that went beside the work
     waits: int = 0
     byte_products: int = 0
+    operations: int = 0  # Each costs the host a launch, however small it is.
+    largest: int = 0  # the bytes of the largest new result
     stream: object = None  # None is the working stream.
     # By address, the memory of other streams, and what it lacks before the working one may use it.
     unready: dict = field(default_factory=dict)
 
     def reset_counts(self):
         self.uploaded = self.downloaded = self.streamed = self.waits = self.byte_products = 0
+        self.operations = self.largest = 0
 
 
 gpu = Gpu()
@@ -73,6 +77,11 @@ def _is_on_host(value):
     return is_array and value.ndim > 0
 
 
+def _is_waited_for(index):
+    """CUDA waits for an index to come from the host, and for a mask to be counted."""
+    return _is_on_host(index) or getattr(index, "dtype", None) == torch.bool
+
+
 def _run(function, name, arguments, options):
     leaves = checked = tree_leaves((arguments, options))
     for leaf in leaves if gpu.stream is None else ():
@@ -88,8 +97,8 @@ def _run(function, name, arguments, options):
         gpu.streamed += source.nbytes * (gpu.stream is not None)
         gpu.waits += not (isinstance(source, Pinned) and options.get("non_blocking"))
         checked = []
-    elif name in {"__getitem__", "__setitem__"}:  # CUDA takes an index from the host, and waits.
-        gpu.waits += any(map(_is_on_host, tree_leaves(arguments[1])))
+    elif name in {"__getitem__", "__setitem__"}:
+        gpu.waits += any(map(_is_waited_for, tree_leaves(arguments[1])))
         checked = [arguments[0], *arguments[2:]]
     elif name == "_int_mm":
         left, right = arguments
@@ -107,7 +116,12 @@ def _run(function, name, arguments, options):
     if any(map(_is_on_host, checked)):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {name}.")
     gpu.waits += name in WAITING
-    return tree_map(_placed, function(*arguments, **options))
+    result = function(*arguments, **options)
+    if isinstance(result, torch.Tensor):
+        gpu.operations += 1
+        if _address(result) not in [_address(each) for each in leaves if torch.is_tensor(each)]:
+            gpu.largest = max(gpu.largest, result.nbytes)
+    return tree_map(_placed, result)
 
 
 def _in_tf32(tensor):

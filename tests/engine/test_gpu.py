@@ -8,12 +8,14 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 
 import elmwood as elm
 from elmwood.backend import HOST, select
 from elmwood.data import validation
 from elmwood.data.rows import Rows, column_extremes
+from elmwood.features.ramps import rank_bands
 from elmwood.models.core import streaming_model
 from elmwood.readout.ridge import summary
 from elmwood.readout.sums.moments import MomentSum
@@ -137,6 +139,16 @@ def test_the_automatic_model_takes_tensors(cuda, table):
     assert_allclose(found, model.fit(X, y).predict_proba(X), atol=1e-6)
 
 
+def test_a_swarm_search_takes_tensors(cuda, table):
+    X, y = table
+    model, weight = elm.ELMClassifier(10, device=cuda, random_state=0), 1.0 + y
+    search = elm.SwarmSearchCV(model, {"alpha": (0.1, 9.0)}, max_evals=3, cv=2, random_state=0)
+    search.set_params(scoring="accuracy")
+    expected = clone(search).fit(X, y, sample_weight=weight).score(X, y, sample_weight=weight)
+    X, y, weight = map(on_gpu, (X, y, weight))
+    assert search.fit(X, y, sample_weight=weight).score(X, y, sample_weight=weight) == expected
+
+
 def test_cpu_tensors_dense_and_sparse(table):
     X, y = table
     model = elm.ELMClassifier(20, random_state=0)
@@ -197,6 +209,51 @@ def test_the_host_does_not_wait_for_each_block(stand_in, tall, monkeypatch):
     assert_allclose(found, model.set_params(device="cpu").decision_function(X), atol=1e-9)
 
 
+def test_rows_with_gaps_cross_once_and_without_a_wait(stand_in, tall):
+    X = np.where(tall[0] < 9, np.nan, tall[0]).astype(np.float32)
+    model = elm.ELMRegressor(20, alpha=1.0).fit(X[:500], tall[1][:500])
+    expected = model.predict(X)
+    assert_allclose(model.set_params(device="cuda").predict(X), expected, atol=1e-6)
+    assert stand_in.waits == 1
+    assert stand_in.uploaded < 1.1 * X.nbytes
+
+
+def test_a_denoising_pass_waits_once_a_block(stand_in, tall):
+    X, waits = on_gpu(np.tile(tall[0][:8000], 3)), []
+    for n_rows in 4000, 8000:
+        stand_in.reset_counts()
+        elm.DenoisingAutoencoder(4, device="cuda", random_state=0).fit(X[:n_rows])
+        waits.append(stand_in.waits)
+    assert waits[1] - waits[0] == 1
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint16, np.float32, np.float64])
+@pytest.mark.parametrize("density", [0, 0.01])
+def test_the_zeros_of_sparse_rows_do_not_cross(stand_in, rng, dtype, density):
+    X = (100 * sparse.random_array((50, 400), density=density, format="csr", rng=rng)).astype(dtype)
+    found = select("cuda", np.float64).asarray(X)
+    assert stand_in.uploaded <= 16 * X.nnz
+    assert_array_equal(found.cpu().numpy(), X.toarray())
+
+
+def test_ramps_take_a_block_in_few_operations(stand_in, rng):
+    Z, backend = rng.normal(size=(8000, 16)), select("cuda", np.float64)
+    ramps = rank_bands(Z)
+    assert_allclose(backend.to_numpy(ramps.on(backend)(Z, backend)), ramps(Z, HOST), atol=1e-12)
+    assert stand_in.operations < 50
+
+
+def test_checks_make_no_copy_of_all_rows(stand_in, monkeypatch):
+    monkeypatch.setattr(torch_backend.TorchBackend, "values_at_a_time", 2**16)
+    X, weight = np.ones((2**18, 8), np.float32), np.arange(2.0**18)
+    X[5, 5] = np.nan
+    tensor = on_gpu(X)
+    stand_in.reset_counts()
+    rows = Rows(select("cuda", np.float32).resident(tensor), X[:, :1], weight)
+    assert_array_equal(column_extremes(rows, np.arange(8)), np.ones((2, 8)))
+    assert stand_in.largest < X.nbytes / 8
+
+
 def test_sums_and_weights_stay_on_the_gpu_while_the_model_lives(stand_in, table):
     X, y = table
     model = elm.ELMClassifier(290, alpha=1.0, device="cuda")
@@ -231,6 +288,16 @@ def test_a_model_from_a_gpu_goes_on_without_pytorch(cuda, table, tmp_path):
     job = model, tmp_path / "model", X, y, model.decision_function(X)
     elm.save(model, job[1])
     subprocess.run([sys.executable, "-c", WITHOUT_PYTORCH], input=pickle.dumps(job), check=True)
+
+
+@pytest.mark.parametrize("name", ["cuda", "cuda:0"])
+def test_a_gpu_that_is_listed_but_cannot_start_is_left(stand_in, table, monkeypatch, name):
+    def start():
+        raise RuntimeError("The NVIDIA driver on your system is too old")
+
+    pickled = pickle.dumps(elm.ELMClassifier(20, device=name).fit(*table))
+    monkeypatch.setattr(torch.cuda, "current_device", start)
+    assert pickle.loads(pickled).device == "cpu"
 
 
 def test_chunks_of_dask_are_summed_on_the_gpu(cuda, tall):

@@ -111,7 +111,7 @@ class Corruption:
     high: np.ndarray
 
     def __call__(self, X: Array, rows: Rows, backend: Backend) -> Array:
-        places = rows.input_fingerprints() % PLACES
+        places = rows.on_host().input_fingerprints() % PLACES
         draws = sliding_window_view(self.stream, X.shape[1])[places]
         if self.kind == "gaussian":
             return X + self.level * backend.asarray(draws)

@@ -28,6 +28,8 @@ class Backend(ABC):
     """
 
     is_host: ClassVar[bool] = True
+    # Element-wise work is quickest on this many values at a time. Here they stay in cache.
+    values_at_a_time: ClassVar[int] = 2**18
 
     def __init__(self, precision: DTypeLike) -> None:
         self.dtype = float_type(precision)

@@ -8,9 +8,6 @@ import numpy as np
 
 from elmwood.backend.base import Array, Backend
 
-# Work on a whole matrix widens this many of its values to float64 at a time.
-WIDENED_VALUES = 2**25
-
 
 @dataclass(frozen=True, eq=False)
 class DeviceMatrix:
@@ -72,7 +69,7 @@ class DeviceMatrix:
         return self.tensor.index_select(axis, self.backend.asarray(positions).long())
 
     def _widened_parts(self) -> Iterator[tuple[slice, Array]]:
-        size = max(1, WIDENED_VALUES // self.shape[1])
+        size = max(1, self.backend.values_at_a_time // self.shape[1])
         for start in range(0, len(self), size):
             yield slice(start, start + size), self.tensor[start : start + size].double()
 
@@ -111,11 +108,12 @@ class DeviceMatrix:
             totals[rows] = terms[:, 0]
         return self.backend.to_numpy(totals)
 
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and greatest value in each column; ∞ and −∞ if it has none."""
+    def extremes(self, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest value in each column of the `counted` rows; else ∞ and −∞."""
         bounds = self.backend.zeros(2, self.shape[1]).fill_(np.inf)
-        for _, part in self._widened_parts():
+        for rows, part in self._widened_parts():
+            ignored = part.isnan() | (self.backend.asarray(counted[rows, None]) == 0)
             for side, values in enumerate([part, -part]):
-                bounds[side] = bounds[side].fmin(values.nan_to_num(np.inf).amin(0))
+                bounds[side] = bounds[side].fmin(values.masked_fill(ignored, np.inf).amin(0))
         low, negated_high = self.backend.to_numpy(bounds)
         return low, -negated_high

@@ -17,8 +17,6 @@ from elmwood.backend.transfer import travelling_type, upload
 
 # PyTorch has no symmetric product, so the triangle is built from strips of this many rows.
 GRAM_STRIP = 1024
-# Filter responses that are held at a time.
-RESPONSES = 2**25
 # Up to this many multiplications, float64 costs less than finding out whether float32 is exact.
 SMALL_PRODUCT = 2**24
 # Rows are held on the device if they take no more than this share of its free memory.
@@ -35,11 +33,13 @@ def cuda_device(name: str) -> Any:
             f"device={name!r}, but PyTorch sees {torch.cuda.device_count()} CUDA devices. "
             "Use device='cpu', or install a CUDA build of PyTorch on a machine with a GPU."
         )
-    return torch.device("cuda", torch.cuda.current_device() if index is None else index)
+    current = torch.cuda.current_device()  # Unlike the count, it fails if CUDA cannot start.
+    return torch.device("cuda", current if index is None else index)
 
 
 class TorchBackend(Backend):
     is_host = False
+    values_at_a_time = 2**25  # With few, the GPU would wait for the host to start each step.
 
     def __init__(self, dtype: DTypeLike, device: Any) -> None:
         super().__init__(dtype)
@@ -82,7 +82,7 @@ class TorchBackend(Backend):
         return self._once(values, lambda: self._tensor(values))
 
     def placed(self, part: Placeable) -> Placeable:
-        return self._once(part, lambda: super(TorchBackend, self).placed(part))
+        return self._once(part, lambda: part.on(self))
 
     def kept(self, matrix: Array) -> Any:
         return DeviceMatrix(matrix, self.with_dtype(np.float64))
@@ -95,7 +95,8 @@ class TorchBackend(Backend):
                 return X
         tensor, has_gaps = self._tensor(X), False
         if tensor.is_floating_point() and not (tensor.amax().isfinite() & tensor.amin().isfinite()):
-            if tensor.isinf().any():
+            blocks = tensor.split(self.block_rows(tensor.shape[1]))  # `isinf` makes a copy.
+            if torch.stack([block.isinf().any() for block in blocks]).any():
                 return X
             has_gaps = True
         return DeviceMatrix(tensor, self.with_dtype(np.float64), has_gaps, original)
@@ -170,7 +171,8 @@ class TorchBackend(Backend):
         # which starts a kernel for each image.
         rows, columns, weights = convolution.rows, convolution.columns, convolution.weights
         (height, width), pooled = convolution.patch, []
-        for part in images.split(max(1, RESPONSES // (images[0, 0].numel() * sum(weights.shape)))):
+        size = max(1, self.values_at_a_time // (images[0, 0].numel() * sum(weights.shape)))
+        for part in images.split(size):
             windows = part.unfold(2, height, 1).unfold(3, width, 1)
             patches = windows.permute(0, 2, 3, 1, 4, 5).flatten(3)
             if (floor := convolution.contrast_floor) is not None:

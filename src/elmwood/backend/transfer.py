@@ -27,7 +27,9 @@ def travelling_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 
 def upload(values: Any, device: Any) -> Any:
     """A tensor that is ready for the current stream. `values` may be overwritten at once."""
-    values = np.asarray(values.toarray() if sparse.issparse(values) else values)
+    if sparse.issparse(values):
+        return _scattered(values.tocoo(), device)
+    values = np.asarray(values)
     if values.ndim == 0:
         return _copied(values[None], device)[0]
     if values.nbytes < FEWEST_STREAMED_BYTES:
@@ -39,6 +41,15 @@ def upload(values: Any, device: Any) -> Any:
     working.wait_stream(copying)
     tensor.record_stream(working)  # Else a later copy could reuse its memory too early.
     return tensor
+
+
+def _scattered(entries: Any, device: Any) -> Any:
+    """The dense matrix, of which only the stored values travel."""
+    numbers = upload(entries.data, device)
+    places = upload(np.ravel_multi_index((entries.row, entries.col), entries.shape), device)
+    dense = torch.zeros(entries.shape, dtype=numbers.dtype, device=device)
+    dense.view(-1).index_add_(0, places, numbers)
+    return dense
 
 
 @cache

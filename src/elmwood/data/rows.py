@@ -220,7 +220,7 @@ def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
 
     def of_chunk(chunk: Rows, _: str | None) -> Extremes:
         if isinstance(X := chunk.X, DeviceMatrix):
-            low, high = (X if chunk.weight.all() else X[chunk.weight > 0]).extremes()
+            low, high = X.extremes(chunk.weight > 0)
             return low[columns], high[columns]
 
         def of_part(part: slice) -> Extremes:

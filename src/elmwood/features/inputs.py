@@ -42,7 +42,11 @@ class Inputs:
     def __call__(self, X: Any, backend: Backend) -> Array:
         if isinstance(X, DeviceMatrix):
             return self(np.asarray(X), backend) if backend.is_host else self._on_device(X, backend)
-        Z = self._filled(X, backend) if has_gaps(X) else self.scaler(X, backend)
+        is_incomplete = has_gaps(X)
+        if is_incomplete and not backend.is_host:
+            exact = backend.with_dtype(np.float64)
+            return self._on_device(DeviceMatrix(exact.asarray(X), exact, has_gaps=True), backend)
+        Z = self._filled(X, backend) if is_incomplete else self.scaler(X, backend)
         if not len(self.marked):
             return Z
         marks = backend.asarray(gaps_in(X[:, self.marked])) * self.mark

@@ -49,7 +49,8 @@ class Ramps:
     def __call__(self, X: Any, backend: Backend) -> Array:
         Z = backend.take(backend.asarray(X), self.columns)
         features = backend.zeros(len(Z), self.width)
-        for part in block_slices(len(Z), max(1, 2**18 // (len(self.start) * self.width))):
+        size = max(1, backend.values_at_a_time // (len(self.start) * self.width))
+        for part in block_slices(len(Z), size):
             pieces = Z[part, None] - self.start
             pieces *= self.slope
             backend.clip(pieces, 0, 1)
