@@ -13,7 +13,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.autoencoders.reconstruction import Reconstruction, Solution
+from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST, Backend, NumpyBackend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
@@ -22,7 +23,7 @@ from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Targets, Values
+from elmwood.data.targets import NO_TARGETS, Targets
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
@@ -116,7 +117,7 @@ class BaseAutoencoder(
 
     def _check_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, Targets]:
         """An autoencoder by itself ignores y, unless its penalty needs labels."""
-        return np.broadcast_to(0.0, (n_rows, 1)), Values(0, flat=True)
+        return np.broadcast_to(0.0, (n_rows, 1)), NO_TARGETS
 
     def _require_targets(self, targets: Targets) -> None:
         """Refuse targets for which the penalty has no meaning."""

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
-from elmwood.autoencoders.reconstruction import Reconstruction, Spectrum
+from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.autoencoders.spectrum import Spectrum
 from elmwood.backend import HOST, Array, Backend
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows

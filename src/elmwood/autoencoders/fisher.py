@@ -8,15 +8,8 @@ import numpy as np
 from sklearn.utils import Tags
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
-from elmwood.autoencoders.reconstruction import (
-    Block,
-    BlockSum,
-    Reconstruction,
-    Solution,
-    Spectrum,
-    eigh,
-    leading,
-)
+from elmwood.autoencoders.reconstruction import Block, BlockSum, Reconstruction
+from elmwood.autoencoders.spectrum import Solution, Spectrum, eigh, leading
 from elmwood.backend import HOST, Backend
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows

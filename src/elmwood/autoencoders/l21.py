@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
-from elmwood.autoencoders.reconstruction import Block, Reconstruction, Solution
+from elmwood.autoencoders.reconstruction import Block, Reconstruction
+from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST
 from elmwood.data.anchors import SORTED_ROWS, most_anchors
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters

@@ -2,13 +2,14 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from elmwood.autoencoders.spectrum import Spectrum, eigh
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
 from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
@@ -16,7 +17,6 @@ from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
 from elmwood.features.rounding import JUDGING_ROWS, rounded
 from elmwood.features.span import Span, orthonormal_basis
 from elmwood.readout.choosing.precision import FEWEST_BYTE_NODES
-from elmwood.readout.ridge.definite import solve_definite, symmetric
 from elmwood.readout.ridge.systems import rounding_floor
 from elmwood.readout.sums.measuring import measure
 from elmwood.readout.sums.moments import Moments, MomentSum
@@ -30,13 +30,6 @@ class Block:
     X: Array  # may be sparse on the host
     H: Array
     rows: Rows
-
-
-@dataclass(frozen=True)
-class Solution:
-    decoder: np.ndarray  # B, (n_hidden, n_inputs)
-    input_mean: np.ndarray  # zero without an intercept
-    found: dict[str, float] = field(default_factory=dict, kw_only=True)  # fitted attributes
 
 
 @dataclass(frozen=True)
@@ -157,7 +150,7 @@ class Reconstruction:
     def moments(self, sums: Moments) -> Moments:
         return sums if self.intercept else sums.about_origin()
 
-    def spectrum(self, sums: Moments) -> "Spectrum":
+    def spectrum(self, sums: Moments) -> Spectrum:
         """Diagonalise the sums of (H, X) over `blocks`."""
         moments = self.moments(sums)
         values, vectors = eigh(moments.covariance, self.backend)
@@ -196,55 +189,3 @@ class BlockSum:
         cross = self._products[:, :-1] / moments.weight
         HOST.subtract_product(cross, mean[:, None], moments.mean[None])
         return replace(moments, target_mean=mean, cross=cross.T, target_variance=0 * mean)
-
-
-@dataclass(frozen=True)
-class Spectrum:
-    """G / N = U diag(e) Uᵀ, with N the total weight. Decoders are solved for Uᵀ B."""
-
-    moments: Moments
-    values: np.ndarray  # e
-    vectors: np.ndarray  # U, in the coordinates of the blocks
-    nodes: np.ndarray  # U, with a row for each node
-    cross: np.ndarray  # Uᵀ HᵀX / N
-    floor: float
-
-    @property
-    def alpha_unit(self) -> float:
-        """The penalty that halves a leading direction."""
-        return self.moments.weight * leading(self.values)
-
-    def shifted(self, alpha: float) -> np.ndarray:
-        """e + α / N, as a column."""
-        return (self.values + max(alpha / self.moments.weight, self.floor))[:, None]
-
-    def unrotate(self, decoder: np.ndarray) -> Solution:
-        return Solution(HOST.matmul(self.nodes, decoder), self.moments.target_mean)
-
-    def ridge(self, alpha: float) -> Solution:
-        """B = (G + α I)⁻¹ HᵀX."""
-        return self.unrotate(self.cross / self.shifted(alpha))
-
-    def penalised(self, penalty: np.ndarray) -> Callable[[float, float], Solution]:
-        """From λ and α to B = (G + α I + λ S)⁻¹ HᵀX, for S in the coordinates of the blocks."""
-        rotated = HOST.matmul(self.vectors.T, HOST.matmul(symmetric(penalty), self.vectors))
-
-        def solve(strength: float, alpha: float) -> Solution:
-            matrix = strength / self.moments.weight * rotated + np.diagflat(self.shifted(alpha))
-            return self.unrotate(solve_definite(matrix, self.cross, self.floor))
-
-        return solve
-
-    def unit_of(self, penalty: np.ndarray) -> float:
-        """The strength at which a penalty matrix weighs as much as G."""
-        return float(self.moments.weight * self.values.sum() / (penalty.trace() or 1.0))
-
-
-def leading(values: np.ndarray) -> float:
-    """Σ e² / Σ e: the size of the eigenvalues that carry the variance."""
-    return float(np.square(values).sum() / values.sum()) if values.any() else 1.0
-
-
-def eigh(covariance: np.ndarray, backend: Backend) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = map(backend.to_float64, backend.eigh(backend.asarray(covariance)))
-    return values.clip(0), vectors

@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
-from elmwood.autoencoders.reconstruction import Reconstruction, Solution, Spectrum
+from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.autoencoders.spectrum import Solution, Spectrum
 from elmwood.backend import HOST, Backend
 from elmwood.data.parameters import COUNT, keep_parameters
 from elmwood.data.rows import Rows, block_slices

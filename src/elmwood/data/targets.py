@@ -83,6 +83,7 @@ class Labels:
 
 
 Targets: TypeAlias = Values | Labels
+NO_TARGETS = Values(0, flat=True)
 
 
 def _is_indicator(classes: np.ndarray) -> bool:

@@ -4,7 +4,6 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Number
 from typing import Any
 
@@ -225,43 +224,3 @@ def require_weight(rows: Rows) -> None:
         raise ValueError(
             "All weights are zero. Give a row a positive sample_weight and class_weight."
         )
-
-
-def _class_tables(class_weight: Any, labels: Labels) -> list[dict[Any, float]]:
-    """One dict of weights for each output."""
-    n_outputs = len(labels.classes)
-    tables = class_weight if isinstance(class_weight, list) else [class_weight] * n_outputs
-    if len(tables) != n_outputs:
-        raise ValueError(f"class_weight lists {len(tables)} outputs, but y has {n_outputs}.")
-    return tables
-
-
-def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
-    """Multiply each row's weight by that of its class, in every output."""
-    if class_weight is None:
-        return rows
-    if isinstance(class_weight, str):
-        totals = sum(np.bincount(codes, rows.weight, labels.n_columns) for codes in rows.y.T)
-        factors = np.ones(labels.n_columns)
-        for columns in labels.columns:
-            present = columns[np.asarray(totals)[columns] > 0]
-            factors[present] = rows.weight.sum() / len(present) / np.asarray(totals)[present]
-    else:
-        tables = _class_tables(class_weight, labels)
-        factors = np.empty(labels.n_columns)
-        for table, classes, columns in zip(tables, labels.classes, labels.columns, strict=True):
-            factors[columns] = [table.get(label, 1.0) for label in classes.tolist()]
-    return replace(rows, weight=rows.weight * factors[rows.y].prod(axis=1))
-
-
-def require_known_classes(labels: Labels, class_weight: Any) -> None:
-    """Refuse a misspelt class, which would otherwise be left unweighted in silence."""
-    if class_weight is None or isinstance(class_weight, str):
-        return
-    for table, listed in zip(_class_tables(class_weight, labels), labels.classes, strict=True):
-        classes = set(listed.tolist())
-        if (unknown := set(table) - classes) and classes - set(table):
-            raise ValueError(
-                f"class_weight names {min(map(repr, unknown))}, which is not in y. "
-                f"Use the labels as y has them, such as {min(classes)!r}."
-            )

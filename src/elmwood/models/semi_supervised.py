@@ -16,9 +16,10 @@ from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
 from elmwood.data.anchors import draw_anchors
+from elmwood.data.class_weights import require_known_classes, weigh_classes
 from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Values
+from elmwood.data.targets import NO_TARGETS, Labels
 from elmwood.models.core.hidden_layer import HiddenLayerModel
 from elmwood.models.core.outputs import Classifier
 from elmwood.models.core.predictor import Predictor
@@ -30,8 +31,6 @@ from elmwood.readout.ridge.summary import Summary, sample_capacity, working_byte
 from elmwood.readout.sums.sample import RowHash, RowSample
 from elmwood.readout.uncertainty.unseen import Unseen
 from elmwood.stored import stored
-
-NO_TARGETS = Values(0, flat=True)
 
 
 @stored
@@ -131,7 +130,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
                 "marks a row without a label. Label a row of each class; if -1 is a class, give "
                 "it another name."
             )
-        validation.require_known_classes(labels, self.class_weight)
+        require_known_classes(labels, self.class_weight)
         columns = np.full((len(y), 1), labels.n_columns, codes.dtype)
         columns[has_label] = codes
         return validation.check_rows(X, columns, sample_weight), labels
@@ -139,7 +138,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     def _learn(self, rows: Rows) -> Predictor:
         labels = self._targets
         labelled = rows[rows.y[:, 0] < labels.n_columns]
-        labelled = validation.weigh_classes(labelled, labels, self.class_weight)
+        labelled = weigh_classes(labelled, labels, self.class_weight)
         if not labelled.weight.any():
             raise ValueError(
                 "Every labelled row has weight zero. Give one a positive sample_weight and "

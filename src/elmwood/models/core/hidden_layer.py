@@ -16,7 +16,7 @@ from elmwood.models.core.network import Draft
 from elmwood.models.core.ridge_network import RidgeNetwork
 from elmwood.readout.choosing.pilot import SCALE_STEPS, Examples
 from elmwood.readout.choosing.task import Task
-from elmwood.readout.choosing.weight_scale import choose_scale
+from elmwood.readout.choosing.weight_scale import FullFit, choose_scale
 from elmwood.readout.ridge.summary import working_bytes
 
 
@@ -26,7 +26,6 @@ class HiddenLayerModel(Model):
     activation: str
     weights: str
     weight_scale: float | str
-    direct_links: bool
     scale_inputs: bool
     alpha: float | str
     precision: str
@@ -41,13 +40,6 @@ class HiddenLayerModel(Model):
         """The factor on the last layer's weights."""
         return self._solved().choices["weight_scale"]
 
-    def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
-        examples = task.examples(inputs, keep_sparse=True)
-        with QUIET_BLAS:
-            layer, scale, precision = self._draw_layer(examples, self._width, task)
-        features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
-        return Draft(features, {"weight_scale": scale}, precision)
-
     def _draw_layer(self, examples: Examples, width: int, task: Task) -> tuple[Layer, float, str]:
         """The scaled layer, its scale, and the narrowest precision likely to serve."""
         layer = NODES[self.weights](examples.Z, examples.T, width, self.activation, task.rng)
@@ -61,10 +53,22 @@ class HiddenLayerModel(Model):
         precision = task.backend.precision
         if steps or (self.precision == "auto" and precision == "float32"):
             widest = "float64" if self.precision == "auto" else self.precision
-            scale, precision = choose_scale(
-                layer, examples, scale, steps, self.alpha, task.rows, precision, widest
-            )
+            full = FullFit(task.rows, self.alpha, precision, widest)
+            scale, precision = choose_scale(layer, examples, scale, steps, full)
         return layer.scaled(scale), scale, precision
+
+
+class HiddenLayerNetwork(HiddenLayerModel, RidgeNetwork):
+    """One that also learns in batches."""
+
+    direct_links: bool
+
+    def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
+        examples = task.examples(inputs, keep_sparse=True)
+        with QUIET_BLAS:
+            layer, scale, precision = self._draw_layer(examples, self._width, task)
+        features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
+        return Draft(features, {"weight_scale": scale}, precision)
 
     def _require_last_layer_fits(
         self, parameter: str, n_rows: float, n_inputs: int, backend: Backend
@@ -74,7 +78,3 @@ class HiddenLayerModel(Model):
             return working_bytes(width, n_rows, n_inputs, self._targets.n_columns, itemsize)
 
         require_memory(bytes_needed, parameter, self._width, backend)
-
-
-class HiddenLayerNetwork(HiddenLayerModel, RidgeNetwork):
-    """One that also learns in batches."""

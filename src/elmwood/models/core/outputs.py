@@ -9,6 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from elmwood.data import validation
+from elmwood.data.class_weights import require_known_classes, weigh_classes
 from elmwood.data.lazy import by_chunks, computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Values
@@ -72,9 +73,9 @@ class Classifier(ClassifierMixin, Model):
         codes, labels = validation.check_labels(y, known, options.get("classes"))
         # In a stream that declares no classes, any may be yet to come.
         if "classes" not in options or options["classes"] is not None:
-            validation.require_known_classes(labels, self.class_weight)
+            require_known_classes(labels, self.class_weight)
         rows = validation.check_rows(X, codes, sample_weight)
-        return validation.weigh_classes(rows, labels, self.class_weight), labels
+        return weigh_classes(rows, labels, self.class_weight), labels
 
     @available_if(_streams)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

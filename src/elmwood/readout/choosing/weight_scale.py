@@ -1,6 +1,6 @@
 """The factor on a layer's weights, and the precision that its fit will need, from pilot fits."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -25,26 +25,25 @@ CLEAR_EIGENVALUE = 50
 ROWS_PER_NODE = 5
 
 
-def choose_scale(
-    layer: Layer,
-    examples: Examples,
-    unit: float,
-    steps: int,
-    alpha: float | str,
-    rows: Rows,
-    precision: str,
-    widest: str,
-) -> tuple[float, str]:
-    """The best factor, and the narrowest precision that is likely to serve with it.
+@dataclass(frozen=True)
+class FullFit:
+    """The fit that the pilots stand in for."""
 
-    The search starts at `unit` and goes at most `steps` steps. `alpha` is the penalty of the whole
-    fit, in `precision` and to all `rows`; the best scale depends on it, and on the
-    `widest` precision that the fit may take.
-    """
+    rows: Rows
+    alpha: float | str
+    precision: str  # that it starts in
+    widest: str  # the precision that it may move up to
+
+
+def choose_scale(
+    layer: Layer, examples: Examples, unit: float, steps: int, full: FullFit
+) -> tuple[float, str]:
+    """The best factor within `steps` of `unit`, and the narrowest precision likely to serve."""
+    rows, alpha = full.rows, full.alpha
     examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
     is_searched, total_weight = isinstance(alpha, str), float(rows.weight.sum())
     # Only float64 can show that a penalty below float32's reach would be better.
-    backend = NumpyBackend(np.float64 if is_searched else precision)
+    backend = NumpyBackend(np.float64 if is_searched else full.precision)
     argument = narrow.on(backend).argument(examples.Z.astype(backend.dtype, copy=False), backend)
     examples = replace(examples, Z=argument).without_outliers()
     penalty, activation = alpha, ACTIVATIONS[layer.activation]
@@ -62,16 +61,17 @@ def choose_scale(
 
     def error(step: int) -> float:
         fit, system = pilot(step)
-        if not is_searched or widest == "float64":
+        if not is_searched or full.widest == "float64":
             return fit.error
-        floor = system.floor(np.float32) + noise_of(system) * (widest == "int8")
+        floor = system.floor(np.float32) + noise_of(system) * (full.widest == "int8")
         return _least_error(fit, system.weight * floor)
 
     steps *= len(examples.T) > 2 * FEWEST_ROWS
     best = descend(error, 0, -steps, steps, tolerance=0.005)
     scale, (fit, system) = unit * SCALE_STEP**best, pilot(best)
     # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
-    if precision == "float64" or (is_searched and (best < 0 or _lies_below_float32(fit, system))):
+    is_delicate = is_searched and (best < 0 or _lies_below_float32(fit, system))
+    if is_delicate or full.precision == "float64":
         return scale, "float64"
     shift = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
     return scale, "int8" if _outweighs(noise_of(system), shift, system) else "float32"
