@@ -23,6 +23,7 @@ from elmwood import (
 from elmwood.autoencoders import base, denoising, fisher, reconstruction
 from elmwood.autoencoders.stack import AUTOENCODERS
 from elmwood.backend import HOST, NumpyBackend
+from elmwood.features.scaling import typical_deviation
 from elmwood.features.span import span_of
 from elmwood.models.core import ridge_network
 
@@ -330,3 +331,19 @@ def test_awkward_rows_give_a_finite_code(rng, model, precision):
 def test_a_bad_parameter_is_named(model, parameter):
     with pytest.raises(ValueError, match=f"'{parameter}' parameter"):
         model.fit(np.eye(3))
+
+
+@pytest.mark.parametrize("kind", AUTOENCODERS.values())
+def test_the_chosen_code_scale_is_reported(rng, kind):
+    X, y = rng.normal(size=(30, 4)), np.arange(30) % 2
+    chosen = kind(6, random_state=0).fit(X, y)
+    given = clone(chosen).set_params(code_scale=chosen.code_scale_).fit(X, y)
+    assert given.code_scale_ == chosen.code_scale_
+    assert_allclose(given.transform(X), chosen.transform(X), atol=1e-12)
+
+
+def test_the_chosen_weight_scale_is_reported(rng, drawn):
+    X = rng.normal(size=(30, 4))
+    scale = ELMAutoencoder(6, scale_inputs=False).fit(X).weight_scale_
+    assert typical_deviation(scale * X @ drawn[0].weights) == pytest.approx(base.HIDDEN_SPREAD)
+    assert ELMAutoencoder(6, weight_scale=2).fit(X).weight_scale_ == 2

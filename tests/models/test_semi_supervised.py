@@ -94,8 +94,9 @@ def test_unlabelled_rows_train_the_autoencoders(rng, name):
         for count in (2, 10)
     ]
     assert_allclose(*hidden)
-    fewer = fit(X[:20], np.arange(20) % 2, (6, 30), autoencoder=name).hidden_outputs(X)
-    assert not np.allclose(fewer, hidden[0], atol=0.01)
+    fewer = fit(X[:20], np.arange(20) % 2, (6, 30), autoencoder=name)
+    assert not np.allclose(fewer.hidden_outputs(X), hidden[0], atol=0.01)
+    assert [layer["alpha"] > 0 for layer in fewer.autoencoder_params_] == [True]
 
 
 def test_a_disconnected_graph_with_a_part_and_a_class_that_have_no_label():

@@ -74,7 +74,7 @@ class Encoder:
     # The code as learnt from the seen anchors alone, which the others can judge. None if the
     # task has no targets or too few rows, or if it was neither asked for nor searched with.
     trial: FeatureMap | None
-    found: dict[str, float]  # as in `Solution`
+    found: dict[str, float]  # the other fitted attributes, such as its scales
 
 
 class BaseAutoencoder(
@@ -158,7 +158,10 @@ class BaseAutoencoder(
 
     @property
     def components_(self) -> np.ndarray:
-        """B times the code's scale, of shape (n_hidden, n_features). It acts on scaled inputs."""
+        """B times `code_scale_`, of shape (n_hidden, n_features). It acts on scaled inputs.
+
+        If X had gaps, further columns act on the marks of those gaps.
+        """
         check_is_fitted(self)
         layer = self._features.steps[-1]
         assert isinstance(layer, Layer)
@@ -185,7 +188,7 @@ class BaseAutoencoder(
         `may_round`, the pass may run in 8 bits.
         """
         Z = inputs.on(HOST).keeping_sparse(task.anchors.X[:1024], HOST)
-        hidden, seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
+        (hidden, drawn), seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
         problem = Reconstruction(
             task.rows,
             task.targets,
@@ -206,17 +209,18 @@ class BaseAutoencoder(
         decoder = self._decoder(problem, task.anchors)
         strengths = self._strengths(relative, decoder)
         solution = decoder.solve(**strengths)
-        return Encoder(self._encoder(solution, Z, HOST), strengths, trial, solution.found)
+        layer, code_scale = self._encoder(solution, Z, HOST)
+        return Encoder(layer, strengths, trial, drawn | solution.found | {"code_scale": code_scale})
 
-    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> Step:
-        """The layer from X to H. Z is X for some anchors."""
+    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> tuple[Step, dict[str, float]]:
+        """The layer from X to H, and the settings that it took. Z is X for some anchors."""
         hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, task.rng)
         if not isinstance(self.weight_scale, str):
-            return hidden.scaled(self.weight_scale)
+            return hidden.scaled(self.weight_scale), {"weight_scale": float(self.weight_scale)}
         factor = self._spread(HIDDEN_SPREAD) / typical_deviation(hidden.argument(Z, HOST))
         weights = hidden.weights * factor
         middle = HOST.matmul(np.median(HOST.asarray(Z[:255]), axis=0)[None], weights)[0]
-        return replace(hidden, weights=weights, bias=hidden.bias - middle)
+        return replace(hidden, weights=weights, bias=hidden.bias - middle), {"weight_scale": factor}
 
     def _spread(self, size: float) -> float:
         return size * (ACTIVATIONS[self.activation].unit or 1.0)
@@ -228,16 +232,19 @@ class BaseAutoencoder(
             for name, value in given.items()
         }
 
-    def _encoder(self, solution: Solution, Z: Any, backend: Backend) -> Layer:
+    def _encoder(self, solution: Solution, Z: Any, backend: Backend) -> tuple[Layer, float]:
+        """The layer from X to the code, and its factor on X Bᵀ."""
         weights = np.ascontiguousarray(solution.decoder.T)
         bias = -HOST.matmul(solution.input_mean[None], weights)[0]
         layer = Layer(weights, bias, self.activation if self.activate else "linear")
         if not isinstance(self.code_scale, str):
-            return layer.scaled(self.code_scale)
+            return layer.scaled(self.code_scale), float(self.code_scale)
         # A strong penalty can leave B too small for float32.
-        layer = layer.scaled(1 / (np.abs(weights).max() or 1.0))
+        largest = float(np.abs(weights).max()) or 1.0
+        layer = layer.scaled(1 / largest)
         code = backend.to_numpy(layer.on(backend).argument(Z[:1024], backend))
-        return layer.scaled(self._spread(CODE_SPREAD) / typical_deviation(code))
+        factor = self._spread(CODE_SPREAD) / typical_deviation(code)
+        return layer.scaled(factor), factor / largest
 
     def _search(
         self, problem: Reconstruction, task: Task, start: dict[str, float]
@@ -261,7 +268,8 @@ class BaseAutoencoder(
         one_class = has_one_class(task.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
-            layer = self._encoder(decoder.solve(**self._strengths(relative, decoder)), Z, backend)
+            solution = decoder.solve(**self._strengths(relative, decoder))
+            layer, _ = self._encoder(solution, Z, backend)
             coded = replace(examples, Z=backend.kept(layer.on(backend)(Z, backend)))
             return layer, held_out_losses(coded[~out], coded[out], problem.seed, one_class)
 

@@ -42,7 +42,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
-    noise_, alpha_ : float
+    noise_, alpha_, weight_scale_, code_scale_ : float
     precision_ : str
     """
 

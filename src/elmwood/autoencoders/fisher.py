@@ -55,7 +55,7 @@ class FisherAutoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
-    fisher_, alpha_ : float
+    fisher_, alpha_, weight_scale_, code_scale_ : float
     precision_ : str
     """
 

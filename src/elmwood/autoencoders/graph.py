@@ -31,7 +31,7 @@ class GraphAutoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
-    graph_, alpha_ : float
+    graph_, alpha_, weight_scale_, code_scale_ : float
     precision_ : str
     """
 

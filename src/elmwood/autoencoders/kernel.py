@@ -9,7 +9,7 @@ from elmwood.backend import HOST
 from elmwood.data.parameters import SCALE, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
-from elmwood.features.layers import FeatureMap
+from elmwood.features.layers import FeatureMap, Step
 from elmwood.features.scaling import typical_deviation
 from elmwood.readout.choosing.task import Task
 from elmwood.readout.graph.neighbours import distinct_inputs
@@ -47,7 +47,7 @@ class KernelAutoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_centers, n_features)
-    alpha_, gamma_ : float
+    alpha_, gamma_, code_scale_ : float
     precision_ : str
     """
 
@@ -79,7 +79,7 @@ class KernelAutoencoder(BaseAutoencoder):
     def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         return super()._working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
 
-    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> KernelLayer:
+    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> tuple[Step, dict[str, float]]:
         rows = task.anchors if 2 * self.n_hidden <= len(task.anchors) else task.rows
         if rows is task.rows:  # The anchors may miss some rows, and an exact fit needs all.
             rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
@@ -87,7 +87,7 @@ class KernelAutoencoder(BaseAutoencoder):
         natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
         gamma = natural if isinstance(self.gamma, str) else self.gamma
         centers = inputs.on(HOST).keeping_sparse(rows.X[: self.n_hidden], HOST)
-        return Kernel(self.kernel, gamma).at(centers)
+        return Kernel(self.kernel, gamma).at(centers), {"gamma": float(gamma)}
 
     def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
         centers = problem.hidden
@@ -96,5 +96,4 @@ class KernelAutoencoder(BaseAutoencoder):
         problem = replace(problem, in_span=False)
         spectrum, penalty = problem.spectrum(problem.sums()), centers.gram(HOST)
         solve = spectrum.penalised(penalty)
-        unit, found = spectrum.unit_of(penalty), {"gamma": centers.kernel.gamma}
-        return Decoder(lambda alpha: replace(solve(alpha, 0.0), found=found), {"alpha": unit})
+        return Decoder(lambda alpha: solve(alpha, 0.0), {"alpha": spectrum.unit_of(penalty)})

@@ -47,7 +47,7 @@ class L21Autoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
-    alpha_ : float
+    alpha_, weight_scale_, code_scale_ : float
     n_iter_ : int
         The ridge fits to all rows.
     precision_ : str

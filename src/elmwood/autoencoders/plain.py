@@ -31,7 +31,8 @@ class ELMAutoencoder(BaseAutoencoder):
     activate : bool, default=True
         If False, `transform` gives the linear code X Bᵀ.
     weight_scale : float or "auto", default="auto"
-        A factor on W and b. The papers use 1; "auto" keeps g nearly linear on the data.
+        A factor on W and b. The papers use 1. "auto" scales W to keep g nearly linear on the data,
+        and moves b to the data's middle.
     code_scale : float or "auto", default="auto"
         A factor on X Bᵀ. The papers use 1; "auto" makes the code as large as g's bend.
     scale_inputs : bool, default=True
@@ -51,7 +52,7 @@ class ELMAutoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
-    alpha_ : float
+    alpha_, weight_scale_, code_scale_ : float
     precision_ : str
     """
 

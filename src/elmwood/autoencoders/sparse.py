@@ -34,7 +34,7 @@ class SparseAutoencoder(BaseAutoencoder):
     Attributes
     ----------
     components_ : ndarray of shape (n_hidden, n_features)
-    alpha_ : float
+    alpha_, weight_scale_, code_scale_ : float
     n_iter_ : int
     precision_ : str
     """

@@ -55,7 +55,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
         may_round = "int8" in precisions_to_try(self.precision, task.backend, "int8")
         is_judged = self.depth == "auto"
         code, encoders = self._stack.learn(task, self.scale_inputs, may_round, is_judged)
-        choices: dict[str, Any] = {"autoencoders": [encoder.strengths for encoder in encoders]}
+        choices: dict[str, Any] = {"autoencoder_params": [each.strengths for each in encoders]}
         trial = encoders[-1].trial if encoders and is_judged else None
         if trial is None or code_helps(trial, task, self._width, self._seed):
             draft = self._draw_last_layer(code, task)
@@ -98,7 +98,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     @property
     def autoencoder_params_(self) -> list[dict[str, float]]:
         """The penalties of each autoencoder, such as `{"fisher": λ, "alpha": α}`."""
-        return self._solved().choices["autoencoders"]
+        return self._solved().choices["autoencoder_params"]
 
 
 @stored

@@ -68,6 +68,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         The classes that have a labelled row.
     graph_, alpha_, weight_scale_, loo_error_ : float
     laplacian_power_ : int
+    autoencoder_params_ : list of dict
     precision_ : str
     """
 
@@ -149,7 +150,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         self._require_feasible(stack, rows, len(labelled), backend)
         rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
         task = Task.of(rows, NO_TARGETS, N_ANCHORS, self._seed, backend, self.verbose)
-        code = stack.learn(task, self.scale_inputs)[0]
+        code, encoders = stack.learn(task, self.scale_inputs)
 
         anchors = draw_anchors(labelled, N_ANCHORS, task.rng)
         drawn_from = task
@@ -176,13 +177,14 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         row_hash = RowHash.draw(task.scaler, anchors, task.rng)
         sample = RowSample.of(labelled, row_hash, sample_capacity(self._width))
         summary = Summary.of(labelled, sample, features, labels, exact, task.progress("readout"))
-        given = {"graph": self.graph, "alpha": self.alpha, "power": self.laplacian_power}
+        given = {"graph": self.graph, "alpha": self.alpha, "laplacian_power": self.laplacian_power}
         fit, found = solve_manifold(
             summary, features, labels, geometry, given, exact, self.fit_intercept
         )
         scored = sample.rows[: len(fit.residuals)]
         unseen = Unseen(labels.expand(scored.y), fit.residuals, scored.weight)
-        choices = found | {"weight_scale": scale, "loo_error": fit.error}
+        choices: dict[str, Any] = found | {"weight_scale": scale, "loo_error": fit.error}
+        choices["autoencoder_params"] = [encoder.strengths for encoder in encoders]
         return Predictor.of(features, fit.readout, backend.dtype.name, choices, unseen, labels)
 
     def _require_feasible(
@@ -216,7 +218,12 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     @property
     def laplacian_power_(self) -> int:
         """The power in use."""
-        return self._solved().choices["power"]
+        return self._solved().choices["laplacian_power"]
+
+    @property
+    def autoencoder_params_(self) -> list[dict[str, float]]:
+        """The penalties of each autoencoder, such as `{"alpha": α}`."""
+        return self._solved().choices["autoencoder_params"]
 
     @property
     def loo_error_(self) -> float:

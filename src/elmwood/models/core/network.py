@@ -16,7 +16,12 @@ from elmwood.features.rounding import has_rounded_layers, with_exact_inputs
 from elmwood.features.waking import wake_columns
 from elmwood.models.core.exact_network import ExactNetwork
 from elmwood.models.core.predictor import Predictor
-from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, NOTICEABLE_IN_BYTES, RidgeFit, Search
+from elmwood.readout.ridge.solve import (
+    LARGEST_SPECTRAL,
+    NOTICEABLE_IN_BYTES,
+    PenaltySearch,
+    RidgeFit,
+)
 from elmwood.readout.ridge.summary import Summary
 from elmwood.readout.sums.sample import RowHash, RowSample
 from elmwood.readout.uncertainty.unseen import Unseen
@@ -50,7 +55,7 @@ class Network:
     row_hash: RowHash
     summary: Summary
     unseen: Unseen | None = None  # as in `Draft`
-    search: Search | None = None  # the last one, if a stream may reuse it
+    search: PenaltySearch | None = None  # the last one, if a stream may reuse it
 
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
@@ -74,7 +79,7 @@ class Network:
         return fit
 
     @property
-    def _recent_search(self) -> Search | None:
+    def _recent_search(self) -> PenaltySearch | None:
         is_recent = self.search and self.summary.summed_weight < SEARCH_GROWTH * self.search.weight
         return self.search if is_recent else None
 

@@ -128,7 +128,7 @@ def solve_manifold(
     backend: Backend,
     intercept: bool,
 ) -> tuple[RidgeFit, dict[str, float]]:
-    """The fit, and its `graph`, `alpha` and `power`, each of which may be given as "auto"."""
+    """The fit, and its `graph`, `alpha` and `laplacian_power`, which may be given as "auto"."""
     root = np.tril(firm_cholesky(geometry.spread, geometry.floor))
     weight, total = labelled.sample.rows.weight, geometry.weight
     features = features.then(span) if (span := geometry.span) else features
@@ -147,9 +147,11 @@ def solve_manifold(
         found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}
         weights = whitening.folded(fit.readout.weights)
         readout = replace(fit.readout, weights=span.lifted(weights.T).T if span else weights)
-        return replace(fit, readout=readout), found | {"power": shape.power}
+        return replace(fit, readout=readout), found | {"laplacian_power": shape.power}
 
-    attempts = map(attempt, _shapes(geometry, **given))
+    attempts = map(
+        attempt, _shapes(geometry, given["graph"], given["alpha"], given["laplacian_power"])
+    )
     best = next(attempts)
     for trial in attempts:
         losses, least = (np.square(fit.residuals).sum(axis=1) for fit, _ in (trial, best))

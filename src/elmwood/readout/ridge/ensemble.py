@@ -15,7 +15,7 @@ from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
 from elmwood.features.rounding import block_features
 from elmwood.readout.ridge.descent import descend
-from elmwood.readout.ridge.solve import RidgeFit, Search
+from elmwood.readout.ridge.solve import PenaltySearch, RidgeFit
 from elmwood.readout.ridge.summary import Summary
 from elmwood.readout.ridge.systems import Readout, prefers_dual
 from elmwood.readout.sums.moments import Moments, MomentSum
@@ -43,9 +43,9 @@ class EnsembleFit(RidgeFit):
             "penalty_path": [fit.path for fit in self.layers],
         }
 
-    def search(self, weight: float) -> Search:
+    def search(self, weight: float) -> PenaltySearch:
         layers = tuple(fit.search(weight) for fit in self.layers)
-        return Search(weight, self.alpha, self.path, layers, self.link_steps)
+        return PenaltySearch(weight, self.alpha, self.path, layers, self.link_steps)
 
 
 @stored
@@ -90,7 +90,7 @@ class EnsembleSummary(Summary):
         features: FeatureMap,
         targets: Targets,
         backend: Backend,
-        alpha: float | str | Search,
+        alpha: float | str | PenaltySearch,
         intercept: bool,
     ) -> EnsembleFit:
         """Scores are averaged, so the mean of the leave-one-out residuals is the ensemble's."""
@@ -103,12 +103,12 @@ class EnsembleSummary(Summary):
             stage = _Stage(replace(cascade, layers=cascade.layers[:depth]), gain)
             moments = self.layers[depth]
             summary = Summary(self.sample, moments.scaled(gain) if moments and step else moments)
-            penalty = alpha.layers[depth] if isinstance(alpha, Search) else alpha
+            penalty = alpha.layers[depth] if isinstance(alpha, PenaltySearch) else alpha
             fit = summary.solve(first.then(stage), targets, backend, penalty, intercept)
             weights = fit.readout.weights * gain[:, None].astype(backend.dtype)
             return replace(fit, readout=replace(fit.readout, weights=weights))
 
-        step = alpha.link_steps if isinstance(alpha, Search) else 0
+        step = alpha.link_steps if isinstance(alpha, PenaltySearch) else 0
         if alpha == "auto":
             step = descend(lambda step: solve(0, step).error, 0, 0, LINK_STEPS, tolerance=0.005)
         fits = [solve(depth, step) for depth in range(len(self.layers))]

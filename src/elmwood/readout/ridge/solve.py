@@ -31,14 +31,14 @@ EQUAL = 1e-4
 
 @stored
 @dataclass(frozen=True)
-class Search:
+class PenaltySearch:
     """What a search for the penalty found, on rows of this total weight."""
 
     weight: float
     alpha: float
     path: np.ndarray
     # Of an ensemble: the search of each layer, and how often the direct links were shrunk.
-    layers: tuple["Search", ...] = ()
+    layers: tuple["PenaltySearch", ...] = ()
     link_steps: int = 0
 
 
@@ -57,8 +57,8 @@ class RidgeFit:
         error = held_out.widened(len(unit)).error(unit) if held_out else self.error
         return {"alpha": self.alpha, "loo_error": error, "penalty_path": self.path}
 
-    def search(self, weight: float) -> Search:
-        return Search(weight, self.alpha, self.path)
+    def search(self, weight: float) -> PenaltySearch:
+        return PenaltySearch(weight, self.alpha, self.path)
 
 
 def solve_ridge(

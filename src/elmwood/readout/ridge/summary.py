@@ -11,7 +11,7 @@ from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.readout.ridge.augmented import dual_size, with_views
-from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, RidgeFit, Search, solve_ridge
+from elmwood.readout.ridge.solve import LARGEST_SPECTRAL, PenaltySearch, RidgeFit, solve_ridge
 from elmwood.readout.ridge.systems import Dual, Primal, Probes, System, prefers_dual
 from elmwood.readout.sums.measuring import measure_kept
 from elmwood.readout.sums.moments import Moments
@@ -112,11 +112,11 @@ class Summary:
         features: FeatureMap,
         targets: Targets,
         backend: Backend,
-        alpha: float | str | Search,
+        alpha: float | str | PenaltySearch,
         intercept: bool,
     ) -> RidgeFit:
         """The fit, whose residuals belong to the first rows of the sample."""
-        if isinstance(alpha, Search):
+        if isinstance(alpha, PenaltySearch):
             fit = self.solve(features, targets, backend, alpha.alpha, intercept)
             return replace(fit, path=alpha.path)
         rows, folds = self.sample.rows, Folds.of(self.sample)
