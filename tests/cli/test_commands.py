@@ -104,6 +104,22 @@ def test_a_loaded_model_predicts_from_any_frame(shell, homes):
     assert Path("small.elm").stat().st_size < Path("m.elm").stat().st_size / 2
 
 
+@pytest.mark.filterwarnings("ignore::elmwood.io.tables.notes.TableWarning")
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [(("False", "True"), ""), (("0.0", "1.0"), ""), (("$5", "$1,200.50"), "--task regression")],
+)
+def test_a_loaded_model_reads_y_as_it_read_the_target(shell, blobs, cells, options):
+    shell.fit(
+        blobs.with_columns(blobs["y"].replace(["no", "yes"], cells).scatter(0, None)), options
+    )
+    scores = shell.json("update m.elm data.csv --out next.elm")["before"]
+    model, frame = elmwood.load("m.elm"), pd.read_csv("data.csv")
+    assert_allclose(model.score(frame, frame["y"]), scores["r2" if options else "accuracy"])
+    predicted = model.partial_fit(frame, frame["y"]).predict(frame)
+    assert_array_equal(predicted, elmwood.load("next.elm").predict(frame))
+
+
 @pytest.mark.parametrize("position", [1, -4])
 def test_without_a_header_columns_go_by_position(shell, blobs, position):
     blobs.select("y", pl.exclude("y")).write_csv("all.data", include_header=False)

@@ -46,7 +46,7 @@ def draw_confusion(
         color = "white" if shades[row, column] > 0.65 else INK
         text = _brief(counts[row, column]) if size > 6 else f"{counts[row, column]:,}"
         ax.text(column, row, text, ha="center", va="center", color=color, fontsize=font_size)
-    style = LITERAL | {"fontsize": min(10, 1.2 * font_size)}
+    style: dict[str, Any] = LITERAL | {"fontsize": min(10, 1.2 * font_size)}
     ax.set_yticks(places, labels, **style)
     if (longest - 1) * size > 45:  # Side by side, the names would collide.
         style |= {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}

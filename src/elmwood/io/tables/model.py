@@ -12,7 +12,12 @@ import polars as pl
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    has_fit_parameter,
+)
 
 from elmwood.columns import ColumnEncoder
 from elmwood.columns.column import KIND_OF_DTYPE, Column
@@ -98,8 +103,10 @@ class TableModel(BaseEstimator):
 
     @available_if(lambda self: hasattr(self.estimator, "partial_fit"))
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Learn further rows. Columns are read and encoded as they were at the fit."""
-        self.estimator_.partial_fit(self.encode(X), y)
+        """Learn further rows. Columns and y are read as they were at the fit."""
+        schema, matrix, y = self._examples(X, y)
+        self.estimator_.partial_fit(matrix, y)
+        self.schema = schema
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -114,7 +121,14 @@ class TableModel(BaseEstimator):
         return self.estimator_.predict_interval(self.encode(X), coverage)
 
     def score(self, X: Any, y: Any) -> float:
-        return self.estimator_.score(self.encode(X), y)
+        return self.estimator_.score(*self._examples(X, y)[1:])
+
+    def _examples(self, X: Any, y: Any) -> tuple[Schema, np.ndarray, np.ndarray]:
+        """The schema with any new labels, and the rows that have a target."""
+        matrix, cells = self.encode(X), _as_series(Column(self.schema.target.name, column_or_1d(y)))
+        check_consistent_length(matrix, cells)
+        schema, _, y = self.schema.examples(Table.of(cells.to_frame()), [])
+        return schema, matrix[y.is_not_null().to_numpy()], y.drop_nulls().to_numpy()
 
     @property
     def classes_(self) -> np.ndarray:
