@@ -173,7 +173,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
             self.best_estimator_, self.refit_time_ = model, time.perf_counter() - started
         else:
             for name in "best_estimator_", "refit_time_":  # They would be an earlier search's.
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
         self.best_index_, self.best_params_ = best, best_params
         self.best_score_ = results[f"mean_test_{metric}"][best]
         self.cv_results_, self.n_splits_, self.scorer_ = results, len(splits), scorer
