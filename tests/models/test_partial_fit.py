@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -16,7 +17,10 @@ from elmwood import (
     ELMClassifier,
     ELMRegressor,
     KernelELMClassifier,
+    KernelELMRegressor,
     MultilayerELMClassifier,
+    load,
+    save,
 )
 from elmwood.readout.sums.moments import MomentSum
 
@@ -149,6 +153,23 @@ def test_columns_that_start_to_vary_late_are_used(rng, settings):
     assert model.score(X, y) > 0.97
     H = model.hidden_outputs(X)
     assert_allclose(model.predict(X), Ridge(0.01).fit(H, y).predict(H), atol=1e-5)
+
+
+@pytest.mark.parametrize("before", [0, np.nan])
+@pytest.mark.parametrize("model", [ELMRegressor(30), KernelELMRegressor(n_centers=300)], ids=repr)
+def test_single_rows_give_a_late_column_the_scale_of_many(rng, tmp_path, model, before):
+    X, later = rng.normal(size=(200, 3))[np.arange(8400) % 200], rng.normal(size=(64, 3))
+    X[:, 2], later[0, 2] = before, 1e-3
+    model = clone(model).set_params(random_state=0).fit(X, X[:, 0])
+    at_once = deepcopy(model).partial_fit(later, later.sum(axis=1))
+    for number, row in enumerate(later[:, None]):
+        model.partial_fit(row, row.sum(axis=1)).predict(row)
+        if number == 10:
+            save(model, tmp_path / "model.elm")
+            model = load(tmp_path / "model.elm")
+    # Sorted, since the centres of a kernel come in another order.
+    found, expected = (np.sort(each.hidden_outputs(later)) for each in (model, at_once))
+    assert_allclose(found, expected, atol=1e-6)
 
 
 def test_a_first_batch_without_weight():

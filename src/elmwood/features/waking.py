@@ -56,6 +56,16 @@ def wake_columns(
     return FeatureMap((inputs, first, *later[1:]))
 
 
+def shows_new_values(features: FeatureMap, rows: Rows) -> bool:
+    """Whether an ignored column is off its centre in any of `rows`."""
+    inputs = features.steps[0]
+    assert isinstance(inputs, Inputs)
+    if not (ignored := np.flatnonzero(inputs.scaler.gain == 0)).size:
+        return False
+    (low, high), center = column_extremes(rows, ignored), inputs.scaler.center[ignored]
+    return bool(((low < center) | (high > center)).any())
+
+
 def _with_gains(inputs: Inputs, rows: Rows, factor: float) -> tuple[Inputs, np.ndarray]:
     """Scale the ignored columns that vary in `rows`, and say which they are."""
     scaler = inputs.scaler

@@ -83,10 +83,11 @@ class Network:
         is_recent = self.search and self.summary.summed_weight < SEARCH_GROWTH * self.search.weight
         return self.search if is_recent else None
 
-    def after_search(self, fit: RidgeFit) -> "Network":
+    def search_after(self, fit: RidgeFit) -> PenaltySearch | None:
+        """The search that later solves may reuse, given this one's fit."""
         if self._recent_search or not self.summary.summed_weight:
-            return self
-        return replace(self, search=fit.search(self.summary.summed_weight))
+            return self.search
+        return fit.search(self.summary.summed_weight)
 
     def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:
         exact = FeatureMap(tuple(map(with_exact_inputs, self.features.steps)))

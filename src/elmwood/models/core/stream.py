@@ -13,8 +13,10 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows, gaps_in, has_gaps
 from elmwood.data.targets import Targets
+from elmwood.features.waking import shows_new_values
 from elmwood.models.core.batches import GATHERED_ROWS, gathered
-from elmwood.models.core.network import Learner
+from elmwood.models.core.network import Learner, Network
+from elmwood.readout.ridge.solve import PenaltySearch
 from elmwood.stored import stored
 
 # Up to this many rows a stream stays open, and gives exactly what `fit` would.
@@ -26,6 +28,8 @@ MOST_OPEN_ROWS = 2**18
 MOST_OPEN_BYTES = 2**29
 # Two halves differ if a column's mean moves by this many standard deviations.
 DRIFT = 0.3
+# A column that starts to vary late is given its lasting scale from at least this many rows.
+WAKING_ROWS = 64
 
 
 @stored
@@ -64,6 +68,13 @@ class Stream:
         """Whether the kept rows should be summed now, and not left until a prediction."""
         return not self.is_open and (self.network is None or self.n_kept >= GATHERED_ROWS)
 
+    @property
+    def is_waking(self) -> bool:
+        """Whether the kept rows bring a column to life, but are too few to fix its scale."""
+        if self.is_open or self.network is None or not 0 < self.n_kept < WAKING_ROWS:
+            return False
+        return shows_new_values(self.network.features, self.rows(0, self.n_kept))
+
     def owning_last_batch(self) -> "Stream":
         """With its own copy of the last batch, and small batches joined."""
         *batches, last = self.batches
@@ -82,6 +93,10 @@ class Stream:
         if self.is_open:
             return replace(self, network=network, n_summed=self.n_kept)
         return Stream(is_open=False, network=network)
+
+    def with_search(self, search: PenaltySearch | None) -> "Stream":
+        assert isinstance(self.network, Network)
+        return replace(self, network=replace(self.network, search=search))
 
 
 def fits_open(batches: tuple[Rows, ...]) -> bool:

@@ -106,9 +106,11 @@ class StreamingModel(Model):
             if self._stream.network is None and not self._stream.batches:
                 raise ValueError("Every row so far had weight zero. Pass more to partial_fit.")
             stream, network, fit = self._caught_up(self._stream)
+            if fit is None and self._stream.is_waking:
+                stream = self._stream  # Its rows are summed anew next time, with those to come.
             fit = fit or self._solve(network)
             if isinstance(network, Network) and self.alpha == "auto" and not stream.is_open:
-                stream = stream.summed(network.after_search(fit))
+                stream = stream.with_search(network.search_after(fit))
             self._stream, self._predictor = stream, network.predictor(fit, self._targets)
         return self._predictor
 
