@@ -91,6 +91,20 @@ def test_json_has_no_infinity(shell, homes):
         assert shell.json("evaluate m.elm new.csv")["rmse"] is None
 
 
+def test_a_dash_for_the_output_prints_it(shell, homes):
+    shell.fit(homes)
+    assert shell("predict m.elm data.csv --out -").stdout == shell("predict m.elm data.csv").stdout
+    assert not Path("-").exists()
+
+
+@pytest.mark.parametrize("options", ["--model elm", "--effort fast"])
+def test_a_model_saved_for_prediction_is_not_called_updatable(shell, blobs, options):
+    blobs.write_csv("data.csv")
+    assert shell.json(f"fit data.csv --target y --out m.elm {options}")["updatable"]
+    elmwood.save(elmwood.load("m.elm"), "m.elm", trainable=False)
+    assert not shell.json("info m.elm")["updatable"]
+
+
 def test_a_loaded_model_predicts_from_any_frame(shell, homes):
     shell.fit(homes)
     expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)

@@ -143,6 +143,7 @@ def predict(
     from elmwood.io.tables.notes import counted
     from elmwood.io.tables.writing import require_writable_format, write_table
 
+    out = None if out == Path("-") else out
     with reporting():
         require_outputs([model, data], table=out)
         if out:

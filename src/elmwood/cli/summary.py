@@ -20,7 +20,7 @@ def summarize(model: Any) -> dict[str, Any]:
         "model": type(estimator).__name__,
         "parameters": estimator.get_params(deep=False),
         "description": " ".join(repr(estimator).split()),
-        "updatable": hasattr(estimator, "partial_fit"),
+        "updatable": hasattr(estimator, "partial_fit") and estimator._is_trainable,
     }
     if is_classifier(estimator) and hasattr(estimator.classes_, "tolist"):
         summary["classes"] = estimator.classes_.tolist()

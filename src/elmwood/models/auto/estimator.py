@@ -143,6 +143,10 @@ class _AutoELM(Model):
             self._committee, self._waiting, self._predictor = committee, (), predictor
         return super()._solved()
 
+    @property
+    def _is_trainable(self) -> bool:
+        return self._committee is not None
+
     def _saved_state(self, trainable: bool) -> dict[str, Any]:
         self._solved()
         # A splitter is code, and has done its work.

@@ -119,6 +119,10 @@ class StreamingModel(Model):
         model._stream = None  # Its sums would travel to every worker.
         return model
 
+    @property
+    def _is_trainable(self) -> bool:
+        return self._stream is not None
+
     def _saved_state(self, trainable: bool) -> dict[str, Any]:
         self._solved()
         return {**vars(self), "_stream": self._stream if trainable else None}
