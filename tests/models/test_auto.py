@@ -165,6 +165,22 @@ def test_single_rows_wait_and_count_as_one_batch(friedman, tmp_path):
     assert_array_equal(load(tmp_path / "model.elm").predict(X_test), expected)
 
 
+@pytest.mark.parametrize("before", [0, np.nan])
+def test_single_rows_give_a_late_column_the_scale_of_many(rng, tmp_path, before):
+    X, later = rng.normal(size=(50, 3)), rng.normal(size=(64, 3))
+    X[:, 2], later[0, 2] = before, 1e-3
+    model = AutoELMRegressor("fast", random_state=0).fit(X, np.sin(X[:, 0]))
+    expected = copy.deepcopy(model).partial_fit(later, later.sum(axis=1)).predict(later + 0.1)
+    for number, row in enumerate(later[:, None]):
+        model.partial_fit(row, row.sum(axis=1)).predict(row)
+        if number == 10:
+            save(model, tmp_path / "lean.elm", trainable=False)
+            assert not load(tmp_path / "lean.elm")._waiting
+            save(model, tmp_path / "model.elm")
+            model = load(tmp_path / "model.elm")
+    np.testing.assert_allclose(model.predict(later + 0.1), expected, atol=1e-6)
+
+
 def test_a_stream_is_not_tied_to_its_first_rows(digits):
     X, X_test, y, y_test = digits
     order, model = np.argsort(y[:300]), AutoELMClassifier("fast", random_state=0)

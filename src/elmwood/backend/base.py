@@ -48,17 +48,8 @@ class Backend(ABC):
     def block_rows(self, width: int) -> int:
         """How many rows of `width` columns to work on at a time."""
 
-    def share_rows(
-        self,
-        work: Callable[[slice, "Backend"], None],
-        n_rows: int,
-        width: int,
-        in_tiles: bool = True,
-    ) -> None:
-        """`work(part, backend)` for every part of the rows, in any order and perhaps at once.
-
-        Without `in_tiles`, the parts are whole blocks, which suits one very large product.
-        """
+    def share_rows(self, work: Callable[[slice, "Backend"], None], n_rows: int, width: int) -> None:
+        """`work(part, backend)` for every part of the rows, in any order and perhaps at once."""
         size = self.block_rows(width)
         for start in range(0, n_rows, size):
             work(slice(start, min(start + size, n_rows)), self)

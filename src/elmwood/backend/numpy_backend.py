@@ -43,11 +43,9 @@ class NumpyBackend(Backend):
     def block_rows(self, width: int) -> int:
         return max(64, min(4096, 2**25 // width))
 
-    def share_rows(
-        self, work: Callable[[slice, Backend], None], n_rows: int, width: int, in_tiles: bool = True
-    ) -> None:
+    def share_rows(self, work: Callable[[slice, Backend], None], n_rows: int, width: int) -> None:
         size = min(self.block_rows(width), max(FEWEST_TILE_ROWS, TILE_VALUES // width))
-        if n_rows < 2 * size or not (in_tiles and has_thread_limit()):
+        if n_rows < 2 * size or not has_thread_limit():
             return super().share_rows(work, n_rows, width)
         # Equal parts, and an even number of them, so that threads finish together.
         n_parts, backend = 2 * -(-n_rows // (2 * size)), TileBackend(self.precision)

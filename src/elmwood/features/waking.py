@@ -16,6 +16,8 @@ from elmwood.features.scaling import gain_of
 
 # A stream looks again with every block, so the chance of a needless mark must be tiny.
 FALSE_ALARMS = 1e-6
+# A column that starts to vary late is given its lasting scale from at least this many rows.
+WAKING_ROWS = 64
 
 
 def wake_columns(
@@ -56,11 +58,12 @@ def wake_columns(
     return FeatureMap((inputs, first, *later[1:]))
 
 
-def shows_new_values(features: FeatureMap, rows: Rows) -> bool:
-    """Whether an ignored column is off its centre in any of `rows`."""
+def wakes_too_soon(features: FeatureMap, rows: Rows) -> bool:
+    """Whether `rows` bring an ignored column to life, but are too few to fix its scale."""
     inputs = features.steps[0]
     assert isinstance(inputs, Inputs)
-    if not (ignored := np.flatnonzero(inputs.scaler.gain == 0)).size:
+    ignored = np.flatnonzero(inputs.scaler.gain == 0)
+    if not (ignored.size and 0 < len(rows) < WAKING_ROWS):
         return False
     (low, high), center = column_extremes(rows, ignored), inputs.scaler.center[ignored]
     return bool(((low < center) | (high > center)).any())

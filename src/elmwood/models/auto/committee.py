@@ -8,6 +8,7 @@ import numpy as np
 from elmwood.backend import Array, Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
+from elmwood.features.waking import wakes_too_soon
 from elmwood.models.auto.member import Member, Setting
 from elmwood.models.auto.regional import RegionalMember
 from elmwood.models.core.predictor import Predictor
@@ -48,6 +49,10 @@ class Committee:
     def extended(self, rows: Rows, setting: Setting) -> "Committee":
         members = tuple(member.extended(rows, setting) for member in self.members)
         return replace(self, members=members)
+
+    def is_waking(self, rows: Rows) -> bool:
+        whole = (member for member in self.members if isinstance(member, Member))
+        return any(wakes_too_soon(member.network.features, rows) for member in whole)
 
     def predictor(self, targets: Targets) -> Predictor:
         blend = Blend(tuple(member.predictor for member in self.members), self.weights)

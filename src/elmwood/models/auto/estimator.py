@@ -137,10 +137,12 @@ class _AutoELM(Model):
     def _solved(self) -> Predictor:
         """The predictor. A few rows wait until here, since every member must be solved anew."""
         if self.__sklearn_is_fitted__() and self._predictor is None:
-            committee = self._trainable(self._committee)
-            committee = committee.extended(Rows.concatenate(self._waiting), self._setting)
+            before, rows = self._trainable(self._committee), Rows.concatenate(self._waiting)
+            committee = before.extended(rows, self._setting)
             predictor = committee.predictor(self._targets)
-            self._committee, self._waiting, self._predictor = committee, (), predictor
+            if not before.is_waking(rows):  # Else they are learnt anew, with those to come.
+                self._committee, self._waiting = committee, ()
+            self._predictor = predictor
         return super()._solved()
 
     @property
@@ -152,7 +154,7 @@ class _AutoELM(Model):
         # A splitter is code, and has done its work.
         state = vars(self) | {"cv": self.cv if isinstance(self.cv, Integral) else None}
         if not trainable or self._committee is None:
-            return state | {"_committee": None, "_early": ()}
+            return state | {"_committee": None, "_early": (), "_waiting": ()}
         members = tuple(member.lean() for member in self._committee.members)
         return state | {"_committee": replace(self._committee, members=members)}
 

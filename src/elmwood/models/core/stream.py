@@ -13,7 +13,7 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows, gaps_in, has_gaps
 from elmwood.data.targets import Targets
-from elmwood.features.waking import shows_new_values
+from elmwood.features.waking import wakes_too_soon
 from elmwood.models.core.batches import GATHERED_ROWS, gathered
 from elmwood.models.core.network import Learner, Network
 from elmwood.readout.ridge.solve import PenaltySearch
@@ -28,8 +28,6 @@ MOST_OPEN_ROWS = 2**18
 MOST_OPEN_BYTES = 2**29
 # Two halves differ if a column's mean moves by this many standard deviations.
 DRIFT = 0.3
-# A column that starts to vary late is given its lasting scale from at least this many rows.
-WAKING_ROWS = 64
 
 
 @stored
@@ -70,10 +68,9 @@ class Stream:
 
     @property
     def is_waking(self) -> bool:
-        """Whether the kept rows bring a column to life, but are too few to fix its scale."""
-        if self.is_open or self.network is None or not 0 < self.n_kept < WAKING_ROWS:
+        if self.is_open or self.network is None or not self.n_kept:
             return False
-        return shows_new_values(self.network.features, self.rows(0, self.n_kept))
+        return wakes_too_soon(self.network.features, self.rows(0, self.n_kept))
 
     def owning_last_batch(self) -> "Stream":
         """With its own copy of the last batch, and small batches joined."""
