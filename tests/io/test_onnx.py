@@ -149,6 +149,18 @@ def test_the_input_is_as_wide_as_the_columns_need(path, offset, unit, expected):
     assert onnx.TensorProto.DataType.Name(kind) == expected
 
 
+@pytest.mark.parametrize("streamed", [False, True], ids=["rarely", "late"])
+def test_a_timestamp_that_varies_rarely_or_late_gets_a_wide_input(path, rng, streamed):
+    rows = np.c_[rng.normal(size=9000), np.full(9000, 1.7e9)]
+    n_varying = 100 if streamed else 2
+    rows[-n_varying:, 1] += rng.uniform(5, 10, n_varying)
+    y, cut = rows.sum(axis=1) - 1.7e9, -n_varying if streamed else None
+    model = ELMRegressor(10, direct_links=True, random_state=0).fit(rows[:cut], y[:cut])
+    if streamed:
+        model.partial_fit(rows[cut:], y[cut:])
+    assert_agrees(model, rows[-200:], path, 1e-3)
+
+
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_onnxruntime_has_nothing_to_warn_of(path, capfd, precision):
     holed = with_gaps(X)

@@ -14,7 +14,7 @@ from elmwood import __version__
 from elmwood.columns.encoder import BOOLEAN, NUMBER, ColumnEncoder
 from elmwood.columns.recipes import Unused
 from elmwood.data.targets import Labels, Values
-from elmwood.features.filling import Filler
+from elmwood.features.inputs import Inputs
 from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
 from elmwood.io.tables.model import TableModel
@@ -34,7 +34,7 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
     model, encoders = _unwrapped(estimator)
     predictor = model._solved()
     if input_dtype == "auto":
-        input_dtype = "float64" if any(map(_needs_float64, _fillers(predictor))) else "float32"
+        input_dtype = "float64" if any(map(_needs_float64, _inputs(predictor))) else "float32"
     raw = Graph().variable(input_dtype, "X")
     X = raw.astype(np.result_type(input_dtype, np.float32))
     shape: Shape = (encoders[0].n_columns if encoders else model.n_features_in_,)
@@ -95,20 +95,22 @@ def _numeric_columns(encoder: ColumnEncoder, X: Value) -> Value:
     return X[:, used]
 
 
-def _fillers(part: Any) -> Iterator[Filler]:
-    """Those within a predictor. They know each column's spread, even if it is not scaled."""
-    if isinstance(part, Filler):
+def _inputs(part: Any) -> Iterator[Inputs]:
+    """The input steps within a predictor."""
+    if isinstance(part, Inputs):
         yield part
     elif isinstance(part, tuple):
         for item in part:
-            yield from _fillers(item)
+            yield from _inputs(item)
     elif is_dataclass(part):
-        yield from _fillers(tuple(getattr(part, field.name) for field in fields(part)))
+        yield from _inputs(tuple(getattr(part, field.name) for field in fields(part)))
 
 
-def _needs_float64(filler: Filler) -> bool:
-    varies, single = filler.gain > 0, np.finfo(np.float32)
-    size, spread = np.abs(filler.mean[varies]), 1 / filler.gain[varies]
+def _needs_float64(inputs: Inputs) -> bool:
+    # The filler knows a column's spread even if it is not scaled, unless it varied rarely or late.
+    gain = np.where(inputs.filler.gain > 0, inputs.filler.gain, inputs.scaler.gain)
+    varies, single = gain > 0, np.finfo(np.float32)
+    size, spread = np.abs(inputs.filler.mean[varies]), 1 / gain[varies]
     rounding = np.maximum(size * (float(single.eps) / 2), float(single.tiny))
     return bool((rounding > MOST_BLUR * spread).any() or (spread > MOST_BLUR * single.max).any())
 
