@@ -40,3 +40,10 @@ def test_sparse_rows_give_what_dense_ones_do(rng, model, has_gaps):
         for rows in (X, X.toarray())
     )
     assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_stream_mixes_sparse_batches_with_float16_ones(rng):
+    X, y = rng.normal(size=(60, 3)).astype(np.float16), rng.normal(size=60)
+    model = ew.ELMRegressor(10, random_state=0).fit(sparse.csr_array(X[:30].astype(float)), y[:30])
+    model.partial_fit(X[30:], y[30:])
+    assert_allclose(model.predict(X), clone(model).fit(X, y).predict(X), atol=1e-6)

@@ -56,6 +56,8 @@ def stacked(matrices: Sequence[Any]) -> Any:
     if len(matrices) == 1:
         return matrices[0]
     if any(sparse.issparse(X) for X in matrices):
+        # SciPy has no float16.
+        matrices = [X.astype(np.float32) if X.dtype == np.float16 else X for X in matrices]
         return sparse.vstack([sparse.csr_array(X) for X in matrices], format="csr")
     return np.concatenate(matrices)
 
