@@ -185,3 +185,16 @@ def test_a_method_of_ones_own_gets_the_shared_loop():
     result = minimize(np.sum, BOX, method=Wild, max_evals=100, rng=0)
     assert (result.nfev, result.nit) == (100, 15)
     assert_array_equal(result.x, [-2, -2, -2])
+
+
+@pytest.mark.parametrize("workers", [1, map])
+def test_masked_values_lose(workers):
+    def root(points):
+        return np.ma.sqrt(points[:, 0])
+
+    result = minimize(root, [(-2, 2)], rng=0, vectorized=True, workers=workers)
+    assert 0 <= result.x[0] < 1e-3
+
+
+def test_a_target_of_none_spends_the_budget():
+    assert minimize(bowl, BOX, max_evals=50, target=None, rng=0).nfev == 50

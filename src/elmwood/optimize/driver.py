@@ -31,7 +31,7 @@ def minimize(
     population_size: int | None = None,
     options: Mapping[str, Any] | None = None,
     workers: int | Map = 1,
-    target: float = -math.inf,
+    target: float | None = None,
     patience: int | None = None,
     tol: float = 0.0,
     callback: Callable[[OptimizeResult], bool | None] | None = None,
@@ -153,7 +153,7 @@ def _batched(
         if not vectorized:
             return list(map_(fun, points))
         blocks = np.array_split(points, min(n_blocks, len(points)))
-        return np.concatenate([np.atleast_1d(values) for values in map_(fun, blocks)])
+        return np.ma.concatenate([np.atleast_1d(values) for values in map_(fun, blocks)])
 
     return evaluate
 
@@ -163,7 +163,7 @@ class _EarlyStop:
 
     def __init__(
         self,
-        target: float,
+        target: float | None,
         patience: int | None,
         tol: float,
         callback: Callable[[OptimizeResult], bool | None] | None,
@@ -178,7 +178,7 @@ class _EarlyStop:
     def __call__(self, optimizer: Optimizer) -> dict[str, Any] | None:
         if self._callback_stops(optimizer):
             return {"success": False, "message": "The callback stopped the search."}
-        if optimizer.best_value <= self.target:
+        if self.target is not None and optimizer.best_value <= self.target:
             return {"message": f"Reached target={self.target}."}
         if optimizer.best_value < self.record - self.tol:
             self.record, self.nfev_at_record = optimizer.best_value, optimizer.nfev

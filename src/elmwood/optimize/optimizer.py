@@ -202,7 +202,7 @@ def check_within(name: str, value: float, low: float, high: float) -> float:
 
 
 def _check_values(values: ArrayLike, n_points: int) -> Floats:
-    """Return a new float array in which every value that is not finite is +inf."""
+    """Return a new float array in which every value that is masked or not finite is +inf."""
     expected = "The objective must give one real number for each point"
     try:
         array = np.asarray(values).astype(np.float64, casting="same_kind", copy=False)
@@ -213,4 +213,4 @@ def _check_values(values: ArrayLike, n_points: int) -> Floats:
             f"{expected}, but gave shape {array.shape} for {n_points} points. A plain function "
             "returns a scalar; a vectorised one maps (n_points, n_dims) to (n_points,)."
         )
-    return np.where(np.isfinite(array), array, np.inf).ravel()
+    return np.where(np.isfinite(array) & ~np.ma.getmask(values), array, np.inf).ravel()
