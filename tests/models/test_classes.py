@@ -98,3 +98,27 @@ def test_more_classes_than_a_byte_counts(rng):
 def test_labels_keep_their_values_and_type(y):
     predicted = ELMClassifier(10, random_state=0).fit([[0], [1]], y).predict([[0], [1]])
     assert repr(predicted.tolist()) == repr(y.tolist())
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_class_weight_finds_dates(method):
+    X, y, _ = with_known_odds(100, (0, 0), seed=0)
+    days = np.array(["2020-01-01", "2021-01-01"], "datetime64[ns]")
+    model = ELMClassifier(10, class_weight={days[0]: 9}, random_state=0)
+    getattr(model, method)(X, days[y])
+    numbered = ELMClassifier(10, class_weight={0: 9}, random_state=0).fit(X, y)
+    assert_allclose(model.predict_proba(X), numbered.predict_proba(X))
+
+
+def test_a_stream_refuses_the_weight_of_a_class_that_cannot_come():
+    X, y, _ = with_known_odds(30, (0, 0), seed=0)
+    assert list(ELMClassifier(5, class_weight={2: 9}).partial_fit(X, y).classes_) == [0, 1]
+    with pytest.raises(ValueError, match="class_weight names '1', which is not in y"):
+        ELMClassifier(5, class_weight={"1": 9}).partial_fit(X, y)  # As JSON gives its keys.
+
+
+def test_score_takes_text_of_variable_width():
+    X, y, _ = with_known_odds(30, (0, 0), seed=0)
+    text = y.astype(np.dtypes.StringDType())
+    model = ELMClassifier(5, random_state=0).fit(X, text)
+    assert model.score(X, text) == np.mean(model.predict(X).astype(int) == y)

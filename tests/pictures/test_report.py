@@ -1,5 +1,6 @@
 from html.parser import HTMLParser
 
+import dask.dataframe as dd
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
@@ -89,3 +90,12 @@ def test_a_failure_leaves_the_old_page(path):
     with pytest.raises(ValueError, match="features"):
         write_report(ELMRegressor(5).fit([[0], [1]], [0, 1]), [[0, 0]], [1], path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("kind", [ELMClassifier, ELMRegressor])
+def test_a_dask_frame_gives_the_page_of_its_rows(tmp_path, rng, kind):
+    X = pd.DataFrame(rng.normal(size=(100, 2)), columns=["a", "b"])
+    lazy, model = dd.from_pandas(X, 2), kind(10, random_state=0).fit(X, X["a"] > 0)
+    write_report(model, X, X["a"] > 0, tmp_path / "plain.html")
+    write_report(model, lazy, lazy["a"] > 0, tmp_path / "lazy.html")
+    assert Page(tmp_path / "lazy.html").texts == Page(tmp_path / "plain.html").texts

@@ -40,3 +40,17 @@ def test_unknown_labels_are_wrong_and_undefined_scores_are_left_out():
     assert class_scores(np.array(["a", "z"]), shares, classes)["accuracy"] == 0.5
     assert "auc" not in class_scores(np.array(["a", "a"]), shares, classes)
     assert value_scores(np.ones(1), np.zeros(1)) == {"rmse": 1, "mae": 1}
+
+
+def test_scores_check_targets_as_a_fit_does():
+    X, y = load_iris(return_X_y=True)
+    classifier, regressor = GaussianNB().fit(X, y), LinearRegression().fit(X, y > 0)
+    assert scores(classifier, X, y[:, None]) == scores(classifier, X, y)
+    assert scores(regressor, X, y > 0)["r2"] == pytest.approx(regressor.score(X, y > 0))
+    with pytest.raises(ValueError, match="y contains NaN"):
+        scores(classifier, X, np.where(y > 0, y, np.nan))
+
+
+def test_a_date_is_one_label_in_any_unit():
+    days = np.array(["2020-01-01", "2021-01-01"], "datetime64[D]")
+    assert class_scores(days, np.eye(2), days.astype("datetime64[ns]"))["accuracy"] == 1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels
+from elmwood.data.targets import Labels, as_keys
 
 
 def _class_tables(class_weight: Any, labels: Labels) -> list[dict[Any, float]]:
@@ -32,17 +32,20 @@ def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
         tables = _class_tables(class_weight, labels)
         factors = np.empty(labels.n_columns)
         for table, classes, columns in zip(tables, labels.classes, labels.columns, strict=True):
-            factors[columns] = [table.get(label, 1.0) for label in classes.tolist()]
+            factors[columns] = [table.get(label, 1.0) for label in as_keys(classes)]
     return replace(rows, weight=rows.weight * factors[rows.y].prod(axis=1))
 
 
-def require_known_classes(labels: Labels, class_weight: Any) -> None:
+def require_known_classes(labels: Labels, class_weight: Any, more_may_come: bool = False) -> None:
     """Refuse a misspelt class, which would otherwise be left unweighted in silence."""
     if class_weight is None or isinstance(class_weight, str):
         return
     for table, listed in zip(_class_tables(class_weight, labels), labels.classes, strict=True):
-        classes = set(listed.tolist())
-        if (unknown := set(table) - classes) and classes - set(table):
+        classes = set(as_keys(listed))
+        unknown = set(table) - classes
+        if more_may_come:  # But text never follows numbers, nor numbers text.
+            unknown = {key for key in unknown if isinstance(key, str) != isinstance(listed[0], str)}
+        if unknown and classes - set(table):
             raise ValueError(
                 f"class_weight names {min(map(repr, unknown))}, which is not in y. "
                 f"Use the labels as y has them, such as {min(classes)!r}."

@@ -1,7 +1,7 @@
 """The one difference between a classifier and a regressor: how targets become columns."""
 
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.utils.multiclass import unique_labels
@@ -84,6 +84,11 @@ class Labels:
 
 Targets: TypeAlias = Values | Labels
 NO_TARGETS = Values(0, flat=True)
+
+
+def as_keys(labels: np.ndarray) -> list[Any]:
+    """Labels to look up in a dict. `tolist` would turn dates into integers, in some units only."""
+    return list(labels) if labels.dtype.kind in "mM" else labels.tolist()
 
 
 def _is_indicator(classes: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Axes
         raise ValueError(f"Calibration needs {method}, which this {type(model).__name__} lacks.")
     if is_classifier(model):
         truth, classes = class_codes(y, model.classes_)
-        return draw_calibration(truth, model.predict_proba(X), classes, ax)
+        return draw_calibration(truth, np.asarray(model.predict_proba(X)), classes, ax)
     rows = some_rows(len(y), MOST_INTERVAL_ROWS)
     X, y = native(as_table(X)[rows]), y[rows]
 

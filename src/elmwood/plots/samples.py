@@ -7,6 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 
+from elmwood.data.lazy import in_memory
+from elmwood.data.targets import as_keys
 from elmwood.data.validation import check_targets
 
 
@@ -14,6 +16,8 @@ def as_table(X: Any) -> Any:
     """A narwhals frame, a CSR array or a NumPy array. All have a shape, and index their rows."""
     if sparse.issparse(X):
         return sparse.csr_array(X)
+    if not isinstance(X, np.memmap):
+        X = in_memory(X, "A plot")
     if nw.dependencies.is_into_dataframe(X):
         return nw.from_native(X, eager_only=True)
     values = np.asanyarray(X)
@@ -26,13 +30,18 @@ def native(table: Any) -> Any:
 
 
 def checked_targets(model: Any, X: Any, y: Any) -> np.ndarray:
-    """A classifier's labels as (n_rows,), or else values as (n_rows, n_targets)."""
-    y, n_rows = check_targets(y, None if is_classifier(model) else float), as_table(X).shape[0]
+    y, n_rows = targets_for(model, y), as_table(X).shape[0]
     if len(y) != n_rows:
-        raise ValueError(f"X has {n_rows} rows and y has shape {y.shape}. Give each row a target.")
+        raise ValueError(f"X has {n_rows} rows and y has {len(y)}. Give each row a target.")
+    return y
+
+
+def targets_for(model: Any, y: Any) -> np.ndarray:
+    """A classifier's labels as (n_rows,), or else values as (n_rows, n_targets)."""
+    y = check_targets(y, None if is_classifier(model) else float)
     if not is_classifier(model):
-        return y.reshape(n_rows, -1)
-    if y.size != n_rows:
+        return y.reshape(len(y), -1)
+    if y.size != len(y):
         raise ValueError(
             f"This needs one label for each row; y has shape {y.shape}. Fit a model to each column."
         )
@@ -46,8 +55,9 @@ def some_rows(n_rows: int, most: int) -> np.ndarray:
 
 def class_codes(y: np.ndarray, classes: Any) -> tuple[np.ndarray, list[Any]]:
     """The place of each label in a list of the `classes`, followed by any others that y holds."""
-    places = {label: place for place, label in enumerate(np.asarray(classes).tolist())}
-    return np.array([places.setdefault(label, len(places)) for label in y.tolist()]), list(places)
+    places = {label: place for place, label in enumerate(as_keys(np.asarray(classes)))}
+    codes = [places.setdefault(label, len(places)) for label in as_keys(np.asarray(y))]
+    return np.array(codes), list(places)
 
 
 def fitted(model: Any, attribute: str, remedy: str) -> Any:

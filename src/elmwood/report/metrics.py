@@ -6,7 +6,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import is_classifier
 
-from elmwood.plots.samples import class_codes
+from elmwood.plots.samples import class_codes, targets_for
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -26,17 +26,16 @@ def scores(model: Any, X: Any, y: Any) -> dict[str, float]:
     Recall, F1 and AUC are plain means over the classes in y, each against the rest, and G-mean is
     the geometric mean of their recalls. A score that these rows do not define is left out.
     """
+    y = targets_for(model, y)
     if is_classifier(model):
-        return class_scores(np.asarray(y), model.predict_proba(X), model.classes_)
-    return value_scores(np.asarray(y), model.predict(X))
+        return class_scores(y, np.asarray(model.predict_proba(X)), model.classes_)
+    return value_scores(y, np.asarray(model.predict(X)))
 
 
 def class_scores(
     y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, weight: np.ndarray | None = None
 ) -> dict[str, float]:
     """y may hold labels that are not among the `classes`. Those rows count as wrong."""
-    if y.ndim != 1:
-        raise ValueError(f"Scores need one label for each row; y has shape {y.shape}.")
     truth, _ = class_codes(y, classes)
     predicted, present = probabilities.argmax(axis=1), np.unique(truth)
     _, recall, f1, _ = metrics.precision_recall_fscore_support(

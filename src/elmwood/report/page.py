@@ -104,7 +104,7 @@ def write_report(
 def _of_classes(
     model: Any, X: Any, y: np.ndarray
 ) -> tuple[dict[str, float], list[Card], list[Card]]:
-    probabilities = model.predict_proba(X)
+    probabilities = np.asarray(model.predict_proba(X))
     (truth, classes), predicted = class_codes(y, model.classes_), probabilities.argmax(axis=1)
     note = "Rows by true and predicted class. Blue is right and orange is wrong."
     if len(classes) > MOST_CLASSES:
@@ -151,7 +151,7 @@ def _class_table(truth: np.ndarray, predicted: np.ndarray, classes: list[Any]) -
 def _of_values(
     model: Any, X: Any, y: np.ndarray
 ) -> tuple[dict[str, float], list[Card], list[Card]]:
-    predicted = np.reshape(model.predict(X), y.shape)
+    predicted = np.asarray(model.predict(X)).reshape(y.shape)
     cards = [
         Card(
             f"Residuals of target {target + 1} of {y.shape[1]}" if y.shape[1] > 1 else "Residuals",

@@ -72,8 +72,8 @@ class Classifier(ClassifierMixin, Model):
     ) -> tuple[Rows, Labels]:
         codes, labels = validation.check_labels(y, known, options.get("classes"))
         # In a stream that declares no classes, any may be yet to come.
-        if "classes" not in options or options["classes"] is not None:
-            require_known_classes(labels, self.class_weight)
+        more_may_come = "classes" in options and options["classes"] is None
+        require_known_classes(labels, self.class_weight, more_may_come)
         rows = validation.check_rows(X, codes, sample_weight)
         return weigh_classes(rows, labels, self.class_weight), labels
 
@@ -138,10 +138,11 @@ class Classifier(ClassifierMixin, Model):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose every output is right."""
         y, predicted, weight = map(_as_array, (y, self.predict(X), sample_weight))
+        y = validation.check_targets(y, None)
         if predicted.ndim == 1:
             return float(accuracy_score(y, predicted, sample_weight=weight))
         # scikit-learn takes several outputs only if each is 0 or 1.
-        if (y := validation.check_targets(y, None)).shape != predicted.shape:
+        if y.shape != predicted.shape:
             raise ValueError(f"y has shape {y.shape}; expected {predicted.shape}.")
         return float(np.average((y == predicted).all(axis=1), weights=weight))
 
