@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from elmwood.optimize.box import BoundsLike, Floats
 from elmwood.optimize.methods import get_method
-from elmwood.optimize.optimizer import Optimizer, Seed, check_count, check_within
+from elmwood.optimize.optimizer import Optimizer, Seed, check_count, check_within, unmasked
 
 Map: TypeAlias = Callable[[Callable[[Floats], Any], Iterable[Floats]], Iterable[Any]]
 
@@ -126,7 +126,7 @@ class _Objective:
     def __call__(self, x: Floats) -> Any:
         value = self.fun(x, *self.args)
         # One point may give array([2.0]) and the next a bare inf.
-        return value if isinstance(value, float) else np.squeeze(value)
+        return value if isinstance(value, float) else np.squeeze(unmasked(value))
 
 
 @contextmanager
@@ -153,7 +153,7 @@ def _batched(
         if not vectorized:
             return list(map_(fun, points))
         blocks = np.array_split(points, min(n_blocks, len(points)))
-        return np.ma.concatenate([np.atleast_1d(values) for values in map_(fun, blocks)])
+        return np.concatenate([np.atleast_1d(values) for values in map_(fun, blocks)])
 
     return evaluate
 

@@ -201,11 +201,17 @@ def check_within(name: str, value: float, low: float, high: float) -> float:
     return value
 
 
+def unmasked(values: ArrayLike) -> ArrayLike:
+    """With NaN for masked entries, whose hidden values NumPy would bring back."""
+    is_masked = isinstance(values, np.ma.MaskedArray)
+    return np.where(np.ma.getmask(values), np.nan, values) if is_masked else values
+
+
 def _check_values(values: ArrayLike, n_points: int) -> Floats:
     """Return a new float array in which every value that is masked or not finite is +inf."""
     expected = "The objective must give one real number for each point"
     try:
-        array = np.asarray(values).astype(np.float64, casting="same_kind", copy=False)
+        array = np.asarray(unmasked(values)).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{expected}; check what it returns. {error}") from error
     if array.size != n_points or (array.ndim and len(array) != n_points):
@@ -213,4 +219,4 @@ def _check_values(values: ArrayLike, n_points: int) -> Floats:
             f"{expected}, but gave shape {array.shape} for {n_points} points. A plain function "
             "returns a scalar; a vectorised one maps (n_points, n_dims) to (n_points,)."
         )
-    return np.where(np.isfinite(array) & ~np.ma.getmask(values), array, np.inf).ravel()
+    return np.where(np.isfinite(array), array, np.inf).ravel()
