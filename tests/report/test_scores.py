@@ -54,3 +54,8 @@ def test_scores_check_targets_as_a_fit_does():
 def test_a_date_is_one_label_in_any_unit():
     days = np.array(["2020-01-01", "2021-01-01"], "datetime64[D]")
     assert class_scores(days, np.eye(2), days.astype("datetime64[ns]"))["accuracy"] == 1
+
+
+def test_labels_of_another_type_are_refused_and_not_all_counted_wrong():
+    with pytest.raises(ValueError, match="such as True, but the model's classes are like 'False'"):
+        class_scores(np.array([True, False]), np.eye(2), np.array(["False", "True"]))

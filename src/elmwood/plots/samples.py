@@ -56,8 +56,13 @@ def some_rows(n_rows: int, most: int) -> np.ndarray:
 def class_codes(y: np.ndarray, classes: Any) -> tuple[np.ndarray, list[Any]]:
     """The place of each label in a list of the `classes`, followed by any others that y holds."""
     places = {label: place for place, label in enumerate(as_keys(np.asarray(classes)))}
-    codes = [places.setdefault(label, len(places)) for label in as_keys(np.asarray(y))]
-    return np.array(codes), list(places)
+    labels, known = as_keys(np.asarray(y)), next(iter(places))
+    if all(isinstance(label, str) != isinstance(known, str) for label in labels):
+        raise ValueError(
+            f"y holds labels such as {labels[0]!r}, but the model's classes are like {known!r}. "
+            "Convert y to their type, as with y.astype(str) or y.astype(int)."
+        )
+    return np.array([places.setdefault(label, len(places)) for label in labels]), list(places)
 
 
 def fitted(model: Any, attribute: str, remedy: str) -> Any:
