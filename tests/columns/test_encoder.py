@@ -206,3 +206,36 @@ def test_free_text_gives_its_telling_words_and_survives_a_model_file():
 def test_new_rows_that_do_not_fit_are_refused(table, error, message):
     with pytest.raises(error, match=message):
         ColumnEncoder.fit_transform(TABLES["polars"])[0](table)
+
+
+@pytest.mark.parametrize(("unit", "days"), [("D", [0, 1]), ("M", [0, 31]), ("Q", [0, 90])])
+def test_a_period_is_the_date_of_its_start(unit, days):
+    table = pd.DataFrame({"when": [*pd.period_range("1970-01-01", periods=2, freq=unit), pd.NaT]})
+    assert_array_equal(matrix(table)[:, 0], [*days, NAN])
+
+
+def test_a_few_words_do_not_turn_measurements_into_an_identifier():
+    values = np.arange(40) / 8
+    encoder, X = ColumnEncoder.fit_transform(pl.DataFrame({"dose": [*map(str, values), "n.d."]}))
+    assert_array_equal(X[:, 0], [*values, NAN])
+    assert encoder.describe() == {"dose": "number, with words as gaps"}
+    assert_array_equal(encoder(pd.DataFrame({"dose": ["<0.1", 2, None]}))[:, 0], [NAN, 2, NAN])
+    assert_array_equal(encoder(pd.DataFrame({"dose": [0.5]})), [[0.5]])
+
+
+@pytest.mark.parametrize(("name", "form"), [("id", "{}"), ("code", "{:04}"), ("code", "A{}")])
+def test_an_identifier_with_a_word_among_it_is_still_unused(name, form):
+    table = pl.DataFrame({"x": range(41), name: [*map(form.format, range(40)), "lost"]})
+    assert ColumnEncoder.fit_transform(table)[0].used == ["x"]
+
+
+@pytest.mark.parametrize("form", ["C{}", "note {}"])
+def test_the_gaps_of_an_unrepeated_column_are_used_if_they_tell(rng, form):
+    is_gap, noise = rng.random(200) < 0.5, rng.normal(size=(200, 1))
+    cells = [None if gap else form.format(row) for row, gap in enumerate(is_gap)]
+    table = pl.DataFrame({"x": range(200), "cabin": cells})
+    encoder, X = ColumnEncoder.fit_transform(table, noise + 2 * is_gap[:, None])
+    assert_array_equal(X[:, 1], is_gap)
+    assert encoder.describe()["cabin"] == "only whether it has a value"
+    assert_array_equal(encoder(pl.DataFrame({"x": [0, 0], "cabin": ["new", None]}))[:, 1], [0, 1])
+    assert ColumnEncoder.fit_transform(table, noise)[0].used == ["x"]

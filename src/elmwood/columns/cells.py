@@ -54,7 +54,16 @@ def _number(cell: Any) -> float:
     return float(cell.replace("_", "?") if isinstance(cell, str) else cell)
 
 
+def is_number(cell: Any) -> bool:
+    try:
+        _number(cell)
+    except MISFITS:
+        return False
+    return True
+
+
 def _date(cell: Any) -> float:
+    cell = getattr(cell, "start_time", cell)  # of a month or other period of pandas
     if not isinstance(cell, date | np.datetime64 | str):
         raise TypeError
     moment = datetime.fromisoformat(str(cell).strip())

@@ -13,6 +13,8 @@ from elmwood.columns.recipes import GAP, PERIODS, Effects, Marks, Measure, Recip
 MOST_MARKS = 24
 MOST_LEVELS = 100_000
 MOST_WORDS = 5000
+# Cells that seldom repeat are measurements if this share of them are numbers.
+NUMBER_SHARE = 0.9
 # The vocabulary is found in this many texts.
 SAMPLED_TEXTS = 50_000
 
@@ -21,7 +23,10 @@ def choose(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:
     """The recipe, and its values on the training rows if those must be cross-fitted."""
     kind = column.kind
     if kind == "text":
-        return _for_text(column, lesson)
+        recipe, values = _for_text(column, lesson)
+        if isinstance(recipe, Unused) and column.is_unrepeated:
+            return _salvaged(column, lesson) or recipe, None
+        return recipe, values
     if kind == "date":
         return Measure(kind, _cycles(column.measured(kind)[lesson.weight > 0])), None
     return Measure(kind, ("day",) if kind == "time" else ()), None
@@ -64,6 +69,18 @@ def _for_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None
     if not marked:
         return Unused(f"none of its {n_categories} categories is frequent or telling"), None
     return Marks(levels[marked].tolist(), int(n_categories)), None
+
+
+def _salvaged(column: Column, lesson: Lesson) -> Recipe | None:
+    """What may yet be of use in cells that say nothing as categories: their numbers, or gaps."""
+    numbers = column.without_words()
+    if numbers.n_filled >= NUMBER_SHARE * column.n_filled and numbers.kind == "number":
+        return Measure("number", skips_words=True)
+    if lesson.y is None or column.n_filled == len(column.cells):
+        return None
+    marks = Marks([GAP], len(column.categories[0]))
+    are_gaps_telling = learn_effects(partial(recipes.level_tokens, [GAP]), column, lesson)
+    return marks if are_gaps_telling else None
 
 
 def _for_free_text(column: Column, lesson: Lesson) -> tuple[Recipe, np.ndarray | None]:

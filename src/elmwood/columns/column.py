@@ -9,7 +9,7 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from elmwood.columns.cells import MEASURES, MISFITS, category_key, is_gap
+from elmwood.columns.cells import MEASURES, MISFITS, category_key, is_gap, is_number
 
 KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("iuf", "number")
 LEADING_ZERO = re.compile(r"\s*0\d+\s*")
@@ -79,7 +79,7 @@ class Column:
         """Whether most rows have a cell of their own, as with identifiers and free text."""
         _, codes = self.distinct
         counts = np.bincount(codes[codes >= 0])
-        n_filled, n_lone = int(counts.sum()), int(np.sum(counts == 1))
+        n_filled, n_lone = self.n_filled, int(np.sum(counts == 1))
         return n_filled >= FEWEST_ROWS_OF_IDENTIFIER and n_lone > UNREPEATED_SHARE * n_filled
 
     @property
@@ -87,6 +87,16 @@ class Column:
         """Free text differs in having spaces."""
         glimpse = self.distinct[0][:: len(self.distinct[0]) // 1000 + 1]
         return self.is_unrepeated and 2 * sum(" " in str(c).strip() for c in glimpse) < len(glimpse)
+
+    @property
+    def n_filled(self) -> int:
+        return int(np.count_nonzero(self.distinct[1] >= 0))
+
+    def without_words(self) -> "Column":
+        """With a gap for each cell that is no number."""
+        cells, codes = self.distinct
+        kept = [cell if is_number(cell) else None for cell in cells]
+        return Column(self.name, np.array([*kept, None], object)[codes], self.is_categorical)
 
     @cached_property
     def kind(self) -> str:

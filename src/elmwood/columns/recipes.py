@@ -34,18 +34,21 @@ class Measure:
 
     kind: str
     cycles: tuple[str, ...] = ()
+    skips_words: bool = False  # They count as gaps.
 
     @property
     def suffixes(self) -> tuple[str, ...]:
         return ("", *(f" ({wave} of {cycle})" for cycle in self.cycles for wave in ("sin", "cos")))
 
     def describe(self) -> str:
+        if self.skips_words:
+            return "number, with words as gaps"
         if self.kind == "date" and self.cycles:
             return f"date, and its place in the {', '.join(self.cycles)}"
         return {"boolean": "true or false", "time": "time of day"}.get(self.kind, self.kind)
 
     def __call__(self, column: Column) -> np.ndarray:
-        values = column.measured(self.kind)
+        values = (column.without_words() if self.skips_words else column).measured(self.kind)
         if self.kind in {"number", "boolean"}:
             return values[:, None]
         angles = [2 * np.pi * (values / PERIODS[cycle] % 1) for cycle in self.cycles]
@@ -85,6 +88,8 @@ class Marks:
         return len(set(self.levels) - {GAP}) == self.n_categories
 
     def describe(self) -> str:
+        if self.levels == [GAP]:
+            return "only whether it has a value"
         kept = "" if self.is_complete else ", of which the frequent ones are used"
         return f"{self.n_categories} {'category' if self.n_categories == 1 else 'categories'}{kept}"
 
