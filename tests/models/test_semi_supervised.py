@@ -173,3 +173,13 @@ def test_an_impossible_width_is_refused():
 def test_elsewhere_minus_one_is_a_class():
     model = MultilayerELMClassifier((3, 10)).fit(np.eye(6), [0, 1, -1] * 2)
     assert_array_equal(model.classes_, [-1, 0, 1])
+
+
+@pytest.mark.parametrize("n_labels", [15, 16])
+def test_one_label_for_each_of_many_classes(n_labels):
+    X, y = make_blobs(300, 8, centers=15, cluster_std=2, shuffle=False, random_state=1)
+    few, labelled = np.full(300, -1), [*range(0, 300, 20), 1][:n_labels]
+    few[labelled] = y[labelled]
+    model = SemiSupervisedELMClassifier(random_state=0).fit(X, few)
+    assert model.score(X, y) > 0.97
+    assert model.predict_proba(X)[np.arange(300), y].mean() > 0.7

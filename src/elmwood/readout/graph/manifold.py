@@ -132,6 +132,7 @@ def solve_manifold(
     root = np.tril(firm_cholesky(geometry.spread, geometry.floor))
     weight, total = labelled.sample.rows.weight, geometry.weight
     features = features.then(span) if (span := geometry.span) else features
+    by_heart = _has_lone_classes(labelled.sample.rows)
 
     def attempt(shape: _Shape) -> tuple[RidgeFit, dict[str, float]]:
         matrix = shape.graph * geometry.roughness
@@ -141,7 +142,7 @@ def solve_manifold(
         moments = labelled.moments and whitening.moments(labelled.moments)
         penalty = "auto" if shape.size is None else min(shape.size, 1e50) ** shape.power * total
         fit = Summary(labelled.sample, moments).solve(
-            features.then(whitening), targets, backend, penalty, intercept
+            features.then(whitening), targets, backend, penalty, intercept, by_heart
         )
         size = (fit.alpha / total) ** (1 / shape.power)
         found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}
@@ -158,6 +159,11 @@ def solve_manifold(
         if is_clearly_less(losses, least, weight[: len(losses)]):
             best = trial
     return best
+
+
+def _has_lone_classes(rows: Rows) -> bool:
+    """Whether most rows are alone in their class, so that no fit without them could know it."""
+    return bool(2 * np.count_nonzero(np.bincount(rows.y[:, 0]) == 1) > len(rows))
 
 
 def _shapes(geometry: Geometry, graph: Any, alpha: Any, power: Any) -> Iterator[_Shape]:

@@ -92,6 +92,7 @@ class EnsembleSummary(Summary):
         backend: Backend,
         alpha: float | str | PenaltySearch,
         intercept: bool,
+        by_heart: bool = False,
     ) -> EnsembleFit:
         """Scores are averaged, so the mean of the leave-one-out residuals is the ensemble's."""
         first, cascade = _split(features)
@@ -104,7 +105,7 @@ class EnsembleSummary(Summary):
             moments = self.layers[depth]
             summary = Summary(self.sample, moments.scaled(gain) if moments and step else moments)
             penalty = alpha.layers[depth] if isinstance(alpha, PenaltySearch) else alpha
-            fit = summary.solve(first.then(stage), targets, backend, penalty, intercept)
+            fit = summary.solve(first.then(stage), targets, backend, penalty, intercept, by_heart)
             weights = fit.readout.weights * gain[:, None].astype(backend.dtype)
             return replace(fit, readout=replace(fit.readout, weights=weights))
 

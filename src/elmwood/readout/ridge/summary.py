@@ -114,10 +114,14 @@ class Summary:
         backend: Backend,
         alpha: float | str | PenaltySearch,
         intercept: bool,
+        by_heart: bool = False,
     ) -> RidgeFit:
-        """The fit, whose residuals belong to the first rows of the sample."""
+        """The fit, whose residuals belong to the first rows of the sample.
+
+        With `by_heart`, no row is left out, so they are the training residuals.
+        """
         if isinstance(alpha, PenaltySearch):
-            fit = self.solve(features, targets, backend, alpha.alpha, intercept)
+            fit = self.solve(features, targets, backend, alpha.alpha, intercept, by_heart)
             return replace(fit, path=alpha.path)
         rows, folds = self.sample.rows, Folds.of(self.sample)
         T = targets.expand(rows.y)
@@ -142,9 +146,8 @@ class Summary:
         del probes, X
         scored = slice(folds.first[n_probes] if len(weight) > n_probes else None)
         importance = rows.weight[scored] * self.sample.stands_for(scored.stop)
-        fit = solve_ridge(
-            system, alpha, folds.left_out[:n_probes], np.bincount(folds.fold[scored], importance)
-        )
+        left_out = folds.left_out[:n_probes] * (not by_heart)
+        fit = solve_ridge(system, alpha, left_out, np.bincount(folds.fold[scored], importance))
         deviations = T[scored] - pooled_T[folds.fold[scored]]
         within = np.average(np.square(deviations / system.unit).mean(axis=1), 0, importance)
         return replace(
