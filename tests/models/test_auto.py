@@ -321,3 +321,20 @@ def test_an_encoding_is_not_learnt_from_a_first_batch():
     with pytest.raises(ValueError, match="Call fit"):
         AutoELMRegressor("fast").partial_fit(rows, y)
     assert AutoELMRegressor("fast").fit(rows, y).partial_fit(rows, y).score(rows, y) > 0.9
+
+
+@pytest.mark.parametrize("level", ["fast", "normal"])
+def test_a_faint_signal_under_a_strong_factor_is_found(rng, tmp_path, level):
+    amounts, wavelength = rng.random((300, 3)), np.linspace(0, 1, 60)
+    peaks = np.exp(-np.square((wavelength - np.array([[0.3], [0.4], [0.7]])) / 0.1))
+    baseline = rng.normal(size=(300, 2)) @ [np.ones(60), wavelength]
+    X, y = 0.02 * amounts @ peaks + baseline + rng.normal(0, 1e-4, (300, 60)), amounts[:, 0]
+    model = AutoELMRegressor(level, random_state=0).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 0.95
+    save(model.partial_fit(X[100:200], y[100:200]), tmp_path / "model.elm")
+    assert load(tmp_path / "model.elm").score(X[200:], y[200:]) > 0.95
+
+
+def test_a_linear_model_is_not_tried_where_it_is_no_better():
+    model = AutoELMRegressor("fast", random_state=0).fit(*make_friedman1(150, random_state=0))
+    assert all(entry["model"].startswith("laplace") for entry in model.leaderboard_)

@@ -1,6 +1,6 @@
 """The models that AutoELM tries. Each is scored on the same held-out rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -22,9 +22,14 @@ from elmwood.models.deep_kernel import DeepKernelELMRegressor
 from elmwood.models.elm import ELMRegressor
 from elmwood.models.multilayer import MultilayerELMRegressor
 from elmwood.readout.choosing.held_out import HeldOut
-from elmwood.readout.choosing.pilot import has_one_class
+from elmwood.readout.choosing.pilot import Examples, fit_pilot, has_one_class
 from elmwood.readout.choosing.task import Task
-from elmwood.readout.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
+from elmwood.readout.kernel.metric import (
+    FEWEST_ROWS_FOR_A_METRIC,
+    MOST_FULL_COLUMNS,
+    for_a_metric,
+    learn_metric,
+)
 from elmwood.readout.kernel.pilot import splits_of
 from elmwood.readout.kernel.search import KernelSearch
 from elmwood.readout.sums.sample import RowHash
@@ -36,6 +41,8 @@ MOST_NETWORK_COLUMNS = 4096
 # A regional member keeps every row.
 MOST_REGIONAL_ROWS = 2**18
 MOST_REGIONAL_VALUES = 2**25
+# A linear fit is far ahead with less than this share of the kernels' least error.
+FAR_AHEAD = 0.25
 
 
 @dataclass(frozen=True)
@@ -56,15 +63,33 @@ class Contest:
     setting: Setting
 
     def candidates(self) -> Iterator[Candidate]:
-        view = cache(self._view)
+        view, least = cache(self._view), np.inf
         for family in self.setting.effort.kernels:
             if (viewed := view(family.view)) is not None:
-                yield from self._kernels(family, *viewed)
+                for candidate in self._kernels(family, *viewed):
+                    least = min(least, self._error(candidate.residuals))
+                    yield candidate
+        if (viewed := view("values")) and self._linear_error(viewed[1]) < FAR_AHEAD * least:
+            yield self._network("linear")
         rows = self.held_out.rows
         if len(rows) >= FEWEST_ROWS_FOR_A_METRIC and rows.X.shape[1] <= MOST_NETWORK_COLUMNS:
             effort = self.setting.effort
             for_classes = effort.class_networks if has_one_class(self.task.targets) else ()
             yield from map(self._network, effort.networks + for_classes)
+
+    def _error(self, residuals: Sequence[np.ndarray]) -> float:
+        return self.held_out.unseen(residuals).error(self.held_out.unit)
+
+    def _linear_error(self, Z: Any) -> float:
+        """Kernels may miss a plain trend in few rows, and a faint one under a strong factor."""
+        if Z.shape[1] > MOST_FULL_COLUMNS:
+            return np.inf
+        T, residuals = self.held_out.T, []
+        for seen, held in self.held_out.parts:
+            examples = Examples(Z[seen.positions], T[seen.positions], seen.weight)
+            fit, _ = fit_pilot(examples.Z, examples, "auto", HOST)
+            residuals.append(T[held.positions] - fit.readout(Z[held.positions], HOST))
+        return self._error(residuals)
 
     def _view(self, name: str) -> tuple[FeatureMap, Any] | None:
         """A map from raw rows, and the search rows after it; None if it does not suit them."""
@@ -141,7 +166,9 @@ class Contest:
     def _fit_network(self, name: str, rows: Rows) -> Member:
         targets, width = self.task.targets, max(self.setting.effort.search_rows // 6, 100)
         model: RidgeNetwork  # A regressor serves any targets here, since only scores are wanted.
-        if name == "wide":
+        if name == "linear":  # A layer has at least one node.
+            model = ELMRegressor(1, direct_links=True, precision="float64")
+        elif name == "wide":
             model = ELMRegressor(4 * width)
         elif name == "deep":
             kind = "fisher" if has_one_class(targets) else "plain"
@@ -155,4 +182,9 @@ class Contest:
         )
 
 
-NETWORKS = {"wide": "wide ELM", "deep": "multilayer ELM", "grown": "HI-DKIELM"}
+NETWORKS = {
+    "linear": "direct links",
+    "wide": "wide ELM",
+    "deep": "multilayer ELM",
+    "grown": "HI-DKIELM",
+}
