@@ -338,3 +338,17 @@ def test_a_faint_signal_under_a_strong_factor_is_found(rng, tmp_path, level):
 def test_a_linear_model_is_not_tried_where_it_is_no_better():
     model = AutoELMRegressor("fast", random_state=0).fit(*make_friedman1(150, random_state=0))
     assert all(entry["model"].startswith("laplace") for entry in model.leaderboard_)
+
+
+def test_two_threads_may_find_the_same_rows_waiting(monkeypatch):
+    X, y = make_friedman1(80, random_state=0)
+    model = AutoELMRegressor("fast", random_state=0).fit(X[:60], y[:60]).partial_fit(X[60:], y[60:])
+    expected = copy.copy(model).predict(X)
+
+    def overtaken(committee):
+        monkeypatch.undo()
+        model.predict(X)
+        return committee
+
+    monkeypatch.setattr(model, "_trainable", overtaken)
+    assert_allclose(model.predict(X), expected)

@@ -136,12 +136,13 @@ class _AutoELM(Model):
 
     def _solved(self) -> Predictor:
         """The predictor. A few rows wait until here, since every member must be solved anew."""
-        if self.__sklearn_is_fitted__() and self._predictor is None:
-            before, rows = self._trainable(self._committee), Rows.concatenate(self._waiting)
+        # Read and written whole, since another predicting thread may be doing the same.
+        if self.__sklearn_is_fitted__() and (state := vars(self).copy())["_predictor"] is None:
+            before, rows = self._trainable(state["_committee"]), Rows.concatenate(state["_waiting"])
             committee = before.extended(rows, self._setting)
             predictor = committee.predictor(self._targets)
             if not before.is_waking(rows):  # Else they are learnt anew, with those to come.
-                self._committee, self._waiting = committee, ()
+                vars(self).update(_committee=committee, _waiting=(), _predictor=predictor)
             self._predictor = predictor
         return super()._solved()
 
