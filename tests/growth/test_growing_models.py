@@ -19,6 +19,7 @@ from elmwood.models import deep_kernel
 from elmwood.optimize import METHODS
 from elmwood.readout.growth import splits
 from elmwood.readout.growth.proposals import FAMILY
+from elmwood.readout.growth.search import KernelNodes
 
 
 @pytest.fixture(autouse=True)
@@ -319,3 +320,20 @@ def test_a_target_that_is_reached_is_kept_and_ends_growth():
     model = IncrementalELMRegressor(target_error=0.15, warm_start=True, random_state=0).fit(X, y)
     assert model.score(X, y) >= 0.85
     assert model.n_hidden_ == model.fit(X, y).n_hidden_
+
+
+def test_a_failed_search_gives_way_to_a_judge(monkeypatch):
+    search = KernelNodes.__call__
+
+    def blind_on_all_rows(nodes, growth):
+        if not growth.split.judges:
+            growth.split.Z[:, 0] = 0
+        return search(nodes, growth)
+
+    monkeypatch.setattr(KernelNodes, "__call__", blind_on_all_rows)
+    X = np.random.default_rng(0).normal(size=(600, 2))
+    y = np.sin(X).sum(axis=1)
+    model = DeepKernelELMRegressor(max_hidden=10, max_evals=90, random_state=0).fit(X[:99], y[:99])
+    low, high = model.predict_interval(X[99:], 0.9).T
+    assert model.score(X[99:], y[99:]) > 0.8
+    assert np.mean((low <= y[99:]) & (y[99:] <= high)) > 0.8

@@ -138,6 +138,7 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         method_at = partial(self._method, shift=shift, strength=strength)
         gamma = self._gamma(method_at, splits, seed)
         grown = grow(method_at(gamma), splits, stop, self.fit_intercept, seed, progress)
+        grown = grown.unless_outdone()
         shift, residuals = judge_penalty(grown, shift, strength)
         unseen = grown.unseen(sample, residuals)
         choices = {

@@ -19,6 +19,8 @@ MOST_REJECTED = 50
 EQUAL = 1e-3
 # An error that only rounding leaves.
 EXACT = 1e-20
+# A network gives way to a judge if, over all the rows, it has this many times the judge's error.
+OUTDONE = 1.5
 
 
 class Node(NamedTuple):
@@ -138,6 +140,19 @@ class Grown:
     @property
     def judges(self) -> list[Growth]:
         return [growth for growth in self.growths if growth.split.judges]
+
+    def unless_outdone(self) -> "Grown":
+        """A search may miss what the judges' found, and they would then vouch for too much."""
+
+        def error(growth: Growth) -> float:
+            return float(growth.split.weight * growth.errors(self.count)[-1].sum()) + EXACT
+
+        best = min(self.judges, key=error)
+        if error(self.growths[0]) <= OUTDONE * error(best):
+            return self
+        curve = self.curve.copy()
+        curve[:, 1] = best.errors(len(curve))[:, 0]
+        return Grown([best, *(one for one in self.judges if one is not best)], self.count, curve)
 
     def layers(self) -> tuple[Layer, ...]:
         return tuple(growth.layer(self.count) for growth in self.growths)
