@@ -25,6 +25,17 @@ def test_a_code_of_many_values_is_learnt(rng, model):
     assert model.set_params(random_state=0).fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.85
 
 
+@pytest.mark.parametrize("noise", [0, 0.2])
+def test_a_blank_row_that_keeps_coming_does_not_set_the_penalty(rng, noise):
+    X = rng.normal(5, 1, (1000, 4))
+    y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.2, 1000)
+    blank = np.r_[X[:300], np.zeros((100, 4))], np.r_[y[:300], rng.normal(0, noise, 100)]
+    model = KernelELMRegressor(random_state=0)
+    expected = model.fit(X[:300], y[:300]).score(X[300:], y[300:])
+    assert model.fit(*blank).score(X[300:], y[300:]) > expected - 0.03
+    assert model.loo_error_ < 0.05
+
+
 @pytest.mark.parametrize("draw", ["normal", "lognormal", "uniform"])
 @pytest.mark.parametrize("n_columns", [1, 2, 20])
 def test_distinct_rows_have_no_twins(rng, draw, n_columns):

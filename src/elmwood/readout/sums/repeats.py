@@ -1,7 +1,8 @@
 """What leave-one-out does with rows that have the same inputs, or are twins.
 
 Usually they leave together, or each would vouch for the others. But in a table of few cells,
-such as counts by sex and class, the next row is a repeat too, so there one copy leaves.
+such as counts by sex and class, the next row is a repeat too, so there one copy leaves. So it is
+with a blank row that keeps coming back.
 """
 
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ MOST_COPIES = 8
 # The most values that a column of such a table takes, and the most columns.
 MOST_LEVELS = 32
 MOST_COLUMNS = 256
+# Up to this many inputs count as blank rows if they are far commoner than all the others.
+# Oversampling makes more of them common.
+MOST_BLANKS = 3
 # With so few rows, leaving one out says nothing.
 FEWEST_ROWS = 4
 
@@ -41,13 +45,17 @@ class Folds:
         repeats = len(first) < len(fold) or copies.max() > MOST_COPIES
         # Inputs that come back with other targets, or very often, are surely discrete.
         discrete = len(fold) >= 1.5 * len(first) or np.median(copies) > MOST_COPIES
+        rows = np.arange(len(fold))
+        one_copy = np.where(copies > MOST_COPIES, 1 / copies, float(not few))
         if few or (repeats and is_table_of_cells(sample.rows[first], discrete)):
-            rows = np.arange(len(fold))
-            return Folds(rows, rows, np.where(copies > MOST_COPIES, 1 / copies, float(not few)))
+            return Folds(rows, rows, one_copy)
+        counts = np.bincount(fold, copies)
+        is_blank = (counts > MOST_COPIES * np.sort(counts)[-MOST_BLANKS - 1 :][0])[fold]
         # In a part of the rows, a row's twin is seldom there to be found.
         if sample.complete and (twins := twin_groups(sample.rows[first])) is not None:
-            fold, first = twins[fold], first[np.unique(twins, return_index=True)[1]]
-        return Folds(fold, first, np.ones(len(first)))
+            fold = twins[fold]
+        fold, first = _numbered(np.where(is_blank, -1 - rows, fold))
+        return Folds(fold, first, np.where(is_blank, one_copy, 1)[first])
 
     def pooled(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each fold's mean target and total weight, which stand for its rows in least squares."""
