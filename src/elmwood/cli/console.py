@@ -6,8 +6,9 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import typer
 
@@ -76,9 +77,9 @@ def require_outputs(inputs: Sequence[Path], **outputs: Path | None) -> None:
 def emit(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     if as_json:  # JSON has null, but neither NaN nor Infinity.
         facts = json.loads(json.dumps(facts, default=repr), parse_constant=lambda _: None)
-    text = json.dumps(facts) if as_json else printable("\n".join(lines))
-    encoding = sys.stdout.encoding or "utf-8"  # Redirected on Windows, it cannot hold every name.
-    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
+    # Redirected on Windows, its encoding cannot hold every name.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
+    typer.echo(json.dumps(facts) if as_json else printable("\n".join(lines)))
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

@@ -142,7 +142,7 @@ class _AutoELM(Model):
             committee = before.extended(rows, self._setting)
             predictor = committee.predictor(self._targets)
             if not before.is_waking(rows):  # Else they are learnt anew, with those to come.
-                vars(self).update(_committee=committee, _waiting=(), _predictor=predictor)
+                self.__dict__.update(_committee=committee, _waiting=(), _predictor=predictor)
             self._predictor = predictor
         return super()._solved()
 
