@@ -14,6 +14,8 @@ from elmwood.stored import stored
 OUTLIER_SHARE = 0.02
 # Scaled inputs are cut off here, so that a wild value cannot overflow float32 into NaN.
 LARGEST_INPUT = 1e15
+# A cut-off at about twice the training range.
+NEAR_LIMIT = 8.0
 FEWEST_ALIKE = 50
 
 

@@ -13,7 +13,7 @@ from elmwood.data.rows import Rows
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, Layer
-from elmwood.features.scaling import typical_deviation
+from elmwood.features.scaling import NEAR_LIMIT, typical_deviation
 from elmwood.models.core.hidden_layer import HiddenLayerNetwork
 from elmwood.models.core.network import Draft
 from elmwood.models.core.outputs import Classifier, Regressor
@@ -27,8 +27,6 @@ from elmwood.stored import stored
 # Where a layer's nodes are drawn, the layer before is scaled to this share of the inputs' spread.
 # Its nodes have seen the labels, so more of it overfits few rows.
 HIDDEN_SHARE = 0.25
-# Scaled inputs are cut off here, or a direct link would carry a wild value into the prediction.
-LINKED_LIMIT = 8.0
 
 
 class _DeepRVFL(HiddenLayerNetwork):
@@ -42,7 +40,8 @@ class _DeepRVFL(HiddenLayerNetwork):
         return int(max(self.hidden_layer_sizes))
 
     def _draw(self, task: Task) -> Draft:
-        inputs = task.inputs(self.scale_inputs, LINKED_LIMIT)
+        # Or a direct link would carry a wild value into the prediction.
+        inputs = task.inputs(self.scale_inputs, NEAR_LIMIT)
         examples, sizes = task.examples(inputs), list(map(int, self.hidden_layer_sizes))
         X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], task)]
         for width in sizes[1:]:

@@ -5,6 +5,7 @@ from typing import Any
 from elmwood.backend import Backend
 from elmwood.data.parameters import keep_parameters
 from elmwood.data.rows import Rows
+from elmwood.features.scaling import LARGEST_INPUT, NEAR_LIMIT
 from elmwood.models.core.hidden_layer import HiddenLayerNetwork
 from elmwood.models.core.network import Draft
 from elmwood.models.core.outputs import Classifier, Regressor
@@ -38,7 +39,10 @@ class _ELM(HiddenLayerNetwork):
         return int(self.n_hidden)
 
     def _draw(self, task: Task) -> Draft:
-        return self._draw_last_layer(task.inputs(self.scale_inputs), task)
+        # Among far values, nearly linear nodes can swing to any size. A class bounds that harm.
+        may_swing = not (self.direct_links or task.targets.share_unit)
+        limit = NEAR_LIMIT if may_swing else LARGEST_INPUT
+        return self._draw_last_layer(task.inputs(self.scale_inputs, limit), task)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         self._require_last_layer_fits("n_hidden", n_rows, rows.X.shape[1], backend)
