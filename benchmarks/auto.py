@@ -41,6 +41,7 @@ def contenders(task, seed):
         BOOSTING: boosting(),
         "fast": auto("fast", random_state=seed),
         "normal": auto(random_state=seed),
+        "best": auto("best", random_state=seed),
         "LightGBM": getattr(lightgbm, f"LGBM{task}")(random_state=seed, verbose=-1, n_jobs=-1),
         "MLP": mlp,
         "search": RandomizedSearchCV(boosting(), SEARCH_SPACE, n_iter=20, cv=3, random_state=seed),
