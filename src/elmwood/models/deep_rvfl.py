@@ -40,7 +40,7 @@ class _DeepRVFL(HiddenLayerNetwork):
         return int(max(self.hidden_layer_sizes))
 
     def _draw(self, task: Task) -> Draft:
-        # Or a direct link would carry a wild value into the prediction.
+        # Without a cut-off, a direct link would carry a wild value into the prediction.
         inputs = task.inputs(self.scale_inputs, NEAR_LIMIT)
         examples, sizes = task.examples(inputs), list(map(int, self.hidden_layer_sizes))
         X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], task)]

@@ -141,9 +141,10 @@ class _AutoELM(Model):
             before, rows = self._trainable(state["_committee"]), Rows.concatenate(state["_waiting"])
             committee = before.extended(rows, self._setting)
             predictor = committee.predictor(self._targets)
-            if not before.is_waking(rows):  # Else they are learnt anew, with those to come.
+            if before.is_waking(rows):  # They are learnt anew next time, with those to come.
+                self._predictor = predictor
+            else:
                 self.__dict__.update(_committee=committee, _waiting=(), _predictor=predictor)
-            self._predictor = predictor
         return super()._solved()
 
     @property
