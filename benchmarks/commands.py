@@ -16,9 +16,9 @@ from examples.make_homes import make_homes
 HOMES = Path(__file__).parents[1] / "examples" / "homes.csv"
 READ = """
 import pathlib, sys, time
-from elmwood.io.tables.files import FileOptions
-from elmwood.io.tables.readings import read_columns
-from elmwood.io.tables.survey import survey
+from elmwood.tabular.files import FileOptions
+from elmwood.tabular.readings import read_columns
+from elmwood.tabular.survey import survey
 start = time.perf_counter()
 table = survey(pathlib.Path(sys.argv[1]), FileOptions(), ["price"], lambda _: []).table
 read_columns(table, table.frame.columns, {})

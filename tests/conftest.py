@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 from hypothesis import settings
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits, make_friedman1
 from sklearn.model_selection import train_test_split
 
@@ -51,3 +52,17 @@ def cuda(request):
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     return "cpu" if request.param == "cpu" else request.getfixturevalue("cuda")
+
+
+@pytest.fixture
+def laplacian():
+    """The graph of nearest neighbours, written naively."""
+
+    def of(X, n_neighbors):
+        distances = cdist(X, X)
+        reach = np.sort(distances, axis=1)[:, [n_neighbors]]
+        heat = np.exp(-2 * distances**2 / (reach * reach.T)) * (distances <= reach)
+        edges = (heat + heat.T) / 2
+        return np.diag(edges.sum(axis=1)) - edges
+
+    return of

@@ -1,4 +1,5 @@
 from . import optimize, plots, report, tuning
+from .auto import AutoELMClassifier, AutoELMRegressor
 from .autoencoders import (
     DenoisingAutoencoder,
     ELMAutoencoder,
@@ -8,11 +9,7 @@ from .autoencoders import (
     L21Autoencoder,
     SparseAutoencoder,
 )
-from .io import ModelFileError, load, save
-from .io.onnx_export import to_onnx
-from .models import (
-    AutoELMClassifier,
-    AutoELMRegressor,
+from .estimators import (
     ConvELMClassifier,
     DeepKernelELMClassifier,
     DeepKernelELMRegressor,
@@ -28,6 +25,8 @@ from .models import (
     MultilayerELMRegressor,
     SemiSupervisedELMClassifier,
 )
+from .io import ModelFileError, load, save
+from .io.onnx_export import to_onnx
 from .tuning import SwarmSearchCV
 
 __version__: str

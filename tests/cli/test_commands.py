@@ -118,7 +118,7 @@ def test_a_loaded_model_predicts_from_any_frame(shell, homes):
     assert Path("small.elm").stat().st_size < Path("m.elm").stat().st_size / 2
 
 
-@pytest.mark.filterwarnings("ignore::elmwood.io.tables.notes.TableWarning")
+@pytest.mark.filterwarnings("ignore::elmwood.tabular.notes.TableWarning")
 @pytest.mark.parametrize(
     ("cells", "options"),
     [(("False", "True"), ""), (("0.0", "1.0"), ""), (("$5", "$1,200.50"), "--task regression")],

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import elmwood
 from elmwood.backend import HOST
 from elmwood.cli import answers, splits
-from elmwood.io.tables import batches, files, survey, text
+from elmwood.tabular import batches, files, survey, text
 
 N_ROWS = 3000
 

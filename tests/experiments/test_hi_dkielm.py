@@ -27,7 +27,7 @@ def data(tmp_path):
 @pytest.fixture
 def command(data, monkeypatch):
     """Runs studies, and returns a reader of their tables."""
-    monkeypatch.setattr("elmwood.readout.growth.splits.ENOUGH_HELD_OUT", 10)
+    monkeypatch.setattr("elmwood.growth.splits.ENOUGH_HELD_OUT", 10)
     monkeypatch.setitem(models.FAMILIES, models.OURS, ("DeepKernelELM", {"max_evals": 120}))
     monkeypatch.setattr(optimizers, "TUNING_SEEDS", (1000,))
     monkeypatch.setattr(optimizers, "POPULATIONS", optimizers.POPULATIONS[:2])

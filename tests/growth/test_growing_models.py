@@ -15,11 +15,11 @@ from elmwood import (
     load,
     save,
 )
-from elmwood.models import deep_kernel
+from elmwood.estimators import deep_kernel
+from elmwood.growth import splits
+from elmwood.growth.proposals import FAMILY
+from elmwood.growth.search import KernelNodes
 from elmwood.optimize import METHODS
-from elmwood.readout.growth import splits
-from elmwood.readout.growth.proposals import FAMILY
-from elmwood.readout.growth.search import KernelNodes
 
 
 @pytest.fixture(autouse=True)

@@ -8,16 +8,16 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import lars_path
 
 from elmwood.backend import HOST
+from elmwood.data.moments import MomentSum
 from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.nodes import random_nodes
-from elmwood.readout.growth.gain import Gain, Powers
-from elmwood.readout.growth.loop import Growth, Method, Stop, grow
-from elmwood.readout.growth.proposals import FAMILY, family_member
-from elmwood.readout.growth.ranking import rank_by_sparse_regression
-from elmwood.readout.growth.search import FREE_INPUTS, KernelNodes, Neighbourhood, _cost
-from elmwood.readout.growth.splits import Split
-from elmwood.readout.growth.updates import Convex, Greedy, LeastSquares, replay
-from elmwood.readout.sums.moments import MomentSum
+from elmwood.growth.gain import Gain, Powers
+from elmwood.growth.loop import Growth, Method, Stop, grow
+from elmwood.growth.proposals import FAMILY, family_member
+from elmwood.growth.ranking import rank_by_sparse_regression
+from elmwood.growth.search import FREE_INPUTS, KernelNodes, Neighbourhood, _cost
+from elmwood.growth.splits import Split
+from elmwood.growth.updates import Convex, Greedy, LeastSquares, replay
 
 N_SEEN, SHIFT = 100, 1e-3
 

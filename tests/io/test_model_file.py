@@ -46,8 +46,8 @@ from elmwood import (
 )
 from elmwood.io import model_file
 from elmwood.io.codec import Encoder, decode
-from elmwood.io.tables.model import TableModel
 from elmwood.stored import STORED_TYPES
+from elmwood.tabular.model import TableModel
 
 X, y = make_classification(13000, 8, n_informative=4, n_classes=3, random_state=0)
 MODELS = [

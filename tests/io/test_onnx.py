@@ -37,11 +37,11 @@ from elmwood import (
     save,
     to_onnx,
 )
+from elmwood.auto.ensemble import Blend
 from elmwood.backend import HOST
 from elmwood.cli import app
 from elmwood.features.layers import FeatureMap
-from elmwood.features.ramps import normal_scores, rank_bands
-from elmwood.models.auto.committee import Blend
+from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
 from elmwood.stored import STORED_TYPES
 
 onnx = pytest.importorskip("onnx")

@@ -13,10 +13,10 @@ import numpy as np
 import polars as pl
 
 import elmwood as ew
+from elmwood.auto.effort import EFFORTS
 from elmwood.cli import app
-from elmwood.models.auto.effort import EFFORTS
-from elmwood.models.core.kernel_draft import Capacity
-from elmwood.models.core.stream import WARM_UP_ROWS
+from elmwood.estimators.kernel_draft import Capacity
+from elmwood.streaming.stream import WARM_UP_ROWS
 
 FOLDER = Path(__file__).with_name(ew.__version__)
 METHODS = "predict", "predict_proba", "predict_interval", "transform"

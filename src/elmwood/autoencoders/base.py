@@ -18,26 +18,26 @@ from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST, Backend, NumpyBackend, select
 from elmwood.backend.memory import require_memory
 from elmwood.data import validation
-from elmwood.data.anchors import most_anchors
 from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
+from elmwood.data.subsample import most_anchors
 from elmwood.data.targets import NO_TARGETS, Targets
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
-from elmwood.features.scaling import typical_deviation
-from elmwood.features.span import span_of
-from elmwood.readout.choosing.pilot import (
+from elmwood.features.subspace import span_of
+from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.selection.context import Task
+from elmwood.selection.precision import first_backend
+from elmwood.selection.trial_fit import (
     Examples,
     has_one_class,
     held_out,
     held_out_losses,
     is_clearly_less,
 )
-from elmwood.readout.choosing.precision import first_backend
-from elmwood.readout.choosing.task import Task
 
 N_ANCHORS = 4096
 # Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.

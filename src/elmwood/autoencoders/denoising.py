@@ -13,7 +13,7 @@ from elmwood.autoencoders.spectrum import Spectrum
 from elmwood.backend import HOST, Array, Backend
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.features.scaling import typical_deviation
+from elmwood.preprocessing.scaling import typical_deviation
 from elmwood.stored import stored
 
 # Each row reads its noise from one of this many places in a stream of random numbers.

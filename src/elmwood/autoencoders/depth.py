@@ -7,11 +7,12 @@ import numpy as np
 
 from elmwood.autoencoders.base import N_ANCHORS
 from elmwood.backend import NumpyBackend
-from elmwood.data.anchors import draw_anchors
 from elmwood.data.rows import Rows
+from elmwood.data.subsample import draw_anchors
 from elmwood.features.layers import FeatureMap
-from elmwood.features.span import span_of
-from elmwood.readout.choosing.pilot import (
+from elmwood.features.subspace import span_of
+from elmwood.selection.context import Task
+from elmwood.selection.trial_fit import (
     SCALE_STEP,
     Examples,
     has_one_class,
@@ -19,7 +20,6 @@ from elmwood.readout.choosing.pilot import (
     held_out_losses,
     is_clearly_less,
 )
-from elmwood.readout.choosing.task import Task
 
 # A narrower pilot favours a code that only makes the classes more nearly linear.
 JUDGE_WIDTH = 400

@@ -11,12 +11,12 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Block, BlockSum, Reconstruction
 from elmwood.autoencoders.spectrum import Solution, Spectrum, eigh, leading
 from elmwood.backend import HOST, Backend
+from elmwood.data.moments import Moments, MomentSum
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Labels, Targets
 from elmwood.data.validation import check_labels
-from elmwood.features.span import Span, span_of
-from elmwood.readout.sums.moments import Moments, MomentSum
+from elmwood.features.subspace import Span, span_of
 from elmwood.stored import stored
 
 # With more columns than this, the scatter of X is taken within the span of the anchors.

@@ -6,7 +6,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.data.parameters import COUNT, PENALTY, keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.readout.graph.neighbours import graph_bytes, neighbour_graph, roughness
+from elmwood.graph.neighbours import graph_bytes, neighbour_graph, roughness
 from elmwood.stored import stored
 
 

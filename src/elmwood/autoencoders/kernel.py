@@ -10,9 +10,9 @@ from elmwood.data.parameters import SCALE, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.features.layers import FeatureMap, Step
-from elmwood.features.scaling import typical_deviation
-from elmwood.readout.choosing.task import Task
-from elmwood.readout.graph.neighbours import distinct_inputs
+from elmwood.graph.neighbours import distinct_inputs
+from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.selection.context import Task
 from elmwood.stored import stored
 
 # In usual distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.

@@ -10,13 +10,13 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Block, Reconstruction
 from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST
-from elmwood.data.anchors import SORTED_ROWS, most_anchors
+from elmwood.backend.linalg import solve_definite
+from elmwood.data.moments import MomentSum
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.features.scaling import typical
-from elmwood.readout.ridge.definite import solve_definite
-from elmwood.readout.ridge.systems import Dual, Probes, rounding_floor
-from elmwood.readout.sums.moments import MomentSum
+from elmwood.data.subsample import SORTED_ROWS, most_anchors
+from elmwood.preprocessing.scaling import typical
+from elmwood.ridge.systems import Dual, Probes, rounding_floor
 from elmwood.stored import stored
 
 # ε, as a share of the usual length of a row of X or of B.

@@ -11,15 +11,15 @@ from scipy import sparse
 
 from elmwood.autoencoders.spectrum import Spectrum, eigh
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
+from elmwood.data.moments import Moments, MomentSum
 from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
-from elmwood.features.rounding import JUDGING_ROWS, rounded
-from elmwood.features.span import Span, orthonormal_basis
-from elmwood.readout.choosing.precision import FEWEST_BYTE_NODES
-from elmwood.readout.ridge.systems import rounding_floor
-from elmwood.readout.sums.measuring import measure
-from elmwood.readout.sums.moments import Moments, MomentSum
+from elmwood.features.subspace import Span, orthonormal_basis
+from elmwood.quantization.layers import JUDGING_ROWS, rounded
+from elmwood.ridge.accumulate import measure
+from elmwood.ridge.systems import rounding_floor
+from elmwood.selection.precision import FEWEST_BYTE_NODES
 
 # On fewer rows the pass is too small a part of a fit for 8 bits to matter.
 FEWEST_ROWS_FOR_BYTES = 2**14

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from elmwood.backend import HOST, Backend
-from elmwood.readout.ridge.definite import solve_definite, symmetric
-from elmwood.readout.sums.moments import Moments
+from elmwood.backend.linalg import solve_definite, symmetric
+from elmwood.data.moments import Moments
 
 
 @dataclass(frozen=True)

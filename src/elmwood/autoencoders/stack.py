@@ -20,7 +20,7 @@ from elmwood.data.parameters import Rule, check_parameters, one_of
 from elmwood.data.targets import Targets
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.layers import FeatureMap
-from elmwood.readout.choosing.task import Task
+from elmwood.selection.context import Task
 
 AUTOENCODERS: dict[str, type[BaseAutoencoder]] = {
     "fisher": FisherAutoencoder,

@@ -13,7 +13,7 @@ from elmwood.cli.console import emit, reporting, require_outputs
 from elmwood.cli.model_names import MODELS
 
 if TYPE_CHECKING:
-    from elmwood.io.tables.files import FileOptions
+    from elmwood.tabular.files import FileOptions
 
 app = typer.Typer(
     add_completion=False,
@@ -140,8 +140,8 @@ def predict(
     """Predict the target for each row of a table."""
     from elmwood.cli import using
     from elmwood.cli.new_rows import NewRows
-    from elmwood.io.tables.notes import counted
-    from elmwood.io.tables.writing import require_writable_format, write_table
+    from elmwood.io.table_writer import require_writable_format, write_table
+    from elmwood.tabular.notes import counted
 
     out = None if out == Path("-") else out
     with reporting():
@@ -171,7 +171,7 @@ def evaluate(
     from elmwood.cli.new_rows import NewRows
     from elmwood.cli.scoring import score_lines
     from elmwood.cli.summary import write_page
-    from elmwood.io.tables.notes import counted
+    from elmwood.tabular.notes import counted
 
     with reporting() as notes:
         require_outputs([model, data], report=report)
@@ -203,7 +203,7 @@ def update(
     from elmwood.cli.new_rows import NewRows
     from elmwood.cli.scoring import score_lines
     from elmwood.io import save
-    from elmwood.io.tables.notes import counted
+    from elmwood.tabular.notes import counted
 
     with reporting() as notes:
         out = out or model

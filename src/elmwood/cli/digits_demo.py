@@ -6,7 +6,7 @@ from time import perf_counter
 from sklearn.datasets import load_digits
 from sklearn.model_selection import ShuffleSplit
 
-from elmwood.models import ELMClassifier, MultilayerELMClassifier
+from elmwood.estimators import ELMClassifier, MultilayerELMClassifier
 
 
 def report(seed: int) -> Iterator[str]:

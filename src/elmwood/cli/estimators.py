@@ -7,7 +7,7 @@ from typing import Any
 import elmwood
 from elmwood.cli.model_names import MODELS, Named
 from elmwood.data.chunks import require_room
-from elmwood.io.tables.names import name_key
+from elmwood.tabular.names import name_key
 
 SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
 WORDS = {"true": True, "false": False, "none": None}

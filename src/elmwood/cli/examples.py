@@ -10,15 +10,15 @@ import numpy as np
 import polars as pl
 
 from elmwood.cli.splits import codes_of
-from elmwood.columns.column import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFIER_NAME, Column
-from elmwood.columns.recipes import GAP
-from elmwood.io.tables.files import FileOptions, Table
-from elmwood.io.tables.names import find, find_all, numbered
-from elmwood.io.tables.notes import counted, tally, totals
-from elmwood.io.tables.readings import Reading, read_columns
-from elmwood.io.tables.schema import Schema
-from elmwood.io.tables.survey import Survey, survey
-from elmwood.io.tables.target import Target
+from elmwood.tabular.column import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFIER_NAME, Column
+from elmwood.tabular.files import FileOptions, Table
+from elmwood.tabular.names import find, find_all, numbered
+from elmwood.tabular.notes import counted, tally, totals
+from elmwood.tabular.readings import Reading, read_columns
+from elmwood.tabular.recipes import GAP
+from elmwood.tabular.schema import Schema
+from elmwood.tabular.survey import Survey, survey
+from elmwood.tabular.target import Target
 
 ROW, GROUP, TIME = "row", "group", "time"
 

@@ -20,11 +20,11 @@ from elmwood.cli.examples import ROW, Examples
 from elmwood.cli.remainder import Remainder
 from elmwood.cli.scoring import FOLD, FoldModels, assess, usual_target
 from elmwood.cli.splits import N_FOLDS, Split
-from elmwood.io.tables.batches import Batch
-from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.notes import counted, listed, note
-from elmwood.io.tables.survey import Survey
-from elmwood.models.kernel import CAPACITY
+from elmwood.estimators.kernel import CAPACITY
+from elmwood.tabular.batches import Batch
+from elmwood.tabular.model import TableModel
+from elmwood.tabular.notes import counted, listed, note
+from elmwood.tabular.survey import Survey
 
 FEWEST_ROWS = 4
 RARE_CLASS = 5

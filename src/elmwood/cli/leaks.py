@@ -5,8 +5,8 @@ import polars as pl
 
 from elmwood.cli.splits import codes_of
 from elmwood.data.rows import Rows
-from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.notes import note
+from elmwood.tabular.model import TableModel
+from elmwood.tabular.notes import note
 
 SAMPLED_ROWS = 4000
 FEWEST_ROWS = 50

@@ -8,15 +8,15 @@ from typing import Any
 import polars as pl
 from sklearn.base import is_classifier
 
-from elmwood.columns.column import Column
-from elmwood.columns.recipes import Marks, Switch, places_among
-from elmwood.io.tables.batches import Batch
-from elmwood.io.tables.files import FileOptions, Table
-from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.names import match
-from elmwood.io.tables.notes import counted, listed, note, tally, totalled, totals
-from elmwood.io.tables.schema import Schema
-from elmwood.io.tables.survey import Survey, survey
+from elmwood.tabular.batches import Batch
+from elmwood.tabular.column import Column
+from elmwood.tabular.files import FileOptions, Table
+from elmwood.tabular.model import TableModel
+from elmwood.tabular.names import match
+from elmwood.tabular.notes import counted, listed, note, tally, totalled, totals
+from elmwood.tabular.recipes import Marks, Switch, places_among
+from elmwood.tabular.schema import Schema
+from elmwood.tabular.survey import Survey, survey
 
 
 @dataclass(frozen=True)

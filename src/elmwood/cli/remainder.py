@@ -9,10 +9,10 @@ import polars as pl
 
 from elmwood.cli import splits
 from elmwood.cli.examples import GROUP, ROW, TIME, Examples
-from elmwood.columns.effects import N_FOLDS
-from elmwood.io.tables.batches import Batch, Further
-from elmwood.io.tables.notes import totalled
-from elmwood.io.tables.survey import Survey
+from elmwood.tabular.batches import Batch, Further
+from elmwood.tabular.effects import N_FOLDS
+from elmwood.tabular.notes import totalled
+from elmwood.tabular.survey import Survey
 
 
 @dataclass

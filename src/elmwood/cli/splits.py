@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from elmwood.columns.column import IDENTIFIER_NAME, UNREPEATED_SHARE, Column
 from elmwood.data.rows import Rows
-from elmwood.readout.sums.repeats import is_table_of_cells
+from elmwood.ridge.leave_one_out import is_table_of_cells
+from elmwood.tabular.column import IDENTIFIER_NAME, UNREPEATED_SHARE, Column
 
 N_FOLDS = 5
 # Folds are fitted until this many rows, from this many groups, have been held out.

@@ -8,8 +8,8 @@ from sklearn.base import is_classifier
 
 from elmwood.cli.console import aligned
 from elmwood.cli.scoring import score_lines
-from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.notes import counted, listed
+from elmwood.tabular.model import TableModel
+from elmwood.tabular.notes import counted, listed
 
 MOST_LISTED = 40
 

@@ -16,10 +16,10 @@ from elmwood.cli.estimators import balanced_weights, holds_rows, updatable
 from elmwood.cli.new_rows import NewRows
 from elmwood.data.rows import block_slices
 from elmwood.io import load
-from elmwood.io.tables.batches import resized
-from elmwood.io.tables.model import TableModel
-from elmwood.io.tables.names import distinct_names, find_all
-from elmwood.io.tables.notes import counted, note, totals
+from elmwood.tabular.batches import resized
+from elmwood.tabular.model import TableModel
+from elmwood.tabular.names import distinct_names, find_all
+from elmwood.tabular.notes import counted, note, totals
 
 
 def load_table_model(path: Path) -> TableModel:

@@ -9,9 +9,9 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.data.anchors import SORTED_ROWS
 from elmwood.data.chunked_rows import ChunkedMatrix
 from elmwood.data.chunks import Chunks, SlicedChunks, require_room
+from elmwood.data.subsample import SORTED_ROWS
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

@@ -12,9 +12,9 @@ from scipy import sparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from elmwood.data.anchors import SORTED_ROWS
 from elmwood.data.chunked_rows import ChunkedMatrix, ChunkedRows
 from elmwood.data.rows import Rows, block_slices
+from elmwood.data.subsample import SORTED_ROWS
 from elmwood.data.targets import Labels, Values
 from elmwood.data.tensors import is_tensor, on_device, on_host
 

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.data.rows import CACHED_VALUES, block_slices
 from elmwood.features.layers import Layer
-from elmwood.features.scaling import Scaler, typical, typical_deviation
+from elmwood.preprocessing.scaling import Scaler, typical, typical_deviation
 
 # A node's second row is picked among this many anchors.
 PARTNERS = 512

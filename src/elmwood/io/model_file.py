@@ -13,8 +13,6 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-import elmwood.io.tables.model
-import elmwood.models  # noqa: F401 (importing a type is what lets files hold it)
 from elmwood.io.atomic import replacing
 from elmwood.io.codec import Encoder, decode
 

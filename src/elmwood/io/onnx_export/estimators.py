@@ -11,17 +11,17 @@ import onnx
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood import __version__
-from elmwood.columns.encoder import BOOLEAN, NUMBER, ColumnEncoder
-from elmwood.columns.recipes import Unused
 from elmwood.data.targets import Labels, Values
-from elmwood.features.inputs import Inputs
+from elmwood.estimators import ConvELMClassifier
+from elmwood.estimators.base import Model
 from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
-from elmwood.io.tables.model import TableModel
-from elmwood.models import ConvELMClassifier
-from elmwood.models.core.base import Model
-from elmwood.readout.uncertainty.calibration import Calibration
+from elmwood.preprocessing.preprocessor import Inputs
+from elmwood.tabular.encoder import BOOLEAN, NUMBER, ColumnEncoder
+from elmwood.tabular.model import TableModel
+from elmwood.tabular.recipes import Unused
 from elmwood.tuning import SwarmSearchCV
+from elmwood.uncertainty.calibration import Calibration
 
 ROWS = "rows"
 # Inputs are float32 unless that rounds a column by more than this share of its spread.

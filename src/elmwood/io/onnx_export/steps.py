@@ -5,22 +5,22 @@ from typing import Any, cast
 
 import numpy as np
 
+from elmwood.auto.ensemble import Blend
+from elmwood.auto.regional import Regions
 from elmwood.data.images import ImageFormat
+from elmwood.features.augmentation import Views
 from elmwood.features.cascade import Cascade
-from elmwood.features.inputs import Inputs
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.partition import Partition
-from elmwood.features.ramps import Ramps
 from elmwood.features.receptive_fields import ReceptiveFields
-from elmwood.features.rounding import RoundedLayer
-from elmwood.features.scaling import Scaler
-from elmwood.features.views import Views
 from elmwood.io.onnx_export.graph import Value, concatenate
 from elmwood.io.onnx_export.recorder import Recorder
-from elmwood.models.auto.committee import Blend
-from elmwood.models.auto.regional import Regions
-from elmwood.models.core.predictor import Predictor
+from elmwood.predictor import Predictor
+from elmwood.preprocessing.piecewise_linear import Ramps
+from elmwood.preprocessing.preprocessor import Inputs
+from elmwood.preprocessing.scaling import Scaler
+from elmwood.quantization.layers import RoundedLayer
 
 
 @singledispatch

@@ -1,0 +1,172 @@
+"""The ensemble deep RVFL network: every layer sees the inputs, and has a readout of its own."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from elmwood.backend import HOST, Backend
+from elmwood.backend.memory import require_memory
+from elmwood.data.parameters import keep_parameters, one_of
+from elmwood.data.rows import Rows
+from elmwood.estimators.hidden_layer import HiddenLayerNetwork
+from elmwood.estimators.network import Draft
+from elmwood.estimators.outputs import Classifier, Regressor
+from elmwood.features.activations import ADDITIVE
+from elmwood.features.cascade import Cascade
+from elmwood.features.layers import DirectLinks, Layer
+from elmwood.preprocessing.scaling import NEAR_LIMIT, typical_deviation
+from elmwood.ridge.layerwise import EnsembleSummary
+from elmwood.ridge.statistics import working_bytes
+from elmwood.selection.context import Task
+from elmwood.selection.precision import widest_of
+from elmwood.selection.trial_fit import Examples
+from elmwood.stored import stored
+
+# Where a layer's nodes are drawn, the layer before is scaled to this share of the inputs' spread.
+# Its nodes have seen the labels, so more of it overfits few rows.
+HIDDEN_SHARE = 0.25
+
+
+class _DeepRVFL(HiddenLayerNetwork):
+    _rules: ClassVar = HiddenLayerNetwork._rules | {"activation": one_of(ADDITIVE)}
+    _summary_type = EnsembleSummary
+
+    hidden_layer_sizes: Sequence[int]
+
+    @property
+    def _width(self) -> int:
+        return int(max(self.hidden_layer_sizes))
+
+    def _draw(self, task: Task) -> Draft:
+        # Without a cut-off, a direct link would carry a wild value into the prediction.
+        inputs = task.inputs(self.scale_inputs, NEAR_LIMIT)
+        examples, sizes = task.examples(inputs), list(map(int, self.hidden_layer_sizes))
+        X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], task)]
+        for width in sizes[1:]:
+            stage = np.hstack([X, drawn[-1][0](examples.Z, HOST)])
+            examples = replace(examples, Z=stage)
+            drawn.append(self._draw_deeper(examples, inputs.width, width, task))
+        (first, *later), scales, precisions = zip(*drawn, strict=True)
+        cascade = Cascade(tuple(later), inputs.width, first.width)
+        features = inputs.then(DirectLinks(first)).then(cascade)
+        return Draft(features, {"weight_scale": list(scales)}, widest_of("float32", *precisions))
+
+    def _draw_deeper(
+        self, examples: Examples, n_inputs: int, width: int, task: Task
+    ) -> tuple[Layer, float, str]:
+        gain = np.ones(examples.Z.shape[1])
+        if self.weights != "uniform":  # The papers' nodes take their inputs as they come.
+            parts = np.split(examples.Z[:512], [n_inputs], axis=1)
+            radii = [typical_deviation(part) * part.shape[1] ** 0.5 for part in parts]
+            gain[n_inputs:] = HIDDEN_SHARE * radii[0] / radii[1]
+        # Nodes start from the first anchors, and layers that start from others err differently.
+        shuffled = examples[task.rng.permutation(len(examples.T))]
+        layer, scale, precision = self._draw_layer(
+            replace(shuffled, Z=shuffled.Z * gain), width, task
+        )
+        return replace(layer, weights=layer.weights * gain[:, None]), scale, precision
+
+    def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
+        n_inputs, n_targets = rows.X.shape[1], self._targets.n_columns
+
+        def bytes_needed(widest: int, itemsize: int) -> float:
+            stages = [n_inputs + min(int(size), widest) for size in self.hidden_layer_sizes]
+            weights = sum(stage * (stage - n_inputs) for stage in stages[1:])
+            moments = sum(stage**2 for stage in stages if stage < n_rows)
+            fan_in = max(stages[:-1], default=n_inputs)
+            one = working_bytes(n_inputs + widest, n_rows, fan_in, n_targets, itemsize)
+            return one + (8 + itemsize) * (weights + moments)
+
+        require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
+
+    @property
+    def link_alpha_(self) -> list[float]:
+        """For each layer, the penalty on the readout's weights of the inputs."""
+        return self._solved().choices["link_alpha"]
+
+
+@stored
+class DeepRVFLRegressor(Regressor, _DeepRVFL):
+    """The ensemble deep random vector functional link network, for real targets.
+
+    H₁ = g(X W₁ + b₁) and Hₗ = g([X, Hₗ₋₁] Wₗ + bₗ). Each layer has its own ridge readout of
+    [X, Hₗ], and the prediction is their mean.
+
+    Parameters not listed here are those of `ELMRegressor`. "auto" is decided for each layer.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(1000, 1000, 1000)
+        The width of each layer.
+    activation : {"tanh", "sigmoid", "relu", "sine"}, default="tanh"
+        The function g.
+    alpha : float or "auto", default="auto"
+        The ridge penalty. A number applies to all weights of every readout, as in the literature.
+        "auto" has the least leave-one-out error, and may penalise the inputs more than the nodes.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        As in `ELMRegressor`, but only the layers are rounded to 8 bits, and never the sums.
+
+    Attributes
+    ----------
+    alpha_, weight_scale_, penalty_path_ : list
+        As in `ELMRegressor`, with an entry for each layer.
+    link_alpha_ : list
+        The penalty on the inputs, for each layer.
+    loo_error_ : float
+        That of the mean prediction.
+    precision_ : str
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000),
+        *,
+        activation: str = "tanh",
+        alpha: float | str = "auto",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+
+@stored
+class DeepRVFLClassifier(Classifier, _DeepRVFL):
+    """`DeepRVFLRegressor` on one-hot targets: the layers' class scores are averaged.
+
+    Parameters and attributes not listed here are those of `DeepRVFLRegressor`.
+
+    Parameters
+    ----------
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the rows of each class, in every layer.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000),
+        *,
+        activation: str = "tanh",
+        alpha: float | str = "auto",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        class_weight: Any = None,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())

@@ -1,0 +1,133 @@
+"""The extreme learning machine with one hidden layer."""
+
+from typing import Any
+
+from elmwood.backend import Backend
+from elmwood.data.parameters import keep_parameters
+from elmwood.data.rows import Rows
+from elmwood.estimators.hidden_layer import HiddenLayerNetwork
+from elmwood.estimators.network import Draft
+from elmwood.estimators.outputs import Classifier, Regressor
+from elmwood.preprocessing.scaling import LARGEST_INPUT, NEAR_LIMIT
+from elmwood.selection.context import Task
+from elmwood.stored import stored
+
+
+class _ELM(HiddenLayerNetwork):
+    n_hidden: int
+
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        activation: str = "tanh",
+        alpha: float | str = "auto",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        direct_links: bool = False,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    @property
+    def _width(self) -> int:
+        return int(self.n_hidden)
+
+    def _draw(self, task: Task) -> Draft:
+        # Among far values, nearly linear nodes can swing to any size. A class bounds that harm.
+        may_swing = not (self.direct_links or task.targets.share_unit)
+        limit = NEAR_LIMIT if may_swing else LARGEST_INPUT
+        return self._draw_last_layer(task.inputs(self.scale_inputs, limit), task)
+
+    def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
+        self._require_last_layer_fits("n_hidden", n_rows, rows.X.shape[1], backend)
+
+
+@stored
+class ELMRegressor(Regressor, _ELM):
+    """An extreme learning machine for real targets.
+
+    The hidden layer H = g(X W + b) is drawn, not trained. The output weights minimise
+
+        Σᵢ wᵢ ‖hᵢ B + c − tᵢ‖² + α ‖B‖²
+
+    Parameters
+    ----------
+    n_hidden : int, default=1000
+        Hidden nodes.
+    activation : {"tanh", "sigmoid", "relu", "sine", "rbf"}, default="tanh"
+        The function g. An RBF node computes exp(−γ ‖x − centre‖²).
+    alpha : float or "auto", default="auto"
+        The ridge penalty α, the papers' 1 / C. "auto" has the least leave-one-out error, and
+        0 gives the pseudo-inverse.
+    weights : {"data", "random", "uniform"}, default="data"
+        "data" puts each node between two nearby rows with unlike targets. "random" takes
+        Gaussian directions through the data. "uniform" is the papers' U(−1, 1).
+    weight_scale : float or "auto", default="auto"
+        A factor on W and b, or on γ. "auto" is the best in a small pilot fit.
+    direct_links : bool, default=False
+        Whether the readout also sees the inputs, which makes an RVFL network.
+    scale_inputs : bool, default=True
+        Whether columns are first put on a common scale.
+    fit_intercept : bool, default=True
+        Whether there is an intercept c. It is never penalised.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        "int8" takes the largest products in 8 bits, and the rest in float32. "auto" is float64
+        for small jobs, and else the narrowest type whose rounding does not limit the fit.
+    device : str, default="cpu"
+        "cpu", "cuda" or "cuda:N".
+    random_state : int, Generator, RandomState or None, default=None
+        The seed of all that is drawn.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    alpha_, weight_scale_ : float
+    precision_ : str
+    loo_error_ : float
+    penalty_path_ : ndarray of shape (n_penalties, 2)
+    """
+
+
+@stored
+class ELMClassifier(Classifier, _ELM):
+    """An extreme learning machine for classes: `ELMRegressor` on one-hot targets.
+
+    y holds a label for each row, a row of 0s and 1s (multilabel), or several labels for each row.
+
+    Parameters and attributes not listed here are those of `ELMRegressor`.
+
+    Parameters
+    ----------
+    class_weight : dict, list of dicts, "balanced" or None, default=None
+        A factor on the rows of each class. "balanced" gives all classes equal total weight.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 1000,
+        *,
+        activation: str = "tanh",
+        alpha: float | str = "auto",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        direct_links: bool = False,
+        class_weight: Any = None,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())

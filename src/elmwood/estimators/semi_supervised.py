@@ -1,0 +1,264 @@
+"""SS-ELM: a classifier that also learns from rows without a label."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags
+from sklearn.utils.validation import column_or_1d
+
+from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
+from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.stack import AUTOENCODER, Stack
+from elmwood.backend import Backend, NumpyBackend
+from elmwood.backend.memory import require_memory
+from elmwood.data import validation
+from elmwood.data.class_weights import require_known_classes, weigh_classes
+from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
+from elmwood.data.rows import Rows
+from elmwood.data.subsample import draw_anchors
+from elmwood.data.targets import NO_TARGETS, Labels
+from elmwood.estimators.hidden_layer import HiddenLayerModel
+from elmwood.estimators.outputs import Classifier
+from elmwood.graph.manifold import Geometry, solve_manifold
+from elmwood.graph.neighbours import graph_bytes, neighbour_graph
+from elmwood.predictor import Predictor
+from elmwood.ridge.sample import RowHash, RowSample
+from elmwood.ridge.statistics import Summary, sample_capacity, working_bytes
+from elmwood.selection.context import Task
+from elmwood.selection.precision import first_backend
+from elmwood.stored import stored
+from elmwood.uncertainty.residuals import Unseen
+
+
+@stored
+class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
+    """The semi-supervised ELM of Huang et al. Rows whose label is -1 have none.
+
+    Scores must fit the labelled rows, and vary little between any row and its nearest neighbours.
+    With Λ the Laplacian of that graph, Ω the labelled rows' weights and M = α I + λ HᵀΛH,
+
+        laplacian_power=1   B = (HᵀΩH + M)⁻¹ HᵀΩT
+        laplacian_power=2   B = (HᵀΩH + M (HᵀH)⁻¹ M)⁻¹ HᵀΩT
+
+    Parameters not listed here are those of `ELMRegressor`.
+
+    Parameters
+    ----------
+    hidden_layer_sizes : sequence of int, default=(2000,)
+        The last is the ELM layer. Any before it are autoencoders, which learn from all rows.
+    autoencoder : str or an autoencoder, default="plain"
+        As in `MultilayerELMRegressor`.
+    graph, alpha : float or "auto", default="auto"
+        λ and α. "auto" has the least leave-one-out error on the labelled rows.
+    laplacian_power : {1, 2, "auto"}, default="auto"
+        1 is the paper's penalty. 2 is ours, and spreads a label further through its cluster.
+    n_neighbors : int, default=10
+        How many others each row is joined to.
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the labelled rows of each class.
+    precision : {"auto", "int8", "float32", "float64"}, default="auto"
+        As in `ELMRegressor`, but "int8" is taken as float32.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes that have a labelled row.
+    graph_, alpha_, weight_scale_, loo_error_ : float
+    laplacian_power_ : int
+    autoencoder_params_ : list of dict
+    precision_ : str
+    """
+
+    _rules: ClassVar = HiddenLayerModel._rules | {
+        "autoencoder": Rule(
+            lambda value: (
+                AUTOENCODER.allows(value)
+                and value != "fisher"
+                and not isinstance(value, FisherAutoencoder)
+            ),
+            "the name or an instance of an autoencoder that needs no labels, such as 'plain'",
+        ),
+        "graph": PENALTY,
+        "laplacian_power": Rule(lambda value: value in (1, 2, "auto"), "1, 2 or 'auto'"),
+        "n_neighbors": COUNT,
+    }
+
+    hidden_layer_sizes: Sequence[int]
+    autoencoder: str | BaseAutoencoder
+    graph: float | str
+    laplacian_power: int | str
+    n_neighbors: int
+    fit_intercept: bool
+
+    def __init__(
+        self,
+        hidden_layer_sizes: Sequence[int] = (2000,),
+        *,
+        autoencoder: str | BaseAutoencoder = "plain",
+        graph: float | str = "auto",
+        alpha: float | str = "auto",
+        laplacian_power: int | str = "auto",
+        n_neighbors: int = 10,
+        activation: str = "tanh",
+        weights: str = "data",
+        weight_scale: float | str = "auto",
+        class_weight: Any = None,
+        scale_inputs: bool = True,
+        fit_intercept: bool = True,
+        precision: str = "auto",
+        device: str = "cpu",
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    @property
+    def _width(self) -> int:
+        return int(self.hidden_layer_sizes[-1])
+
+    def _check_rows(
+        self, X: Any, y: Any, sample_weight: Any, known: Labels | None, **options: Any
+    ) -> tuple[Rows, Labels]:
+        """An unlabelled row gets the column after the last class. Classes are not weighed yet."""
+        y, has_label = _labelled(y)
+        codes, labels = validation.check_labels(y[has_label], None)
+        if labels.n_columns == 1 and not has_label.all():
+            raise ValueError(
+                f"Only the class {labels.classes[0].tolist()[0]!r} has a labelled row, since -1 "
+                "marks a row without a label. Label a row of each class; if -1 is a class, give "
+                "it another name."
+            )
+        require_known_classes(labels, self.class_weight)
+        columns = np.full((len(y), 1), labels.n_columns, codes.dtype)
+        columns[has_label] = codes
+        return validation.check_rows(X, columns, sample_weight), labels
+
+    def _learn(self, rows: Rows) -> Predictor:
+        labels = self._targets
+        labelled = rows[rows.y[:, 0] < labels.n_columns]
+        labelled = weigh_classes(labelled, labels, self.class_weight)
+        if not labelled.weight.any():
+            raise ValueError(
+                "Every labelled row has weight zero. Give one a positive sample_weight and "
+                "class_weight."
+            )
+        backend = first_backend(self.precision, self.device, rows, self._width)
+        stack = Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
+        self._require_feasible(stack, rows, len(labelled), backend)
+        rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
+        task = Task.of(rows, NO_TARGETS, N_ANCHORS, self._seed, backend, self.verbose)
+        code, encoders = stack.learn(task, self.scale_inputs)
+
+        anchors = draw_anchors(labelled, N_ANCHORS, task.rng)
+        drawn_from = task
+        # Nodes between unlike classes are better, unless few labels would leave most rows out.
+        if len(anchors) >= min(self._width, len(task.anchors) / 2):
+            drawn_from = replace(task, rows=labelled, targets=labels, anchors=anchors)
+        layer, scale, narrowest = self._draw_layer(
+            drawn_from.examples(code, keep_sparse=True), self._width, drawn_from
+        )
+        graph = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
+        # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.
+        exact = backend.with_dtype(np.float64)
+        tries = [backend]
+        if self.precision == "auto" and backend.dtype != exact.dtype:
+            tries = [exact] if narrowest == "float64" else [backend, exact]
+        for backend in tries:
+            features = code.then(layer).on(NumpyBackend(backend.dtype))
+            geometry = Geometry.of(
+                graph, features, replace(task, backend=backend), self.fit_intercept
+            )
+            if not geometry.rounding_limited:
+                break
+
+        row_hash = RowHash.draw(task.scaler, anchors, task.rng)
+        sample = RowSample.of(labelled, row_hash, sample_capacity(self._width))
+        summary = Summary.of(labelled, sample, features, labels, exact, task.progress("readout"))
+        given = {"graph": self.graph, "alpha": self.alpha, "laplacian_power": self.laplacian_power}
+        fit, found = solve_manifold(
+            summary, features, labels, geometry, given, exact, self.fit_intercept
+        )
+        scored = sample.rows[: len(fit.residuals)]
+        unseen = Unseen(labels.expand(scored.y), fit.residuals, scored.weight)
+        choices: dict[str, Any] = found | {"weight_scale": scale, "loo_error": fit.error}
+        choices["autoencoder_params"] = [encoder.strengths for encoder in encoders]
+        return Predictor.of(features, fit.readout, backend.dtype.name, choices, unseen, labels)
+
+    def _require_feasible(
+        self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
+    ) -> None:
+        n_inputs = stack.require_feasible(NO_TARGETS, len(rows), rows.X.shape[1], backend)
+
+        def bytes_needed(width: int, itemsize: int) -> float:
+            solving = working_bytes(width, n_labelled, n_inputs, self._targets.n_columns, 8)
+            graph = graph_bytes(width, 8, len(rows), self.n_neighbors)
+            return solving + graph + 40 * width**2
+
+        require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the labelled rows, so that a search can split y as it is."""
+        y, has_label = _labelled(y)
+        weight = None if sample_weight is None else np.asarray(sample_weight)[has_label]
+        return float(accuracy_score(y[has_label], self.predict(X)[has_label], sample_weight=weight))
+
+    @property
+    def graph_(self) -> float:
+        """The strength λ in use."""
+        return self._solved().choices["graph"]
+
+    @property
+    def alpha_(self) -> float:
+        """The ridge penalty in use."""
+        return self._solved().choices["alpha"]
+
+    @property
+    def laplacian_power_(self) -> int:
+        """The power in use."""
+        return self._solved().choices["laplacian_power"]
+
+    @property
+    def autoencoder_params_(self) -> list[dict[str, float]]:
+        """The penalties of each autoencoder, such as `{"alpha": α}`."""
+        return self._solved().choices["autoencoder_params"]
+
+    @property
+    def loo_error_(self) -> float:
+        """The labelled rows' leave-one-out squared error, as a share of the targets' variance."""
+        return self._solved().choices["loo_error"]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
+        return tags
+
+
+def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """y as one column, and which rows have a label. Among text, -1 may have become text too."""
+    y = validation.as_array(y)
+    if y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    _require_plain_marks(y)
+    has_label = y != -1 if y.dtype.kind in "biufc" else y.astype(str) != "-1"
+    if not has_label.any():
+        raise ValueError("Every label in y is -1, which marks a row without one. Label some rows.")
+    return y, has_label
+
+
+def _require_plain_marks(y: np.ndarray) -> None:
+    """Refuse rows that seem meant to be unlabelled, or they would become a class in silence."""
+    if y.dtype.kind in "fO":
+        texts = [str(label) for label in set(y.tolist()) if not isinstance(label, str)]
+        if {"None", "nan", "<NA>"} & set(texts):
+            raise ValueError("y holds None or NaN. Mark unlabelled rows with -1.")
+    if y.dtype.kind in "uUS":
+        spoilt = np.array(-1).astype(y.dtype)
+        if spoilt.astype(str) != "-1" and (y == spoilt).any():
+            raise ValueError(
+                f"y holds {spoilt.item()!r}, which is what -1 becomes in its type, {y.dtype}. "
+                f"Convert y with astype({'int' if y.dtype.kind == 'u' else 'object'}) first, and "
+                "then mark unlabelled rows with -1."
+            )

@@ -1,0 +1,172 @@
+"""The exact kernel ELM: a node at every row.
+
+With weights w, the scores k(x, X) A + c come from
+
+    (K + α diag(1 / w)) A = T − 1 c,   1ᵀA = 0.
+
+Leaving a row out gives it the residual Aᵢ / Mᵢᵢ, where M is the inverse of that system.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from elmwood.backend import HOST, Backend
+from elmwood.data.rows import block_slices, stacked
+from elmwood.features.kernels import Kernel, KernelLayer
+from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
+from elmwood.preprocessing.scaling import typical
+from elmwood.ridge.solve import NOTICEABLE
+from elmwood.ridge.systems import Readout, target_unit
+from elmwood.stored import stored
+
+# Float32's solution is put into the equations of this many rows in float64.
+CHECKED_ROWS = 64
+
+
+@stored
+@dataclass(frozen=True)
+class Points:
+    """Rows with distinct inputs, as the kernel sees them."""
+
+    Z: Any  # on the host; may be CSR
+    T: np.ndarray
+    weight: np.ndarray
+    left_out: np.ndarray  # the share of each weight that leave-one-out takes away
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, index: slice | np.ndarray) -> "Points":
+        return Points(self.Z[index], self.T[index], self.weight[index], self.left_out[index])
+
+    def then(self, later: "Points") -> "Points":
+        T = np.pad(self.T, ((0, 0), (0, later.T.shape[1] - self.T.shape[1])))  # Classes came late.
+        return Points(
+            stacked([self.Z, later.Z]),
+            np.concatenate([T, later.T]),
+            np.concatenate([self.weight, later.weight]),
+            np.concatenate([self.left_out, later.left_out]),
+        )
+
+    def self_similarity(self, kernel: Kernel) -> float:
+        """The usual size of k(x, x)."""
+        return (
+            1.0 if kernel.radial else typical(kernel.at(self.Z[:64]).on(HOST).gram(HOST).diagonal())
+        )
+
+
+def least_shift(points: Points, kernel: Kernel, dtype: np.dtype[Any]) -> float:
+    """The least addition to the diagonal of K that outweighs its rounding."""
+    return 4 * float(np.finfo(dtype).eps) * len(points) ** 0.5 * points.self_similarity(kernel)
+
+
+@stored
+@dataclass(frozen=True)
+class ExactSystem:
+    kernel: Kernel
+    points: Points
+    alpha: float
+    floor: float  # No row has less than this on the diagonal.
+    factor: GrowingFactor
+
+    @cached_property
+    def layer(self) -> KernelLayer:
+        return self.kernel.at(self.points.Z)
+
+    @property
+    def shifts(self) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return (self.alpha / self.points.weight).clip(self.floor, 1e30)
+
+    def factorized(self, backend: Backend, progress: str | None = None) -> "ExactSystem | None":
+        """With the factor extended over all points; None if rounding makes that indefinite."""
+        layer, shifts = self.layer.on(backend), backend.asarray(self.shifts)
+        factor, done = self.factor.moved(backend.asarray), self.factor.size
+        # The short panel comes first, since only the rows of the last are scored.
+        offset = done - (done - layer.width) % PANEL_ROWS
+        for part in block_slices(layer.width - offset, PANEL_ROWS, progress):
+            rows = slice(max(offset + part.start, done), offset + part.stop)
+            new = layer[rows]
+            corner, diagonal = new.gram(backend), np.arange(new.width)
+            corner[diagonal, diagonal] += shifts[rows]
+            if rows.start:
+                above = new(layer[: rows.start].centers, backend)
+            else:
+                above = backend.zeros(0, new.width)
+            if (extended := factor.extended(above, corner, backend)) is None:
+                return None
+            factor = extended
+        return replace(self, factor=factor)
+
+    def including(self, later: Points) -> "ExactSystem":
+        """With further points, which the factor does not yet cover."""
+        return replace(self, points=self.points.then(later))
+
+    def at_rest(self, backend: Backend) -> "ExactSystem":
+        """As a model may hold it, and ready for further rows."""
+        return replace(self, factor=self.factor.compacted(backend).moved(backend.kept))
+
+    def solve(self, backend: Backend, intercept: bool, share_unit: bool) -> "ExactFit":
+        T, weight = self.points.T, self.points.weight
+        # Measured from a row, so that a constant target leaves exact zeros.
+        origin = intercept * (T[0] + np.average(T - T[0], 0, weight))
+        unit = target_unit(np.average(np.square(T - origin), 0, weight), share_unit)
+        rhs = backend.asarray(np.column_stack([(T - origin) / unit, np.ones(len(T))]))
+        solution = backend.to_float64(self.factor.solve(rhs, backend))
+        A, u = solution[:, :-1], solution[:, -1] * intercept
+        offset = A.sum(axis=0) / u.sum() if intercept else 0
+        A = (A - u[:, None] * offset).astype(backend.dtype)
+        return ExactFit(self, Readout(A, unit, origin + offset * unit), u, backend)
+
+
+@dataclass(frozen=True)
+class ExactFit:
+    system: ExactSystem
+    readout: Readout
+    ones: np.ndarray  # the system's solution for a column of ones; zero without an intercept
+    backend: Backend
+
+    @property
+    def scored(self) -> slice:
+        return self.system.factor.panels[-1].rows
+
+    def residuals(self) -> np.ndarray:
+        """The leave-one-out residuals of the `scored` rows."""
+        system, rows = self.system, self.scored
+        diagonal = system.factor.last_inverse_diagonal(self.backend)
+        diagonal -= self.ones[rows] ** 2 / (self.ones.sum() or 1)
+        weight, shifts = system.points.weight, system.shifts[rows]
+        # A row that holds most of the weight cannot be judged by a fit to the rest.
+        left_out = np.where(weight[rows] > weight.sum() / 2, 0, system.points.left_out[rows])
+        slack = 1 - left_out + left_out * np.maximum(shifts * diagonal, 1e-100)
+        return self.readout.weights[rows] * (shifts / slack)[:, None] * self.readout.unit
+
+    def predict(self, Z: Any) -> np.ndarray:
+        backend = self.backend
+        rows = self.system.kernel.at(Z).on(backend).centers
+        return self.readout(self.system.layer.on(backend)(rows, backend), backend)
+
+    def rounding_limited(self, error: float) -> bool:
+        """Whether float32 misses its equations by a noticeable share of this squared error."""
+        if self.backend.dtype == np.float64:
+            return False
+        system, readout = self.system, self.readout
+        checked, A = system.points[-CHECKED_ROWS:], readout.weights.astype(np.float64)
+        missed = (checked.T - readout.intercept) / readout.unit
+        missed -= A[-CHECKED_ROWS:] * (system.alpha / checked.weight)[:, None]
+        layer = system.kernel.at(checked.Z.astype(np.float64))
+        for part in block_slices(len(A), HOST.block_rows(64 * checked.Z.shape[1])):
+            values = layer(system.points.Z[part].astype(np.float64), HOST)
+            missed -= HOST.matmul(values.T, A[part])
+        return (
+            not np.average(np.square(missed).mean(axis=1), 0, checked.weight) <= NOTICEABLE * error
+        )
+
+
+def factorize(points: Points, kernel: Kernel, alpha: float, backend: Backend) -> ExactSystem | None:
+    """The factorised system, or None if this precision cannot hold so small a penalty."""
+    floor = least_shift(points, kernel, backend.dtype)
+    return ExactSystem(kernel, points, alpha, floor, GrowingFactor()).factorized(backend)

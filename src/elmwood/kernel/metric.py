@@ -1,0 +1,160 @@
+"""Learn which directions of the input matter, from a fitted model's gradients.
+
+The metric is a power of M = mean ∇f(x) ∇f(x)ᵀ. Refitting in it and measuring M again sharpens
+it (Radhakrishnan et al., recursive feature machines). It is fitted to the targets, so only rows
+that it never saw can say when to stop.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from elmwood.backend import HOST, NumpyBackend
+from elmwood.backend.linalg import symmetric
+from elmwood.features.kernels import KernelLayer
+from elmwood.features.layers import FeatureMap, Layer, Step
+from elmwood.kernel.exact import ExactFit, Points
+from elmwood.kernel.search import KernelSearch, Split, Trial, some_distances
+from elmwood.preprocessing.scaling import Scaler, typical
+
+# Inputs are mapped by M to one of these powers. The gentler is tried first.
+POWERS = (0.25, 0.5)
+MOST_ROUNDS = 5
+# A round must lower the held-out error by this share to be followed by another.
+WORTH_A_ROUND = 0.01
+# After a round that gains this much, γ and α are sought again.
+WORTH_RETUNING = 0.05
+# Below this many distinct rows, held-out errors cannot tell a metric from noise.
+FEWEST_ROWS_FOR_A_METRIC = 40
+GRADIENT_ROWS = 1024
+# More targets than this are mixed into this many, which leaves M the same on average.
+MOST_TARGETS = 32
+# Beyond this many columns a full metric is too dear, and only the diagonal is learnt.
+MOST_FULL_COLUMNS = 2048
+
+
+@dataclass(frozen=True)
+class Metric:
+    """x ↦ x W, or x · w for a diagonal metric."""
+
+    root: np.ndarray
+
+    @staticmethod
+    def of(M: np.ndarray, power: float, points: Points) -> "Metric":
+        """M to this power, scaled to keep the usual distance between points, and so γ."""
+        if M.ndim == 1:
+            root = M**power
+        else:
+            values, vectors = HOST.eigh(M)
+            kept = values > 1e-12 * values[-1]
+            root = vectors[:, kept] * values[kept] ** power
+        few = points[:256]
+        mapped = replace(few, Z=Metric(root)(few.Z))
+        before, after = (typical(some_distances(part)) for part in (few, mapped))
+        return Metric(root * (before / after) ** 0.5)
+
+    def __call__(self, Z: Any) -> Any:
+        root = self.root.astype(Z.dtype)
+        if sparse.issparse(Z):
+            return Z @ sparse.diags_array(root)
+        return Z * root if root.ndim == 1 else NumpyBackend(Z.dtype).matmul(Z, root)
+
+    @property
+    def step(self) -> Step:
+        if self.root.ndim == 1:
+            return Scaler(np.zeros(len(self.root)), self.root)
+        return Layer(np.ascontiguousarray(self.root), np.zeros(self.root.shape[1]), "linear")
+
+
+def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
+    """Raw rows after `inputs`. Sparse ones stay so if they are too wide for a full metric."""
+    Z = inputs.on(HOST).keeping_sparse(X, HOST)
+    return Z if inputs.width > MOST_FULL_COLUMNS else HOST.asarray(Z)
+
+
+def learn_metric(
+    search: KernelSearch,
+    splits: Sequence[Split],
+    start: Trial,
+    diagonal: bool,
+    most_rounds: int = MOST_ROUNDS,
+) -> tuple[Metric | None, Trial]:
+    """The metric that does best on the held-out points, or None if none beats `start`.
+
+    Each split learns its own, from points that `for_a_metric` gave; the result is their average.
+    """
+    diagonal |= splits[0].seen.Z.shape[1] > MOST_FULL_COLUMNS
+    # A Laplace kernel's width hardly matters once distances keep their size.
+    search = replace(search, free_gamma=search.free_gamma and start.kernel.form != "laplace")
+    best, chosen = start, None
+    metrics: Sequence[Metric | None] = [None] * len(splits)
+    for _ in range(most_rounds if start.fits else 0):
+        before = best.error
+        products = [
+            _gradient_product(fit, metric, diagonal)
+            for fit, metric in zip(best.fits, metrics, strict=True)
+        ]
+        if not all(M.any() for M in products):
+            break
+        for power in POWERS:
+            tried = [Metric.of(M, power, splits[0].seen) for M in products]
+            mapped = list(map(Split.mapped, splits, tried))
+            trial = search.trial(mapped, best.kernel, best.alpha)
+            if not trial.error < best.error:
+                break
+            best, metrics, chosen = trial, tried, (sum(products), power)
+        if best.error < before * (1 - WORTH_RETUNING):
+            best = search.refine(best.splits, best)
+        if not best.error < before * (1 - WORTH_A_ROUND):
+            break
+    return chosen and Metric.of(np.asarray(chosen[0]), chosen[1], splits[0].seen), best
+
+
+def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> np.ndarray:
+    """M, or its diagonal, with trace one and in the coordinates before `metric`."""
+    backend, points = fit.backend, fit.system.points
+    layer, A = fit.system.layer.on(backend), fit.readout.weights
+    if A.shape[1] > MOST_TARGETS:
+        mixing = np.random.default_rng(0).standard_normal((A.shape[1], MOST_TARGETS))
+        A = backend.matmul(A, backend.asarray(mixing))
+    Z = layer.centers[:GRADIENT_ROWS]
+    slopes = _slopes(layer, Z, fit)
+    slopes *= np.sqrt(points.weight[: len(slopes), None] / points.weight.max())
+    product = np.zeros(Z.shape[1] if diagonal else (Z.shape[1],) * 2)
+    # Only a radial kernel's gradient, Σ aⱼ slopeⱼ (zⱼ − x), has a term in x.
+    for weights, total in zip(A.T, backend.matmul(slopes, A).T * layer.kernel.radial, strict=True):
+        if sparse.issparse(Z):  # Z are the first centres, so one sparse product has both terms.
+            mixing = slopes * weights - total[:, None] * np.eye(*slopes.shape, dtype=Z.dtype)
+            product += backend.squared_norms(layer.centers.T @ mixing.T)
+            continue
+        gradients = backend.matmul(slopes, weights[:, None] * layer.centers) - total[:, None] * Z
+        gradients = gradients.astype(np.float64)
+        product += HOST.squared_norms(gradients.T) if diagonal else HOST.gram(gradients)
+    if diagonal:
+        product *= 1 if metric is None else metric.root**2
+        return product / (product.sum() or 1)
+    product = symmetric(product)
+    if metric is not None:
+        product = HOST.matmul(metric.root, HOST.matmul(product, metric.root.T))
+    return product / (product.trace() or 1)
+
+
+def _slopes(layer: KernelLayer, Z: Any, fit: ExactFit) -> np.ndarray:
+    """The scalar factor of each node's gradient at each row, up to a constant."""
+    kernel = layer.kernel
+    if kernel.form == "linear" or (kernel.form == "polynomial" and kernel.degree == 1):
+        return np.ones((Z.shape[0], layer.width), Z.dtype)
+    if kernel.form == "polynomial":
+        layer = replace(layer, kernel=replace(kernel, degree=kernel.degree - 1))
+    values = layer(Z, fit.backend)
+    if kernel.form == "laplace":
+        # The kernel has no gradient at its own centre, and a huge one just beside it.
+        distances = -np.log(values)
+        near = distances <= 5e-3 * typical(distances[:64, :256])
+        np.fill_diagonal(near, True)
+        distances[near] = np.inf
+        values /= distances
+    return values

@@ -1,0 +1,1 @@
+"""From raw columns to finite inputs on a common scale."""

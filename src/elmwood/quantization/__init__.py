@@ -1,0 +1,1 @@
+"""8-bit arithmetic: quantised layers, and moments from int8 products."""

@@ -1,1 +1,0 @@
-"""Readouts: statistics of the hidden outputs, and the closed-form solve that they lead to."""

@@ -1,1 +1,0 @@
-"""What one pass keeps of the rows: their moments and a sample, both of which merge."""

@@ -1,0 +1,200 @@
+"""Weighted ridge regression as a symmetric system, in its primal and its dual form.
+
+With row shares p that sum to one, centred H and T, and the shift a = α / total weight:
+
+    primal   B = (Hᵀ P H + a I)⁻¹ Hᵀ P T
+    dual     B = Hᵀ √P (√P H Hᵀ √P + a I)⁻¹ √P T
+
+Leaving a row out turns its residual e into e / (1 − ℓ), where ℓ is its leverage. Each form gives
+e and 1 − ℓ for the probe rows, so no refit is needed.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from elmwood.backend import Array, Backend
+from elmwood.data.moments import Moments
+from elmwood.stored import stored
+
+
+def rounding_floor(trace: float, size: int, dtype: Any) -> float:
+    """The least shift that outweighs the rounding in a covariance matrix.
+
+    An entry is off by a few eps · trace / size, and such errors add up to √size times that.
+    """
+    return 4 * float(np.finfo(dtype).eps) * (trace or 1.0) / size**0.5
+
+
+def prefers_dual(n_rows: int, width: int) -> bool:
+    """Whether the nodes and the intercept can pass through every row."""
+    return n_rows <= width + 1
+
+
+@stored
+@dataclass(frozen=True)
+class Readout:
+    """scores = (H B) · unit + intercept. The unit keeps targets of any size out of float32."""
+
+    weights: np.ndarray  # B, (width, n_targets)
+    unit: np.ndarray
+    intercept: np.ndarray
+
+    def on(self, backend: Backend) -> "Readout":
+        return replace(self, weights=backend.asarray(self.weights))
+
+    def __call__(self, H: Array, backend: Backend) -> np.ndarray:
+        return self.scores(backend.matmul(H, backend.asarray(self.weights)), backend)
+
+    def scores(self, product: Array, backend: Backend) -> np.ndarray:
+        """From H B."""
+        return backend.to_numpy(product) * self.unit + self.intercept
+
+    def widened(self, n_targets: int) -> "Readout":
+        """With a score of zero for classes that it has not met."""
+        extra = 0, n_targets - len(self.unit)
+        weights = np.pad(self.weights, ((0, 0), extra))
+        return Readout(weights, np.pad(self.unit, extra, "edge"), np.pad(self.intercept, extra))
+
+
+@dataclass(frozen=True)
+class Probes:
+    """The rows on which a fit is scored."""
+
+    H: Array
+    T: np.ndarray
+    weight: np.ndarray
+
+
+class System(ABC):
+    backend: Backend
+    matrix: Array
+    rhs: Array  # in the targets' `unit`
+    probes: Array
+    shares: np.ndarray  # of each probe row in the total weight
+    weight: float
+    mean: np.ndarray
+    target_mean: np.ndarray
+    unit: np.ndarray
+    share_unit: bool  # true of classes
+    trace: float
+    penalty: Array = None  # P, to penalise tr(Bᵀ P B) in place of ‖B‖²
+    noise: Any = 0.0  # as in `Moments`
+
+    @abstractmethod
+    def residuals(
+        self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """e and 1 − ℓ from what `Factorization.probe` returned."""
+
+    @abstractmethod
+    def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
+        """A bound on the mean squared move of the scores if the right-hand side changes."""
+
+    @abstractmethod
+    def _output_weights(self, solution: Array) -> Array: ...
+
+    def floor(self, dtype: Any) -> float:
+        """The least shift that is safe from rounding."""
+        # Centring a constant node leaves only rounding, which must not pass for variation.
+        centring = float(30 * np.finfo(dtype).eps) ** 2 * np.square(self.mean).sum()
+        noise = np.median(self.noise)
+        return rounding_floor(self.trace, len(self.matrix), dtype) + float(centring + noise)
+
+    def readout(self, solution: Array) -> Readout:
+        weights = self.backend.to_numpy(self._output_weights(solution))
+        intercept = self.target_mean - np.einsum("i,ij->j", self.mean, weights) * self.unit
+        return Readout(np.ascontiguousarray(weights), self.unit, intercept)
+
+
+class Primal(System):
+    """As large as the layer is wide. It needs only the moments of the rows."""
+
+    def __init__(
+        self, moments: Moments, probes: Probes, backend: Backend, intercept: bool, share_unit: bool
+    ) -> None:
+        moments = moments if intercept else moments.about_origin()
+        self.backend, self.weight, self.noise = backend, moments.weight, moments.noise
+        self.mean, self.target_mean = moments.mean, moments.target_mean
+        self.share_unit = share_unit
+        self.unit = target_unit(moments.target_variance, share_unit)
+        self.matrix = backend.asarray(moments.covariance)
+        self.trace = float(moments.covariance.trace(dtype=np.float64))
+        self.rhs = backend.asarray(moments.cross / self.unit)
+        self.probes = probes.H - backend.asarray(self.mean)
+        self.shares = probes.weight / self.weight
+        self._targets = (probes.T - self.target_mean) / self.unit
+        self._intercept = intercept
+
+    def residuals(
+        self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        slack = 1 - self.shares[:, None] * (diagonal + self._intercept)
+        residuals = self._targets[:, None] - values
+        # For a row that the fit passes through, both subtractions leave only rounding. Left out,
+        # such a row counts as no better predicted than by the mean.
+        least = np.finfo(self.backend.dtype).eps ** 0.5
+        rows, columns = np.nonzero(slack < least)
+        residuals[rows, columns] = least * self._targets[rows]
+        return residuals, np.maximum(slack, least)
+
+    def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
+        return float((change * solve(change)).sum())
+
+    def _output_weights(self, solution: Array) -> Array:
+        return solution
+
+
+class Dual(System):
+    """As large as there are rows. It needs them all, and probes the first `n_probes`."""
+
+    def __init__(
+        self, rows: Probes, n_probes: int, backend: Backend, intercept: bool, share_unit: bool
+    ) -> None:
+        self.backend, self.weight = backend, float(rows.weight.sum())
+        shares = rows.weight / self.weight
+        roots = np.sqrt(shares)[:, None]
+        mean = backend.matmul(backend.asarray(intercept * shares[None]), rows.H)
+        self.mean = backend.to_float64(mean)[0]
+        # Measured from a row, so that a constant target leaves exact zeros.
+        self.target_mean = intercept * (rows.T[0] + (shares[:, None] * (rows.T - rows.T[0])).sum(0))
+        T = (rows.T - self.target_mean) * roots
+        self.share_unit = share_unit
+        self.unit = target_unit(np.square(T).sum(axis=0), share_unit)
+        self.rhs = backend.asarray(T / self.unit)
+        self._H = rows.H - mean
+        self._H *= backend.asarray(roots)
+        self.matrix = backend.gram(self._H.T)
+        self.trace = float(self.matrix.trace())
+        # Centring leaves √p with eigenvalue zero. Lifting it changes no solution, and spares
+        # the leverages a cancellation.
+        self._lift = self.trace / len(shares) if intercept else np.inf
+        if intercept:
+            backend.add_gram(self.matrix, backend.asarray(self._lift**0.5 * roots.T))
+        self.shares = shares[:n_probes]
+        self.probes = backend.asarray(np.eye(len(self.shares), len(shares), dtype=backend.dtype))
+
+    def residuals(
+        self, shifts: np.ndarray, values: np.ndarray, diagonal: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        shares = self.shares[:, None]
+        slack = shifts * (diagonal - shares / (self._lift + shifts))
+        return values * (shifts / np.sqrt(shares))[:, :, None], np.maximum(slack, 1e-100)
+
+    def disturbance(self, change: Array, solve: Callable[[Array], Array]) -> float:
+        return float((change * change).sum())
+
+    def floor(self, dtype: Any) -> float:
+        # What no node can fit enters the solution as residual / a, and must cancel in B.
+        return 30 * super().floor(dtype)
+
+    def _output_weights(self, solution: Array) -> Array:
+        return self.backend.matmul(self._H.T, solution)
+
+
+def target_unit(variance: np.ndarray, share_unit: bool) -> np.ndarray:
+    variance = np.full_like(variance, variance.mean()) if share_unit else variance
+    return np.sqrt(np.where(variance > 0, variance, 1.0))

@@ -1,0 +1,101 @@
+"""The factor on a layer's weights, and the precision that its fit will need, from pilot fits."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from scipy import linalg
+
+from elmwood.backend import NumpyBackend
+from elmwood.data.rows import Rows
+from elmwood.features.activations import ACTIVATIONS
+from elmwood.features.layers import Layer
+from elmwood.quantization.grid import expected_noise
+from elmwood.ridge.leave_one_out import FEWEST_ROWS
+from elmwood.ridge.line_search import descend
+from elmwood.ridge.solve import RidgeFit
+from elmwood.ridge.systems import System
+from elmwood.selection.trial_fit import PILOT_ROWS, PILOT_WIDTH, SCALE_STEP, Examples, fit_pilot
+
+# 8 bits are worth a try if the penalty is this many times their noise,
+CLEAR_PENALTY = 2
+# or if all but the least tenth of a pilot's eigenvalues are this many times it.
+CLEAR_EIGENVALUE = 50
+# With this many rows for each node, a layer hardly overfits.
+ROWS_PER_NODE = 5
+
+
+@dataclass(frozen=True)
+class FullFit:
+    """The fit that the pilots stand in for."""
+
+    rows: Rows
+    alpha: float | str
+    precision: str  # that it starts in
+    widest: str  # the precision that it may move up to
+
+
+def choose_scale(
+    layer: Layer, examples: Examples, unit: float, steps: int, full: FullFit
+) -> tuple[float, str]:
+    """The best factor within `steps` of `unit`, and the narrowest precision likely to serve."""
+    rows, alpha = full.rows, full.alpha
+    examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
+    is_searched, total_weight = isinstance(alpha, str), float(rows.weight.sum())
+    # Only float64 can show that a penalty below float32's reach would be better.
+    backend = NumpyBackend(np.float64 if is_searched else full.precision)
+    argument = narrow.on(backend).argument(examples.Z.astype(backend.dtype, copy=False), backend)
+    examples = replace(examples, Z=argument).without_outliers()
+    penalty, activation = alpha, ACTIVATIONS[layer.activation]
+    if not isinstance(alpha, str):
+        growth = _penalty_growth(layer.width, narrow.width, len(rows))
+        penalty = growth * alpha * examples.weight.sum() / total_weight
+
+    @cache
+    def pilot(step: int) -> tuple[RidgeFit, System]:
+        H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
+        return fit_pilot(H, examples, penalty, backend, PILOT_ROWS if is_searched else 1024)
+
+    def noise_of(system: System) -> float:
+        return expected_noise(activation, system.trace / narrow.width)
+
+    def error(step: int) -> float:
+        fit, system = pilot(step)
+        if not is_searched or full.widest == "float64":
+            return fit.error
+        floor = system.floor(np.float32) + noise_of(system) * (full.widest == "int8")
+        return _least_error(fit, system.weight * floor)
+
+    steps *= len(examples.T) > 2 * FEWEST_ROWS
+    best = descend(error, 0, -steps, steps, tolerance=0.005)
+    scale, (fit, system) = unit * SCALE_STEP**best, pilot(best)
+    # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
+    is_delicate = is_searched and (best < 0 or _lies_below_float32(fit, system))
+    if is_delicate or full.precision == "float64":
+        return scale, "float64"
+    shift = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
+    return scale, "int8" if _outweighs(noise_of(system), shift, system) else "float32"
+
+
+def _penalty_growth(width: int, pilot_width: int, n_rows: int) -> float:
+    """A wide layer has finer directions than the pilot, which a penalty holds back sooner.
+
+    That is a loss as far as there are rows to learn them from. Beyond, it also curbs overfitting.
+    """
+    return max(min(width, n_rows / ROWS_PER_NODE) / pilot_width, (width / pilot_width) ** 0.5)
+
+
+def _least_error(fit: RidgeFit, least_alpha: float) -> float:
+    alphas, errors = fit.path.T
+    return float(errors[alphas >= least_alpha].min(initial=errors[-1]))
+
+
+def _lies_below_float32(fit: RidgeFit, system: System) -> bool:
+    return _least_error(fit, system.weight * system.floor(np.float32)) > 1.01 * fit.error
+
+
+def _outweighs(noise: float, shift: float, system: System) -> bool:
+    if shift >= CLEAR_PENALTY * noise:
+        return True
+    values = linalg.eigvalsh(system.matrix, lower=True, check_finite=False)
+    return bool(values[len(values) // 10] >= CLEAR_EIGENVALUE * noise)

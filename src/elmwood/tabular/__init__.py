@@ -1,0 +1,1 @@
+"""Tables: reading files, inferring column types, and encoding columns as numbers."""

@@ -1,0 +1,186 @@
+"""Read a table from a file, by its extension."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from zipfile import BadZipFile
+from zlib import error as ZlibError
+
+import numpy as np
+import polars as pl
+
+from elmwood.tabular.grids import Grid, read_sheet
+from elmwood.tabular.layout import bodies
+from elmwood.tabular.names import distinct_names, numbered
+from elmwood.tabular.notes import listed, note
+from elmwood.tabular.text import FEWEST_ROWS, read_text
+
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
+PARQUET = {".parquet", ".pq"}
+PARQUET_CELLS = 2**21
+CELL_BYTES = 32
+# Each read decodes much of a row group, however few rows it asks for. So one fetches up to this
+# many parts, if their cells are that much smaller than `CELL_BYTES`.
+MOST_PARTS_A_READ = 8
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What a user says of a file. None leaves it to the file."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as the file has them: all text, unless its format has types."""
+
+    frame: pl.DataFrame
+    rows: pl.Series  # each row's number, for messages
+    has_header: bool = True
+    options: FileOptions = FileOptions()
+    arrays: tuple[list[str], ...] = ()  # the columns that each array of an NPZ file gave
+    unnamed: tuple[str, ...] = ()  # the columns with a blank in the header
+    share_read: float = 1.0  # of the file, at the end of these rows
+    # Whether a survey of the whole file has settled how these rows are read.
+    is_settled: bool = False
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, has_header: bool = True) -> "Table":
+        return cls(frame, pl.int_range(1, frame.height + 1, eager=True), has_header)
+
+    @property
+    def filled_width(self) -> int:
+        """The width without any empty columns at the right, as a closing separator leaves."""
+        return max((k + 1 for k, column in enumerate(self.frame) if column.count()), default=0)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Table":
+        return replace(self, frame=self.frame[rows], rows=self.rows[rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Table"]) -> "Table":
+        frame, rows = pl.concat([p.frame for p in parts]), pl.concat([p.rows for p in parts])
+        return replace(parts[-1], frame=frame, rows=rows)
+
+    @property
+    def n_cells(self) -> float:
+        """Long text counts as several."""
+        return max(self.frame.height * self.frame.width, self.frame.estimated_size() / CELL_BYTES)
+
+    def detached(self) -> "Table":
+        """Text that was picked from a frame keeps all the text of that frame in memory."""
+        return replace(self, frame=pl.read_ipc(self.frame.write_ipc(None).getvalue()))
+
+    def trimmed(self) -> "Table":
+        """Without the columns that have neither a name nor a value."""
+        blank = [name for name in self.unnamed if not self.frame[name].count()]
+        return replace(self, frame=self.frame.drop(blank), unnamed=())
+
+
+def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
+    """Runs of rows with the same columns. A workbook, an NPZ file or a pipe gives only one.
+
+    Names that are `expected` in the header help to find that.
+    """
+    suffix = path.suffix.lower()
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"{path} is empty.")
+    if suffix in UNREAD:
+        raise ValueError(
+            f"{path} is a {suffix} file, which is not read. Unpack it, or save the table as CSV, "
+            "TSV, Excel, Parquet or NPZ."
+        )
+    parts: Iterator[Table]
+    if suffix in PARQUET | {".npz"}:
+        typed = [_read_arrays(path)] if suffix == ".npz" else _read_parquet(path)
+        parts = (replace(part, options=options) for part in typed)
+    else:
+        parts = _read_cells(path, options, expected)
+    has_rows = False
+    for part in parts:
+        if not part.frame.is_empty():
+            has_rows = True
+            yield part
+    if not has_rows:
+        raise ValueError(f"{path} has no rows of data.")
+
+
+def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
+    def read() -> Iterable[Grid]:
+        if path.suffix.lower() in WORKBOOKS:
+            return [read_sheet(path, options.sheet)]
+        return read_text(path, options.encoding, options.separator, expected)
+
+    names: list[str] = []
+    for header, body in bodies(read, expected, options.header_row):
+        if not names:
+            names = distinct_names(header) if header else numbered(body.cells.width)
+            unnamed = tuple(n for n, cell in zip(names, header or names, strict=True) if not cell)
+            _note_repeats(header or ())
+        cells = body.cells.clone()
+        cells.columns = names
+        found = replace(options, separator=body.separator, decimal=body.decimal or options.decimal)
+        yield Table(cells, body.rows, bool(header), found, (), unnamed, body.share_read)
+    if not names:
+        raise ValueError(f"{path} is empty.")
+
+
+def _note_repeats(header: Sequence[str | None]) -> None:
+    if repeats := [repr(name) for name, n in Counter(filter(None, header)).items() if n > 1]:
+        note(f"The header repeats {listed(repeats)}. The first keeps the name, the next is (2).")
+
+
+def _read_parquet(path: Path) -> Iterator[Table]:
+    try:
+        with path.open("rb") as file:  # Given a name, Polars would expand wildcards and URLs.
+            scan = pl.scan_parquet(file if path.is_file() else file.read())
+            types, n_rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+            names = distinct_names(types)
+            pairs = zip(names, types.values(), strict=True)
+            if nested := [name for name, dtype in pairs if dtype.is_nested() or dtype == pl.Binary]:
+                note(f"Skipped the columns {nested}, whose cells are lists, records or bytes.")
+            scan = scan.select(pl.nth(k).alias(n) for k, n in enumerate(names) if n not in nested)
+            start, size = 0, FEWEST_ROWS if path.is_file() else n_rows
+            while (frame := scan.slice(start, size).collect()).height:
+                n_cells = Table.of(frame).n_cells
+                part_rows = max(int(PARQUET_CELLS * frame.height / n_cells), FEWEST_ROWS)
+                for part in frame.iter_slices(part_rows if path.is_file() else size):
+                    rows = pl.int_range(start + 1, (start := start + part.height) + 1, eager=True)
+                    yield Table(part, rows, share_read=start / n_rows)
+                n_parts = int(CELL_BYTES * n_cells / max(frame.estimated_size(), 1))
+                size = part_rows * min(max(n_parts, 1), MOST_PARTS_A_READ)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
+
+
+def _read_arrays(path: Path) -> Table:
+    """A vector is a column with its own name, and the columns of a matrix X are X1, X2, …"""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = {name: np.atleast_1d(archive[name]) for name in archive}
+    except (BadZipFile, ZlibError, ValueError, EOFError) as error:
+        raise ValueError(f"{path} is not an NPZ file of plain arrays: {error}.") from None
+    n_rows = len(max(arrays.values(), key=np.size, default=()))
+    columns, groups, skipped = list[tuple[str, np.ndarray]](), [], []
+    for name, array in arrays.items():
+        if len(array) != n_rows or array.dtype.kind not in "biufUSMm" or not array.size:
+            skipped.append(name)
+            continue
+        array = array.astype(str) if array.dtype.kind == "S" else array
+        array = array.astype(f"{array.dtype.kind}8[us]") if array.dtype.kind in "Mm" else array
+        vectors = np.ascontiguousarray(array.reshape(n_rows, -1).T)
+        names = [name] if len(vectors) == 1 else [f"{name}{k + 1}" for k in range(len(vectors))]
+        columns += zip(names, vectors, strict=True)
+        groups.append(names)
+    if skipped:
+        note(f"Skipped the arrays {', '.join(skipped)}, which are not {n_rows} rows of values.")
+    names = distinct_names(name for name, _ in columns)
+    series = [pl.Series(n, vector) for n, (_, vector) in zip(names, columns, strict=True)]
+    return replace(Table.of(pl.DataFrame(series)), arrays=tuple(groups))

@@ -1,0 +1,349 @@
+"""The autoencoders against their equations, written naively in float64."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.linalg import solve_sylvester
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.linear_model import Lasso
+from sklearn.metrics.pairwise import rbf_kernel
+
+from elmwood import (
+    DenoisingAutoencoder,
+    ELMAutoencoder,
+    FisherAutoencoder,
+    GraphAutoencoder,
+    KernelAutoencoder,
+    L21Autoencoder,
+    MultilayerELMClassifier,
+    SparseAutoencoder,
+)
+from elmwood.autoencoders import base, denoising, fisher, reconstruction
+from elmwood.autoencoders.stack import AUTOENCODERS
+from elmwood.backend import HOST, NumpyBackend
+from elmwood.estimators import ridge_network
+from elmwood.features.subspace import span_of
+from elmwood.preprocessing.scaling import typical_deviation
+
+LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The random layers, which an autoencoder discards."""
+    layers, draw = [], base.orthogonal_nodes
+
+    def record(*arguments):
+        layers.append(draw(*arguments))
+        return layers[-1]
+
+    monkeypatch.setattr(base, "orthogonal_nodes", record)
+    return layers
+
+
+def scatters(A, y):
+    class_means = np.array([A[y == label].mean(axis=0) for label in range(y.max() + 1)])[y]
+    within, between = A - class_means, class_means - A.mean(axis=0)
+    return within.T @ within, between.T @ between
+
+
+def fisher_matrix(A, y):
+    within, between = scatters(A, y)
+    return within / between.trace()
+
+
+def naive_decoder(model, X, H, y, laplacian):
+    G = H.T @ H + model.alpha_ * np.eye(H.shape[1])
+    if isinstance(model, ELMAutoencoder):
+        return np.linalg.solve(G, H.T @ X)
+    if isinstance(model, GraphAutoencoder):
+        return np.linalg.solve(G + model.graph_ * H.T @ laplacian(X, 4) @ H, H.T @ X)
+    if model.scatter == "hidden":
+        return np.linalg.solve(G + model.fisher_ * fisher_matrix(H, y), H.T @ X)
+    S = np.linalg.matrix_power(fisher_matrix(X, y), model.scatter_power)
+    return solve_sylvester(G, model.fisher_ * S, H.T @ X)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("shape", [(90, 12, 5), (90, 6, 6), (90, 5, 14), (12, 30, 20)], ids=str)
+@pytest.mark.parametrize(
+    "model",
+    [
+        ELMAutoencoder(),
+        FisherAutoencoder(fisher=0.7, scatter="hidden"),
+        FisherAutoencoder(fisher=0.7, scatter_power=1),
+        FisherAutoencoder(fisher=0.7),
+        GraphAutoencoder(graph=0.7, n_neighbors=4),
+    ],
+    ids=repr,
+)
+def test_the_code_follows_the_equation(device, drawn, laplacian, rng, model, shape, intercept):
+    n_rows, n_features, n_hidden = shape
+    y = np.arange(n_rows) % 3
+    X = rng.random((n_rows, n_features)) + 0.3 * y[:, None]
+    model.set_params(n_hidden=n_hidden, alpha=0.05, fit_intercept=intercept, device=device)
+    model.set_params(activate=True, random_state=0, **LITERAL).fit(X, y)
+    H = expit(X @ drawn[0].weights + drawn[0].bias)
+    centred_X, centred_H = X - intercept * X.mean(axis=0), H - intercept * H.mean(axis=0)
+    B = naive_decoder(model, centred_X, centred_H, y, laplacian)
+    assert_allclose(model.components_, B, atol=1e-9)
+    assert_allclose(model.transform(X), expit(centred_X @ B.T), atol=1e-9)
+    linear = model.set_params(activate=False).fit_transform(X, y)
+    assert_allclose(linear, centred_X @ B.T, atol=1e-9)
+
+
+@pytest.mark.parametrize("scatter", ["code", "hidden"])
+def test_the_reported_strengths_reproduce_the_fit(digits, scatter):
+    X, X_test, y, _ = digits
+    chosen = FisherAutoencoder(30, scatter=scatter, random_state=0).fit(X, y)
+    fixed = FisherAutoencoder(30, fisher=chosen.fisher_, alpha=chosen.alpha_, scatter=scatter)
+    fixed.set_params(random_state=0).fit(X, y)
+    assert_allclose(fixed.transform(X_test), chosen.transform(X_test), atol=1e-8)
+
+
+def test_the_fisher_term_separates_unseen_rows(digits):
+    X, X_test, y, y_test = digits
+
+    def separation(strength):
+        model = FisherAutoencoder(64, fisher=strength, alpha=1e-3, random_state=0).fit(X, y)
+        within, between = scatters(model.transform(X_test), y_test)
+        return between.trace() / within.trace()
+
+    assert separation(1e4) > 1.5 * separation(0)
+
+
+def test_scatter_within_the_anchors_span_is_exact_if_they_span_the_rows(monkeypatch, rng):
+    X, y = rng.normal(size=(50, 80)), np.arange(50) % 2
+    model = FisherAutoencoder(10, fisher=1.0, alpha=0.1, random_state=0)
+    expected = model.fit_transform(X, y)
+    monkeypatch.setattr(fisher, "MOST_SCATTER_COLUMNS", 20)
+    assert_allclose(model.fit_transform(X, y), expected, atol=1e-8)
+
+
+@pytest.fixture
+def words(rng):
+    """Rows that stay sparse when scaled, with a copy, an empty one and a column that is shifted."""
+    X, y = (rng.random((90, 600)) < 0.01) * rng.random((90, 600)), np.arange(90) % 3
+    X[np.arange(90), y], X[:, -1] = 1, rng.normal(5, 1, 90)
+    X[3], X[1] = X[0], 0
+    return X, y
+
+
+@pytest.mark.parametrize("name", AUTOENCODERS)
+def test_wide_sparse_rows_give_the_code_of_dense_ones(monkeypatch, device, words, name):
+    """And the search, which runs within the span of the rows, ends as it does on the columns."""
+    X, y = words
+    model = MultilayerELMClassifier((8, 20), autoencoder=name, device=device, random_state=0)
+    weight = 1 + np.arange(90) % 4
+    monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 64)
+    found = [clone(model).fit(rows, y, weight) for rows in (X, sparse.csr_array(X))]
+    monkeypatch.setattr(base, "MOST_SPANNED_ROWS", 0)
+    expected = model.fit(X, y, weight)
+    for fitted in found:
+        assert fitted.autoencoder_params_[0] == pytest.approx(expected.autoencoder_params_[0])
+        assert_allclose(fitted.transform(X), expected.transform(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_span_keeps_the_products_of_its_rows(words, form):
+    X, _ = words
+    span = span_of(form(X[:50]))
+    coordinates = span(form(X), HOST)
+    assert_allclose(coordinates @ coordinates[:50].T, X @ X[:50].T, atol=1e-9)
+    assert_allclose(span.lifted(coordinates[:50]), X[:50], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "autoencoder",
+    [ELMAutoencoder(), FisherAutoencoder(), FisherAutoencoder(scatter="hidden")],
+    ids=repr,
+)
+def test_sums_in_8_bits_give_nearly_the_same_code(monkeypatch, rng, autoencoder):
+    if not HOST.has_byte_products:
+        pytest.skip("This processor has no 8-bit products.")
+    y = np.arange(3000) % 3
+    X = rng.normal(size=(3000, 100)) * np.linspace(1, 2, 100) + rng.normal(size=(3, 100))[y]
+    monkeypatch.setattr(reconstruction, "FEWEST_ROWS_FOR_BYTES", 0)
+    monkeypatch.setattr(base, "FEWEST_ROWS_TO_SEARCH", np.inf)
+    monkeypatch.setattr(ridge_network, "rounded", lambda features, X: features)
+
+    def difference(alpha):
+        candidates = dict.fromkeys(autoencoder._candidates, (0.1,)) | {"alpha": (alpha,)}
+        monkeypatch.setattr(type(autoencoder), "_candidates", candidates)
+        model = MultilayerELMClassifier((200, 5), autoencoder=autoencoder, random_state=0)
+        rounded, exact = (
+            model.set_params(precision=name).fit(X, y).transform(X) for name in ("int8", "float32")
+        )
+        return np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
+
+    assert 1e-4 < difference(alpha=0.01) < 0.05
+    assert difference(alpha=1e-6) == 0  # Rounding would drown such a penalty.
+
+
+@pytest.fixture(params=[(60, 6, 9), (12, 20, 30)], ids=["tall", "wide"])
+def literal(request, drawn, device, rng):
+    """Fits a model without an intercept, and gives X, H and B."""
+    n_rows, n_features, n_hidden = request.param
+    X = rng.normal(size=(n_rows, n_features))
+
+    def fit(model):
+        model.set_params(n_hidden=n_hidden, fit_intercept=False, device=device, **LITERAL)
+        model.set_params(random_state=0).fit(X)
+        return X, expit(X @ drawn[-1].weights + drawn[-1].bias), model.components_
+
+    return fit
+
+
+def test_fista_reaches_the_lasso(literal):
+    X, H, B = literal(SparseAutoencoder(alpha=0.5, max_iter=1500))
+    lasso = Lasso(0.5 / (2 * len(X)), fit_intercept=False, tol=1e-12, max_iter=10**5).fit(H, X)
+    found, best = (np.square(H @ A - X).sum() + 0.5 * np.abs(A).sum() for A in (B, lasso.coef_.T))
+    assert found == pytest.approx(best, rel=1e-5)
+    assert 0.05 < np.mean(B == 0) < 0.95
+
+
+def l21_objective(X, H, B, alpha):
+    return np.linalg.norm(H @ B - X, axis=1).sum() + alpha * np.linalg.norm(B, axis=1).sum()
+
+
+def test_l21_passes_descend_to_a_stationary_point(literal):
+    fits = [literal(L21Autoencoder(alpha=0.6, max_iter=n, tol=0)) for n in (1, 2, 5, 150)]
+    assert (np.diff([l21_objective(*fit, 0.6) for fit in fits]) < 0).all()
+    X, H, B = fits[-1]
+    errors, lengths = (np.linalg.norm(A, axis=1, keepdims=True) for A in (X - H @ B, B))
+    pull, alive = H.T @ ((X - H @ B) / errors), lengths[:, 0] > 0.05
+    assert_allclose(pull[alive], 0.6 * (B / lengths)[alive], atol=5e-3)
+    assert np.linalg.norm(pull, axis=1).max() < 0.61
+
+
+def test_the_reported_passes_and_gamma_reproduce_the_fit(rng):
+    X = rng.normal(size=(80, 5))
+    l21, kernel = (
+        L21Autoencoder(9, random_state=0).fit(X),
+        KernelAutoencoder(9, random_state=0).fit(X),
+    )
+    assert 1 < l21.n_iter_ < l21.max_iter
+    for model, found in (
+        (l21, {"max_iter": l21.n_iter_, "tol": 0}),
+        (kernel, {"gamma": kernel.gamma_}),
+    ):
+        assert_allclose(clone(model).set_params(**found).fit(X).components_, model.components_)
+
+
+def test_outlying_rows_move_the_l21_code_less_than_the_plain_one(rng):
+    X = rng.normal(size=(9000, 3)) @ rng.normal(size=(3, 12))
+    spoilt = np.vstack([X, rng.normal(0, 3, (90, 12))])
+
+    def change(model):
+        model.set_params(n_hidden=3, weight_scale=0.01, scale_inputs=False, random_state=0)
+        before, after = (model.set_params(code_scale=1).fit(A).components_ for A in (X, spoilt))
+        return np.linalg.norm(after - before) / np.linalg.norm(before)
+
+    assert change(L21Autoencoder(alpha=0)) < 0.2 * change(ELMAutoencoder(alpha=0))
+
+
+@pytest.mark.parametrize("kind", ["gaussian", "masking", "salt_and_pepper"])
+def test_denoising_restores_clean_rows_from_corrupted_ones(monkeypatch, literal, drawn, kind):
+    seen, corrupt = [], denoising.Corruption.__call__
+
+    def record(self, X, rows, backend):
+        noisy = corrupt(self, X, rows, backend)
+        seen.append(backend.to_numpy(noisy))
+        return noisy
+
+    monkeypatch.setattr(denoising.Corruption, "__call__", record)
+    X, _, B = literal(DenoisingAutoencoder(noise=0.3, alpha=0.05, corruption=kind))
+    noisy = seen[-1]
+    H = expit(noisy @ drawn[-1].weights + drawn[-1].bias)
+    assert_allclose(B, np.linalg.solve(H.T @ H + 0.05 * np.eye(len(B)), H.T @ X), atol=1e-9)
+    if kind == "gaussian":
+        assert (noisy - X).std() == pytest.approx(0.3, rel=0.15)
+    else:
+        low, high = (0, 0) if kind == "masking" else (X.min(axis=0), X.max(axis=0))
+        assert ((noisy == X) | (noisy == low) | (noisy == high)).all()
+        assert np.mean(noisy != X) == pytest.approx(0.3, abs=0.08)
+
+
+def test_with_every_row_a_centre_the_kernel_autoencoder_is_exact(device, rng):
+    X = rng.normal(size=(50, 4))
+    model = KernelAutoencoder(
+        alpha=0.1, kernel="rbf", gamma=0.8, fit_intercept=False, device=device
+    )
+    code = model.set_params(activate=False, code_scale=1, scale_inputs=False).fit_transform(X)
+    expected = X @ np.linalg.solve(rbf_kernel(X, gamma=0.8) + 0.1 * np.eye(50), X).T
+    assert_allclose(np.sort(code, axis=1), np.sort(expected, axis=1), atol=1e-6)
+    assert len(model.set_params(n_hidden=10**12).fit(X).get_feature_names_out()) == 50
+
+
+UNSUPERVISED = [
+    DenoisingAutoencoder(12),
+    DenoisingAutoencoder(12, corruption="salt_and_pepper"),
+    GraphAutoencoder(12),
+    KernelAutoencoder(12),
+    L21Autoencoder(12),
+    SparseAutoencoder(12),
+]
+
+
+@pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
+def test_weights_order_format_and_blocks_change_nothing(monkeypatch, rng, model):
+    X, weight = rng.random((150, 7)), rng.integers(4, size=150)
+    X[X < 0.3] = 0
+    expected = clone(model).set_params(random_state=0).fit(X, None, weight).transform(X)
+    monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 37)
+    repeated = sparse.csr_array(rng.permutation(X.repeat(weight, axis=0)))
+    code = clone(model).set_params(random_state=0).fit(repeated).transform(X)
+    assert_allclose(code, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64"])
+@pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
+def test_awkward_rows_give_a_finite_code(rng, model, precision):
+    X = rng.random((40, 3))
+    gaps = np.where(X < 0.2, np.nan, X) * [1, np.nan, 1]
+    for rows in (
+        X[:1],
+        X[:2],
+        np.ones((40, 3)),
+        X[:3].repeat(20, axis=0),
+        gaps,
+        X * [1e-60, 1, 1e60],
+    ):
+        for alpha in "auto", 0, 1e30:
+            fitted = clone(model).set_params(precision=precision, alpha=alpha).fit(rows)
+            assert np.isfinite(fitted.transform(rows)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "parameter"),
+    [
+        (DenoisingAutoencoder(noise=1.5, corruption="masking"), "noise"),
+        (DenoisingAutoencoder(corruption="blur"), "corruption"),
+        (GraphAutoencoder(n_neighbors=0), "n_neighbors"),
+        (KernelAutoencoder(gamma=0), "gamma"),
+        (L21Autoencoder(tol="auto"), "tol"),
+        (SparseAutoencoder(max_iter=0), "max_iter"),
+    ],
+    ids=repr,
+)
+def test_a_bad_parameter_is_named(model, parameter):
+    with pytest.raises(ValueError, match=f"'{parameter}' parameter"):
+        model.fit(np.eye(3))
+
+
+@pytest.mark.parametrize("kind", AUTOENCODERS.values())
+def test_the_chosen_code_scale_is_reported(rng, kind):
+    X, y = rng.normal(size=(30, 4)), np.arange(30) % 2
+    chosen = kind(6, random_state=0).fit(X, y)
+    given = clone(chosen).set_params(code_scale=chosen.code_scale_).fit(X, y)
+    assert given.code_scale_ == chosen.code_scale_
+    assert_allclose(given.transform(X), chosen.transform(X), atol=1e-12)
+
+
+def test_the_chosen_weight_scale_is_reported(rng, drawn):
+    X = rng.normal(size=(30, 4))
+    scale = ELMAutoencoder(6, scale_inputs=False).fit(X).weight_scale_
+    assert typical_deviation(scale * X @ drawn[0].weights) == pytest.approx(base.HIDDEN_SPREAD)
+    assert ELMAutoencoder(6, weight_scale=2).fit(X).weight_scale_ == 2
