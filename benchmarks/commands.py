@@ -16,11 +16,11 @@ from examples.make_homes import make_homes
 HOMES = Path(__file__).parents[1] / "examples" / "homes.csv"
 READ = """
 import pathlib, sys, time
-from elmwood.tabular.files import FileOptions
+from elmwood.tabular.files.table import FileOptions
 from elmwood.tabular.readings import read_columns
-from elmwood.tabular.survey import survey
+from elmwood.tabular.files.sample import sample_file
 start = time.perf_counter()
-table = survey(pathlib.Path(sys.argv[1]), FileOptions(), ["price"], lambda _: []).table
+table = sample_file(pathlib.Path(sys.argv[1]), FileOptions(), ["price"], lambda _: []).table
 read_columns(table, table.frame.columns, {})
 """
 # pandas is told what elmwood has to find out.

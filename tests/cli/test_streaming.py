@@ -11,7 +11,9 @@ from numpy.testing import assert_allclose
 import elmwood
 from elmwood.backend import HOST
 from elmwood.cli import answers, splits
-from elmwood.tabular import batches, files, survey, text
+from elmwood.tabular import batches
+from elmwood.tabular.files import delimited, formats, sample
+from elmwood.tabular.files.table import FileOptions, Table
 
 N_ROWS = 3000
 
@@ -21,13 +23,13 @@ def in_parts():
     """So that 3000 rows are a large table, whose sample has 400."""
     with pytest.MonkeyPatch.context() as patch:
         for module, name, value in [
-            (text, "BLOCK_CHARACTERS", 2**15),
-            (text, "FEWEST_ROWS", 1),
-            (files, "PARQUET_CELLS", 2**11),
-            (survey, "MOST_CELLS", 1),
-            (survey, "FEWEST_ROWS", 400),
+            (delimited, "BLOCK_CHARACTERS", 2**15),
+            (delimited, "MIN_PART_ROWS", 1),
+            (formats, "PARQUET_CELLS", 2**11),
+            (sample, "MAX_CELLS", 1),
+            (sample, "MIN_SAMPLE_ROWS", 400),
             (splits, "ENOUGH_ROWS", 50),
-            (batches, "MOST_BATCH_ROWS", 1100),
+            (batches, "MAX_BATCH_ROWS", 1100),
             (answers, "MOST_VALUES", 6000),
         ]:
             patch.setattr(module, name, value)
@@ -137,8 +139,8 @@ def test_a_row_group_is_not_decoded_anew_for_each_part(tmp_path, monkeypatch):
     reads, cut = [], pl.LazyFrame.slice
     monkeypatch.setattr(pl.LazyFrame, "slice", lambda *given: reads.append(1) or cut(*given))
     with in_parts():
-        parts = list(files.read_parts(path, files.FileOptions(), ()))
-    whole = files.Table.joined(parts)
+        parts = list(formats.read_parts(path, FileOptions(), ()))
+    whole = Table.joined(parts)
     assert whole.frame.equals(frame)
     assert whole.rows.to_list() == list(range(1, 40_001))
     assert len(parts) > 3 * len(reads)
@@ -187,7 +189,7 @@ def test_effects_come_from_all_rows_but_not_from_a_rows_own_target(shell, rng, l
 def test_the_default_model_learns_a_sorted_file(shell, sorted_classes):
     sorted_classes[::2].write_csv("data.csv")
     with in_parts() as patch:
-        patch.setattr(text, "BLOCK_CHARACTERS", 2**13)
+        patch.setattr(delimited, "BLOCK_CHARACTERS", 2**13)
         summary = shell.json("fit data.csv --target y --out m.elm --effort fast")
     assert "random sample" in summary["validation"]
     assert summary["accuracy"] > 0.6

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elmwood.tabular.files import FileOptions, Table
+from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.notes import TableWarning
 from elmwood.tabular.readings import read_columns
 

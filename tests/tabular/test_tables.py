@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elmwood.io.table_writer import write_table
-from elmwood.tabular import text
-from elmwood.tabular.files import FileOptions
+from elmwood.tabular.files import delimited
+from elmwood.tabular.files.sample import sample_file
+from elmwood.tabular.files.table import FileOptions
 from elmwood.tabular.names import match
-from elmwood.tabular.notes import TableWarning, totals
+from elmwood.tabular.notes import TableWarning, summed_notes
 from elmwood.tabular.readings import read_columns
-from elmwood.tabular.survey import survey
 
 HEADER = "town,day,size,price"
 BODY = "Oslo,2024-01-31,1.5,1200\nRome,2024-02-01,,-30\nOslo,2024-03-02,20.25,7\n"
@@ -28,7 +28,7 @@ ROWS = [
 
 
 def read_table(path, options, expected=()):
-    return survey(path, options, expected, lambda _: []).table
+    return sample_file(path, options, expected, lambda _: []).table
 
 
 @pytest.fixture
@@ -186,9 +186,9 @@ CELLS = st.sampled_from(
 def test_blocks_end_between_rows_whatever_the_quotes(tmp_path_factory, rows, size):
     content = "".join(f"{k},{a},{b}\n" for k, (a, b) in enumerate(rows))
     (path := tmp_path_factory.getbasetemp() / "quotes.csv").write_text(content)
-    with pytest.MonkeyPatch.context() as patch, totals(aloud=False):
-        patch.setattr(text, "BLOCK_CHARACTERS", size)
-        patch.setattr(text, "FEWEST_ROWS", 0)
+    with pytest.MonkeyPatch.context() as patch, summed_notes(report=False):
+        patch.setattr(delimited, "BLOCK_CHARACTERS", size)
+        patch.setattr(delimited, "MIN_PART_ROWS", 0)
         table = read_table(path, FileOptions(separator=",", header_row=0))
     records = csv.reader(io.StringIO(content), skipinitialspace=True)
     assert table.frame.rows() == [tuple(cell.strip() or None for cell in row) for row in records]

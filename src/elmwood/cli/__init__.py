@@ -13,7 +13,7 @@ from elmwood.cli.console import emit, reporting, require_outputs
 from elmwood.cli.model_names import MODELS
 
 if TYPE_CHECKING:
-    from elmwood.tabular.files import FileOptions
+    from elmwood.tabular.files.table import FileOptions
 
 app = typer.Typer(
     add_completion=False,

@@ -10,14 +10,14 @@ import numpy as np
 import polars as pl
 
 from elmwood.cli.splits import codes_of
-from elmwood.tabular.column import FEWEST_ROWS_OF_IDENTIFIER, IDENTIFIER_NAME, Column
-from elmwood.tabular.files import FileOptions, Table
+from elmwood.tabular.column import IDENTIFIER_NAME, MIN_IDENTIFIER_ROWS, Column
+from elmwood.tabular.files.sample import FileSample, sample_file
+from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.names import find, find_all, numbered
-from elmwood.tabular.notes import counted, tally, totals
+from elmwood.tabular.notes import counted, note_count, summed_notes
 from elmwood.tabular.readings import Reading, read_columns
 from elmwood.tabular.recipes import GAP
 from elmwood.tabular.schema import Schema
-from elmwood.tabular.survey import Survey, survey
 from elmwood.tabular.target import Target
 
 ROW, GROUP, TIME = "row", "group", "time"
@@ -86,15 +86,15 @@ def read_examples(
     no_label: tuple[str, ...],
     seed: int,
     must_hold: Callable[[int, float], bool],
-) -> tuple[Examples, Survey]:
+) -> tuple[Examples, FileSample]:
     """All rows, or a sample. `no_label` are further ways to write that a row has no class."""
 
     def labels(part: Table) -> list[str]:
         named = _possible_labels(roles, part)
         return [*named, *filter(IDENTIFIER_NAME.fullmatch, part.frame.columns)]
 
-    found = survey(path, options, [roles.target], labels, seed, must_hold)
-    with totals(aloud=found.is_whole):  # Else they are counted in a later pass.
+    found = sample_file(path, options, [roles.target], labels, seed, must_hold)
+    with summed_notes(report=found.is_whole):  # Else they are counted in a later pass.
         return _examples(found, roles, task, no_label), found
 
 
@@ -117,7 +117,9 @@ def _without_empty_end(table: Table) -> Table:
     return table if table.has_header else replace(table, frame=table.frame[:, : table.filled_width])
 
 
-def _examples(found: Survey, roles: Roles, task: str | None, no_label: tuple[str, ...]) -> Examples:
+def _examples(
+    found: FileSample, roles: Roles, task: str | None, no_label: tuple[str, ...]
+) -> Examples:
     table = _without_empty_end(found.table)
     layout = table.frame.columns
     roles = roles.among(layout)
@@ -135,7 +137,7 @@ def _examples(found: Survey, roles: Roles, task: str | None, no_label: tuple[str
     counters = [
         name
         for name in readings
-        if name != roles.time and _counts_rows(frame[name], found.places, name in unnamed)
+        if name != roles.time and _counts_rows(frame[name], found.positions, name in unnamed)
     ]
     if len(counters) < len(readings):
         unused |= dict.fromkeys(counters, "it numbers the rows (--time would keep it)")
@@ -160,7 +162,7 @@ def _examples(found: Survey, roles: Roles, task: str | None, no_label: tuple[str
 
 def _counts_rows(column: pl.Series, places: np.ndarray, is_unnamed: bool) -> bool:
     """In a file that is sorted by its target, a row's number would give that away."""
-    if not column.dtype.is_numeric() or len(column) < FEWEST_ROWS_OF_IDENTIFIER:
+    if not column.dtype.is_numeric() or len(column) < MIN_IDENTIFIER_ROWS:
         return False
     # pandas and R write an index, which stays with rows that are picked or shuffled.
     if is_unnamed:
@@ -196,4 +198,4 @@ def _keys(
 
 
 def _tally_gaps(name: str, count: int, fate: str) -> None:
-    tally(fate, count, lambda n: f"{counted(n, 'row')} with no {name!r} {fate}.")
+    note_count(fate, count, lambda n: f"{counted(n, 'row')} with no {name!r} {fate}.")

@@ -22,9 +22,9 @@ from elmwood.cli.scoring import FOLD, FoldModels, assess, usual_target
 from elmwood.cli.splits import N_FOLDS, Split
 from elmwood.estimators.kernel import CAPACITY
 from elmwood.tabular.batches import Batch
+from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.notes import counted, listed, note
-from elmwood.tabular.survey import Survey
 
 FEWEST_ROWS = 4
 RARE_CLASS = 5
@@ -34,7 +34,7 @@ SETTLING_ROWS = 80_000
 
 
 def fit_and_score(
-    examples: Examples, survey: Survey, estimator: Any, seed: int, takes_unlabelled: bool
+    examples: Examples, survey: FileSample, estimator: Any, seed: int, takes_unlabelled: bool
 ) -> tuple[TableModel, tuple[FoldModels, pl.DataFrame, np.ndarray]]:
     """The model with its `facts_`; and the held-out rows, with the models that answer them."""
     start, task = perf_counter(), examples.schema.target.task
@@ -135,18 +135,18 @@ def _fit_all(
         return models, model
 
 
-def _of_drawn_rows(split: Split, examples: Examples, survey: Survey) -> Split:
+def _of_drawn_rows(split: Split, examples: Examples, survey: FileSample) -> Split:
     """Rows that are in the sample for being rare would bias a score."""
-    drawn = survey.table.rows.filter(survey.is_drawn).implode()
-    is_drawn = examples.keys[ROW].is_in(drawn).to_numpy()
-    folds = [(train, held[is_drawn[held]]) for train, held in split.folds]
+    drawn = survey.table.rows.filter(survey.is_random).implode()
+    is_random = examples.keys[ROW].is_in(drawn).to_numpy()
+    folds = [(train, held[is_random[held]]) for train, held in split.folds]
     if not all(len(held) for _, held in folds):  # The few rows with a target are all there is.
         folds = split.folds
     method = split.method if examples.roles.time or examples.roles.group else ""
     return Split(folds, split.units, f" from a random sample{method}")
 
 
-def _all_counts(survey: Survey, examples: Examples) -> dict[Any, int]:
+def _all_counts(survey: FileSample, examples: Examples) -> dict[Any, int]:
     target = examples.schema.target
     cells = survey.counts[target.name]
     labels = target.read(pl.Series(list(cells), dtype=survey.table.frame[target.name].dtype), False)

@@ -10,13 +10,13 @@ from sklearn.base import is_classifier
 
 from elmwood.tabular.batches import Batch
 from elmwood.tabular.column import Column
-from elmwood.tabular.files import FileOptions, Table
+from elmwood.tabular.files.sample import FileSample, sample_file
+from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.names import match
-from elmwood.tabular.notes import counted, listed, note, tally, totalled, totals
+from elmwood.tabular.notes import counted, listed, note, note_count, summed_notes, with_summed_notes
 from elmwood.tabular.recipes import Marks, Switch, places_among
 from elmwood.tabular.schema import Schema
-from elmwood.tabular.survey import Survey, survey
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class NewRows:
     """A file, as a model reads it."""
 
     model: TableModel
-    survey: Survey
+    survey: FileSample
     schema: Schema  # for this file
     names: list[str]  # that the fit has for its first columns
 
@@ -38,7 +38,7 @@ class NewRows:
                 return list(found.values())
             return part.frame.columns[schema.layout.index(schema.target.name) :][:has_target]
 
-        found = survey(path, options, schema.layout if schema.has_names else (), labels)
+        found = sample_file(path, options, schema.layout if schema.has_names else (), labels)
         table, first = found.table, schema.layout[0]
         if schema.has_names and not table.has_header and options.header_row is None:
             note(f"No header names {first!r} or another column, so they go by position.")
@@ -46,8 +46,8 @@ class NewRows:
             note("The fit had no header, so this file's is skipped and its columns go by position.")
         table = schema.aligned(table, needed := model.encoder_.used + target)
         if not found.is_whole:
-            with totals(aloud=False):
-                schema = schema.settled(table, needed)
+            with summed_notes(report=False):
+                schema = schema.with_conventions_of(table, needed)
         return NewRows(model, found, schema, table.frame.columns)
 
     def aligned(self, part: Table) -> Table:
@@ -57,7 +57,7 @@ class NewRows:
 
     def inputs(self) -> Iterator[tuple[Table, pl.DataFrame]]:
         """Each part as the file has it, and its inputs."""
-        return totalled(self._inputs())
+        return with_summed_notes(self._inputs())
 
     def _inputs(self) -> Iterator[tuple[Table, pl.DataFrame]]:
         empty = used = self.model.encoder_.used
@@ -69,7 +69,7 @@ class NewRows:
 
     def labelled(self, title: str) -> Iterator[Batch]:
         """The rows that have a target. The model's schema takes in any new labels."""
-        return totalled(self._labelled(title))
+        return with_summed_notes(self._labelled(title))
 
     def _labelled(self, title: str) -> Iterator[Batch]:
         model, schema, labels = self.model, self.schema, set[Any]()
@@ -103,7 +103,7 @@ def _note_surprises(model: TableModel, inputs: pl.DataFrame, empty: list[str]) -
 
 def _tally_unseen(name: str, example: str, count: int) -> None:
     said = f"Column {name!r} has a category that the fit did not see, such as {example[:40]!r}"
-    tally(("unseen", name), count, lambda n: f"{said}, in {counted(n, 'row')}.")
+    note_count(("unseen", name), count, lambda n: f"{said}, in {counted(n, 'row')}.")
 
 
 def _note_empty(names: list[str]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Option
 
 if TYPE_CHECKING:
-    from elmwood.tabular.files import FileOptions
+    from elmwood.tabular.files.table import FileOptions
 
 
 class Task(StrEnum):
@@ -76,7 +76,7 @@ def _file_options(
     decimal: Decimal = None,
     dates: Dates = None,
 ) -> "FileOptions":
-    from elmwood.tabular.files import FileOptions
+    from elmwood.tabular.files.table import FileOptions
 
     separator = "\t" if separator in {"tab", "\\t"} else separator
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):

@@ -9,15 +9,15 @@ import polars as pl
 
 from elmwood.cli import splits
 from elmwood.cli.examples import GROUP, ROW, TIME, Examples
-from elmwood.tabular.batches import Batch, Further
+from elmwood.tabular.batches import Batch, RemainingRows
 from elmwood.tabular.effects import N_FOLDS
-from elmwood.tabular.notes import totalled
-from elmwood.tabular.survey import Survey
+from elmwood.tabular.files.sample import FileSample
+from elmwood.tabular.notes import with_summed_notes
 
 
 @dataclass
 class Remainder:
-    survey: Survey
+    survey: FileSample
     sample: Examples  # its rows that have a target
     n_passes: int = 0
     # Counted by the last pass.
@@ -55,7 +55,7 @@ class Remainder:
     def batches(self, held: Examples | None, tied: bool = False) -> Iterator[Batch]:
         """The rows that are free of those `held` out, or else those that are `tied` to them."""
         self.n_passes += 1
-        return totalled(self._batches(held, tied), aloud=self.n_passes == 1)
+        return with_summed_notes(self._batches(held, tied), report=self.n_passes == 1)
 
     def _batches(self, held: Examples | None, tied: bool) -> Iterator[Batch]:
         self.n_labelled = self.n_passed_over = 0
@@ -70,10 +70,12 @@ class Remainder:
             rows = rows[chosen]
             yield Batch(rows.inputs, rows.y, self._folds(rows))
 
-    def further(self, taught: Examples, held: Examples | None) -> Further:
+    def further(self, taught: Examples, held: Examples | None) -> RemainingRows:
         """For a model that starts from the rows `taught`, and is to be scored on those `held`."""
-        n_rows = self.survey.n_rows * len(self.sample.y) // len(self.survey.places)
-        return Further(n_rows - len(taught.y), self._folds(taught), partial(self.batches, held))
+        n_rows = self.survey.n_rows * len(self.sample.y) // len(self.survey.positions)
+        return RemainingRows(
+            n_rows - len(taught.y), self._folds(taught), partial(self.batches, held)
+        )
 
     def _folds(self, rows: Examples) -> np.ndarray:
         return (self._units(rows) % N_FOLDS).to_numpy().astype(int)

@@ -7,7 +7,7 @@ import polars as pl
 
 from elmwood.data.rows import Rows
 from elmwood.ridge.leave_one_out import is_table_of_cells
-from elmwood.tabular.column import IDENTIFIER_NAME, UNREPEATED_SHARE, Column
+from elmwood.tabular.column import IDENTIFIER_NAME, MIN_UNIQUE_SHARE, Column
 
 N_FOLDS = 5
 # Folds are fitted until this many rows, from this many groups, have been held out.
@@ -34,7 +34,7 @@ def _is_identifier(cells: pl.Series) -> bool:
     filled = cells.drop_nulls()
     # Polars counts repeats much faster, and a few cells show the rest.
     glimpse = Column(cells.name, filled[:1000].to_numpy())
-    is_unrepeated = filled.is_unique().sum() > UNREPEATED_SHARE * len(filled)
+    is_unrepeated = filled.is_unique().sum() > MIN_UNIQUE_SHARE * len(filled)
     return is_unrepeated and glimpse.kind == "text" and glimpse.is_identifier
 
 

@@ -16,10 +16,10 @@ from elmwood.cli.estimators import balanced_weights, holds_rows, updatable
 from elmwood.cli.new_rows import NewRows
 from elmwood.data.rows import block_slices
 from elmwood.io import load
-from elmwood.tabular.batches import resized
+from elmwood.tabular.batches import rebatch
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.names import distinct_names, find_all
-from elmwood.tabular.notes import counted, note, totals
+from elmwood.tabular.notes import counted, note, summed_notes
 
 
 def load_table_model(path: Path) -> TableModel:
@@ -77,7 +77,7 @@ def evaluate(rows: NewRows, learns: bool = False) -> dict[str, Any]:
     model, seen = rows.model, set[int]()
     answers = Answers(copy(model.estimator_), model.facts_["usual"])
     batches = rows.labelled("Updating" if learns else "Scoring")
-    for inputs, labels, _ in resized(batches, model.batch_rows):
+    for inputs, labels, _ in rebatch(batches, model.batch_rows):
         matrix, y = model.encoder_(inputs), labels.to_numpy()
         seen |= leaks.seen_witnesses(model, matrix)
         answers.add(matrix, y)
@@ -93,8 +93,10 @@ def evaluate(rows: NewRows, learns: bool = False) -> dict[str, Any]:
 def shown_rows(rows: NewRows) -> tuple[pl.DataFrame, np.ndarray]:
     """For a report: every row with a target, or those of a random sample."""
     found = rows.survey
-    drawn = replace(found.table[np.flatnonzero(found.is_drawn)], is_settled=not found.is_whole)
-    with totals(aloud=False):
+    drawn = replace(
+        found.table[np.flatnonzero(found.is_random)], has_final_types=not found.is_whole
+    )
+    with summed_notes(report=False):
         _, inputs, y = rows.schema.examples(rows.aligned(drawn), rows.model.encoder_.used)
     return inputs.filter(y.is_not_null()), y.drop_nulls().to_numpy()
 

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import polars as pl
 
 from elmwood.io.atomic import replacing
-from elmwood.tabular.files import PARQUET, WORKBOOKS
+from elmwood.tabular.files.formats import PARQUET, WORKBOOKS
 
 FORMULA = r"(?s)^[=+\-@\t\r]."
 NUMBER = r"^[-+][\d.,]+([eE][-+]?\d+)?%?$"

@@ -8,21 +8,21 @@ import polars as pl
 
 # Numbers in the matrix of a batch. Some models solve after each, so it is not small.
 BATCH_VALUES = 2**24
-MOST_BATCH_ROWS = 2**19
+MAX_BATCH_ROWS = 2**19
 MOST_TEXT_BYTES = 2**27
 
 
 class Batch(NamedTuple):
     inputs: pl.DataFrame
     y: pl.Series
-    folds: np.ndarray | None = None  # as in `Further`
+    folds: np.ndarray | None = None  # as in `RemainingRows`
 
     def cut(self, part: slice) -> "Batch":
         folds = None if self.folds is None else self.folds[part]
         return Batch(self.inputs[part], self.y[part], folds)
 
 
-class Further(NamedTuple):
+class RemainingRows(NamedTuple):
     """Rows to learn beside those in memory."""
 
     n_rows: int  # roughly
@@ -33,10 +33,10 @@ class Further(NamedTuple):
 
 def batch_rows(n_values: int) -> int:
     """For rows that turn into this many numbers."""
-    return min(BATCH_VALUES // n_values + 1, MOST_BATCH_ROWS)
+    return min(BATCH_VALUES // n_values + 1, MAX_BATCH_ROWS)
 
 
-def resized(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
+def rebatch(batches: Iterable[Batch], n_rows: int) -> Iterator[Batch]:
     """The same rows, `n_rows` at a time, or fewer if they hold long text."""
     waiting: list[Batch] = []
     for batch in batches:

@@ -14,8 +14,8 @@ from elmwood.tabular.cells import MEASURES, MISFITS, category_key, is_gap, is_nu
 KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("iuf", "number")
 LEADING_ZERO = re.compile(r"\s*0\d+\s*")
 # With fewer rows, any column may happen to have no repeats.
-FEWEST_ROWS_OF_IDENTIFIER = 12
-UNREPEATED_SHARE = 0.8
+MIN_IDENTIFIER_ROWS = 12
+MIN_UNIQUE_SHARE = 0.8
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
     r"|.*[a-z](Id|ID)"
@@ -80,7 +80,7 @@ class Column:
         _, codes = self.distinct
         counts = np.bincount(codes[codes >= 0])
         n_filled, n_lone = self.n_filled, int(np.sum(counts == 1))
-        return n_filled >= FEWEST_ROWS_OF_IDENTIFIER and n_lone > UNREPEATED_SHARE * n_filled
+        return n_filled >= MIN_IDENTIFIER_ROWS and n_lone > MIN_UNIQUE_SHARE * n_filled
 
     @property
     def is_identifier(self) -> bool:

@@ -21,11 +21,11 @@ from sklearn.utils.validation import (
 
 from elmwood.data.parameters import draw_seed
 from elmwood.stored import stored
-from elmwood.tabular.batches import Batch, Further, batch_rows, resized
+from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
 from elmwood.tabular.column import KIND_OF_DTYPE, Column
 from elmwood.tabular.effects import Others
 from elmwood.tabular.encoder import ColumnEncoder
-from elmwood.tabular.files import Table
+from elmwood.tabular.files.table import Table
 from elmwood.tabular.names import numbered
 from elmwood.tabular.schema import Schema
 
@@ -54,7 +54,7 @@ class TableModel(BaseEstimator):
         y: Any,
         groups: Any = None,
         unlabelled: Any = None,
-        further: Further | None = None,
+        further: RemainingRows | None = None,
     ) -> Self:
         """Rows of one group are held out together. `unlabelled` rows are for semi-supervision.
 
@@ -92,7 +92,7 @@ class TableModel(BaseEstimator):
 
     def learn(self, batches: Iterable[Batch], others: Others | None = None) -> None:
         """Rows that have been read. They are among `others` if effects were summed over them."""
-        for inputs, y, folds in resized(batches, self.batch_rows):
+        for inputs, y, folds in rebatch(batches, self.batch_rows):
             own = replace(others, folds=folds) if others and folds is not None else None
             self.estimator_.partial_fit(self.encoder_(inputs, own), y.to_numpy())
 
@@ -127,7 +127,7 @@ class TableModel(BaseEstimator):
         """The schema with any new labels, and the rows that have a target."""
         matrix, cells = self.encode(X), _as_series(Column(self.schema.target.name, column_or_1d(y)))
         check_consistent_length(matrix, cells)
-        schema, _, y = self.schema.examples(Table.of(cells.to_frame()), [])
+        schema, _, y = self.schema.examples(Table.from_frame(cells.to_frame()), [])
         return schema, matrix[y.is_not_null().to_numpy()], y.drop_nulls().to_numpy()
 
     @property
@@ -158,10 +158,10 @@ def _targets(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
 
 
 def _lessons(
-    further: Further, classes: np.ndarray | None, name: str
+    further: RemainingRows, classes: np.ndarray | None, name: str
 ) -> Iterator[tuple[Column, np.ndarray, np.ndarray]]:
     narrow = (batch._replace(inputs=batch.inputs[[name]]) for batch in further.read())
-    for inputs, y, folds in resized(narrow, batch_rows(1 if classes is None else len(classes))):
+    for inputs, y, folds in rebatch(narrow, batch_rows(1 if classes is None else len(classes))):
         assert folds is not None
         column = Column.of_series(nw.from_native(inputs[name], series_only=True))
         yield column, _targets(y.to_numpy(), classes), folds
@@ -171,7 +171,7 @@ def _as_table(X: Any) -> Table:
     if isinstance(X, Table):
         return X
     if isinstance(X, pl.DataFrame):
-        return Table.of(X)
+        return Table.from_frame(X)
     if nw.dependencies.is_into_dataframe(X):
         columns = [*map(Column.of_series, nw.from_native(X, eager_only=True).iter_columns())]
         has_header = any(isinstance(name, str) for name in X.columns)
@@ -179,7 +179,7 @@ def _as_table(X: Any) -> Table:
         if (X := np.asarray(X)).ndim != 2:
             raise ValueError(f"X must be a frame, or an array of rows; got the shape {X.shape}.")
         columns, has_header = [*map(Column, numbered(X.shape[1]), X.T)], False
-    return Table.of(pl.DataFrame([_as_series(column) for column in columns]), has_header)
+    return Table.from_frame(pl.DataFrame([_as_series(column) for column in columns]), has_header)
 
 
 def _as_series(column: Column) -> pl.Series:

@@ -21,7 +21,7 @@ def note(text: str) -> None:
     warnings.warn(text, TableWarning, stacklevel=2)
 
 
-def tally(topic: Hashable, count: int, wording: Wording) -> None:
+def note_count(topic: Hashable, count: int, wording: Wording) -> None:
     """Note a count. Within `totals`, those of one topic are added up and worded as the first."""
     if not count:
         return
@@ -43,20 +43,20 @@ def _collected(tallies: Tallies) -> Iterator[None]:
 
 def _say(tallies: Tallies) -> None:
     for topic, (count, wording) in tallies.items():
-        tally(topic, count, wording)
+        note_count(topic, count, wording)
 
 
 @contextmanager
-def totals(aloud: bool = True) -> Iterator[None]:
+def summed_notes(report: bool = True) -> Iterator[None]:
     """Around a pass over the parts of a file. Rows that come a second time are not `aloud`."""
     tallies: Tallies = {}
     with _collected(tallies):
         yield
-    if aloud:
+    if report:
         _say(tallies)
 
 
-def totalled(items: Iterator[Item], aloud: bool = True) -> Iterator[Item]:
+def with_summed_notes(items: Iterator[Item], report: bool = True) -> Iterator[Item]:
     """`totals` around the work of a generator, but not around that of its consumer."""
     tallies: Tallies = {}
     while True:
@@ -65,7 +65,7 @@ def totalled(items: Iterator[Item], aloud: bool = True) -> Iterator[Item]:
         if item is None:
             break
         yield item
-    if aloud:
+    if report:
         _say(tallies)
 
 

@@ -9,9 +9,9 @@ import polars as pl
 from elmwood.stored import stored
 from elmwood.tabular import spellings
 from elmwood.tabular.cells import TRUTH_WORDS
-from elmwood.tabular.files import FileOptions, Table
-from elmwood.tabular.notes import counted, note, tally
-from elmwood.tabular.plain_numbers import plain_numbers
+from elmwood.tabular.files.plain_numbers import plain_numbers
+from elmwood.tabular.files.table import FileOptions, Table
+from elmwood.tabular.notes import counted, note, note_count
 from elmwood.tabular.spellings import CODE, DIGITS_OF_DATE, NO_VALUE
 
 PARSERS = {"number": spellings.numbers, "date": spellings.dates, "clock": spellings.clocks}
@@ -227,7 +227,7 @@ def _is_of_kind(text: pl.Series, found: _Parsed) -> bool:
 def _convention(
     found: _Parsed, table: Table, news: set[str | None], usual: str | None, shown: set[str | None]
 ) -> str | None:
-    if table.is_settled and usual:
+    if table.has_final_types and usual:
         return usual
     if found.shown or not len(ambiguous := found.ambiguous()):
         return found.shown
@@ -267,7 +267,7 @@ def _converted(
     if len(strays := found.text.filter(~found.is_read)):
         what = reading.kind.replace("clock", "time") + f" in {found.unit}" * bool(found.unit)
         is_stray = text.is_in(strays.implode())
-        if known and not table.is_settled:
+        if known and not table.has_final_types:
             is_new = is_stray & ~text.is_in(known.strays) & ~text.str.starts_with("#")
             if is_new.sum() > MOST_STRAYS * len(text) + len(known.strays):
                 first = is_new.arg_true()[0]
@@ -294,13 +294,13 @@ def _note_centuries(text: pl.Series, dates: pl.Series) -> None:
             f"In column {text.name!r}, {text[doubtful[0]]!r} is taken to be in "
             f"{years[doubtful[0]]}. If it is not, write years with four digits."
         )
-        tally(("century", text.name), 1, lambda _: said)
+        note_count(("century", text.name), 1, lambda _: said)
 
 
 def _note_gaps(cells: pl.Series, is_unread: pl.Series, rows: pl.Series, what: str) -> None:
     first, name = is_unread.arg_true()[0], cells.name
     example = f"{str(cells[first])[:40]!r} in row {rows[first]}"
-    tally(
+    note_count(
         (what, name),
         int(is_unread.sum()),
         lambda n: (

@@ -6,9 +6,9 @@ import polars as pl
 
 from elmwood.stored import stored
 from elmwood.tabular.encoder import missing_columns
-from elmwood.tabular.files import Table
+from elmwood.tabular.files.table import Table
 from elmwood.tabular.names import match, numbered
-from elmwood.tabular.notes import counted, tally
+from elmwood.tabular.notes import counted, note_count
 from elmwood.tabular.readings import UNLIKELY_MARKS, Reading, read_columns
 from elmwood.tabular.target import Target
 
@@ -81,7 +81,7 @@ class Schema:
     def _read(self, table: Table, names: list[str]) -> pl.DataFrame:
         return read_columns(table, names, self._known(table))[0]
 
-    def settled(self, sample: Table, names: list[str]) -> "Schema":
+    def with_conventions_of(self, sample: Table, names: list[str]) -> "Schema":
         """For the parts of a large file, with the conventions that its aligned sample shows."""
         target, known = self.target, self._known(sample)
         found = read_columns(sample, [name for name in names if name in known], known)[1]
@@ -113,8 +113,8 @@ class Schema:
         if target.reading:
             y = frame[target.name].cast(pl.Float64).fill_nan(None)
         else:
-            target, y = target.read(cells, not table.is_settled)
-        if not y.count() and not table.is_settled:
+            target, y = target.read(cells, not table.has_final_types)
+        if not y.count() and not table.has_final_types:
             raise ValueError(f"No row has a value in the target {target.name!r}.")
         if y.has_nulls():
             words = cells.filter(y.is_null()).drop_nulls().cast(pl.String).unique().sort()[:3]
@@ -122,5 +122,5 @@ class Schema:
             may_be_class = bool(len(words)) and not target.reading and is_fit
             remedy = f" If that is a class, pass --text {target.name!r}." * may_be_class
             said = f"had no target{spelt}.{remedy}"
-            tally("no target", y.null_count(), lambda n: f"{counted(n, 'row')} {said}")
+            note_count("no target", y.null_count(), lambda n: f"{counted(n, 'row')} {said}")
         return replace(self, target=target), frame.drop(target.name, strict=False), y

@@ -51,7 +51,7 @@ class Target:
         is_verbatim = reading.kind == "category"
         return Target(name, None, gap_words=tuple(sorted(gap_words)), is_verbatim=is_verbatim)
 
-    def read(self, cells: pl.Series, aloud: bool = True) -> tuple["Target", pl.Series]:
+    def read(self, cells: pl.Series, report: bool = True) -> tuple["Target", pl.Series]:
         """The target with any new labels added, and each row's label, null for a gap."""
         text = cells.cast(pl.String).str.strip_chars()
         if cells.dtype.is_float():
@@ -63,10 +63,10 @@ class Target:
                 key = category_key(written)
                 key = respelt([key], self.labels, _likeness).get(key, key)
             spellings[written] = labels.setdefault(key, written)
-        if aloud and (merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]):
+        if report and (merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]):
             remedy = f" --text {self.name!r} keeps them apart." * (not self.labels)
             note(f"In the target, read {listed(merged)}.{remedy}")
-        if aloud and not (self.labels or self.is_verbatim):
+        if report and not (self.labels or self.is_verbatim):
             _note_cases(labels)
         values = text.replace_strict(spellings, default=None, return_dtype=pl.String)
         integers = values.cast(pl.Int64, strict=False)

@@ -14,16 +14,16 @@ from statistics import mode
 
 import polars as pl
 
-from elmwood.tabular.grids import HEAD_ROWS, PADDING, Grid
+from elmwood.tabular.files.grid import HEAD_ROWS, PADDING, Grid
 from elmwood.tabular.names import header_ranks
-from elmwood.tabular.notes import counted, tally
+from elmwood.tabular.notes import counted, note_count
 
 # A tie goes to the first, since a comma may be a decimal one.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_CHARACTERS = 2**18
 BLOCK_CHARACTERS = 2**23
 # Each block costs a little for each column, so long rows come in longer blocks.
-FEWEST_ROWS = 512
+MIN_PART_ROWS = 512
 PIECES = 32
 
 
@@ -73,7 +73,7 @@ def _decoded(path: Path, encoding: str | None) -> Iterator[tuple[str, float]]:
 
         with file:
             text = read(BLOCK_CHARACTERS if n_bytes else -1)
-            size = max(BLOCK_CHARACTERS, FEWEST_ROWS * len(text) // (n_lines + 1))
+            size = max(BLOCK_CHARACTERS, MIN_PART_ROWS * len(text) // (n_lines + 1))
             text += read(max(0, size - len(text)))
             while n_bytes and n_bytes - raw.tell() > size / 2:
                 yield text, raw.tell() / n_bytes
@@ -229,7 +229,7 @@ def _note_swallowed_rows(grid: Grid, text: str, separator: str) -> None:
         return
     n_full = sum(line.count(separator) >= n_gaps for line in text.split("\n"))
     n_empty = len(re.findall(rf"(?m)^[{re.escape(separator)} ]+$", text))
-    tally(
+    note_count(
         "swallowed",
         max(0, n_full - n_empty - len(grid.rows)),
         lambda n: (

@@ -10,9 +10,9 @@ from itertools import chain, islice, pairwise
 
 import polars as pl
 
-from elmwood.tabular.grids import HEAD_ROWS, Grid
+from elmwood.tabular.files.grid import HEAD_ROWS, Grid
 from elmwood.tabular.names import POSITION, header_ranks
-from elmwood.tabular.notes import counted, note, tally, totals
+from elmwood.tabular.notes import counted, note, note_count, summed_notes
 from elmwood.tabular.spellings import NO_VALUE, numbers
 
 Row = tuple[str | None, ...]
@@ -207,7 +207,9 @@ def _without_repeats(body: Grid, header: Row) -> Grid:
     if not is_repeat.any() or all(map(QUANTITY.fullmatch, _filled(header[:8]))):
         return body
     n_repeats = int(is_repeat.sum())
-    tally("headers", n_repeats, lambda n: f"Skipped {counted(n, 'row')} with the header again.")
+    note_count(
+        "headers", n_repeats, lambda n: f"Skipped {counted(n, 'row')} with the header again."
+    )
     return body.where(~is_repeat)
 
 
@@ -236,7 +238,7 @@ def _ends_in_sum(cells: pl.Series, earlier: Callable[[], Iterable[pl.Series]]) -
             continue
         if before.min() >= 0 and last < 0.999 * before.sum():  # as in a column that counts up
             continue
-        with totals(aloud=False):
+        with summed_notes(report=False):
             total = sum(numbers(part)[mark].sum() for part in chain(earlier(), [cells[:-1]]))
         if math.isclose(total, last, rel_tol=1e-4):
             return True
@@ -283,7 +285,7 @@ def _checked(body: Grid, length: int, least: int) -> Grid:
                 "--separator or --header-row."
             )
     short = body.rows.filter(body.n_fields < (least or length))
-    tally(
+    note_count(
         "short rows",
         len(short),
         lambda n: (

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.files import Table
-from elmwood.tabular.plain_numbers import plain_numbers
+from elmwood.tabular.files.plain_numbers import plain_numbers
+from elmwood.tabular.files.table import Table
 from elmwood.tabular.spellings import MAYBE_THOUSANDS
 
 # A column is followed until it has more values, or more shapes of a value, than this.
@@ -19,7 +19,7 @@ ROWS_A_VALUE = 5
 UNTELLING = r"^(\p{L}[\p{L}\s]*$|\p{L}+[-_]?\d{5}|\d{4}-\d\d-\d\d)"
 
 
-class Witnesses:
+class RareRowFinder:
     """Finds the first rows of each category, and the first of each way to write a value."""
 
     def __init__(self, labels: Collection[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from zipfile import BadZipFile
 from zlib import error as ZlibError
@@ -10,78 +10,20 @@ from zlib import error as ZlibError
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.grids import Grid, read_sheet
-from elmwood.tabular.layout import bodies
+from elmwood.tabular.files.delimited import MIN_PART_ROWS, read_text
+from elmwood.tabular.files.grid import Grid, read_sheet
+from elmwood.tabular.files.layout import bodies
+from elmwood.tabular.files.table import CELL_BYTES, FileOptions, Table
 from elmwood.tabular.names import distinct_names, numbered
 from elmwood.tabular.notes import listed, note
-from elmwood.tabular.text import FEWEST_ROWS, read_text
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
 PARQUET = {".parquet", ".pq"}
 PARQUET_CELLS = 2**21
-CELL_BYTES = 32
 # Each read decodes much of a row group, however few rows it asks for. So one fetches up to this
 # many parts, if their cells are that much smaller than `CELL_BYTES`.
 MOST_PARTS_A_READ = 8
-
-
-@dataclass(frozen=True)
-class FileOptions:
-    """What a user says of a file. None leaves it to the file."""
-
-    encoding: str | None = None
-    separator: str | None = None
-    sheet: str | None = None
-    header_row: int | None = None
-    decimal: str | None = None
-    dates: str | None = None
-
-
-@dataclass(frozen=True)
-class Table:
-    """Cells as the file has them: all text, unless its format has types."""
-
-    frame: pl.DataFrame
-    rows: pl.Series  # each row's number, for messages
-    has_header: bool = True
-    options: FileOptions = FileOptions()
-    arrays: tuple[list[str], ...] = ()  # the columns that each array of an NPZ file gave
-    unnamed: tuple[str, ...] = ()  # the columns with a blank in the header
-    share_read: float = 1.0  # of the file, at the end of these rows
-    # Whether a survey of the whole file has settled how these rows are read.
-    is_settled: bool = False
-
-    @classmethod
-    def of(cls, frame: pl.DataFrame, has_header: bool = True) -> "Table":
-        return cls(frame, pl.int_range(1, frame.height + 1, eager=True), has_header)
-
-    @property
-    def filled_width(self) -> int:
-        """The width without any empty columns at the right, as a closing separator leaves."""
-        return max((k + 1 for k, column in enumerate(self.frame) if column.count()), default=0)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> "Table":
-        return replace(self, frame=self.frame[rows], rows=self.rows[rows])
-
-    @staticmethod
-    def joined(parts: Sequence["Table"]) -> "Table":
-        frame, rows = pl.concat([p.frame for p in parts]), pl.concat([p.rows for p in parts])
-        return replace(parts[-1], frame=frame, rows=rows)
-
-    @property
-    def n_cells(self) -> float:
-        """Long text counts as several."""
-        return max(self.frame.height * self.frame.width, self.frame.estimated_size() / CELL_BYTES)
-
-    def detached(self) -> "Table":
-        """Text that was picked from a frame keeps all the text of that frame in memory."""
-        return replace(self, frame=pl.read_ipc(self.frame.write_ipc(None).getvalue()))
-
-    def trimmed(self) -> "Table":
-        """Without the columns that have neither a name nor a value."""
-        blank = [name for name in self.unnamed if not self.frame[name].count()]
-        return replace(self, frame=self.frame.drop(blank), unnamed=())
 
 
 def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
@@ -147,10 +89,10 @@ def _read_parquet(path: Path) -> Iterator[Table]:
             if nested := [name for name, dtype in pairs if dtype.is_nested() or dtype == pl.Binary]:
                 note(f"Skipped the columns {nested}, whose cells are lists, records or bytes.")
             scan = scan.select(pl.nth(k).alias(n) for k, n in enumerate(names) if n not in nested)
-            start, size = 0, FEWEST_ROWS if path.is_file() else n_rows
+            start, size = 0, MIN_PART_ROWS if path.is_file() else n_rows
             while (frame := scan.slice(start, size).collect()).height:
-                n_cells = Table.of(frame).n_cells
-                part_rows = max(int(PARQUET_CELLS * frame.height / n_cells), FEWEST_ROWS)
+                n_cells = Table.from_frame(frame).n_cells
+                part_rows = max(int(PARQUET_CELLS * frame.height / n_cells), MIN_PART_ROWS)
                 for part in frame.iter_slices(part_rows if path.is_file() else size):
                     rows = pl.int_range(start + 1, (start := start + part.height) + 1, eager=True)
                     yield Table(part, rows, share_read=start / n_rows)
@@ -183,4 +125,4 @@ def _read_arrays(path: Path) -> Table:
         note(f"Skipped the arrays {', '.join(skipped)}, which are not {n_rows} rows of values.")
     names = distinct_names(name for name, _ in columns)
     series = [pl.Series(n, vector) for n, (_, vector) in zip(names, columns, strict=True)]
-    return replace(Table.of(pl.DataFrame(series)), arrays=tuple(groups))
+    return replace(Table.from_frame(pl.DataFrame(series)), arrays=tuple(groups))
