@@ -13,7 +13,7 @@ from elmwood import ELMClassifier, ELMRegressor, MultilayerELMClassifier
 
 GAP_SHARE = 0.2
 # Accuracy is measured with at most this many training rows.
-MOST_ROWS = 10000
+MAX_ROWS = 10000
 
 
 def run(options):
@@ -49,7 +49,7 @@ def _gaps(options):
 def _gap_scores(name, folder, seed):
     X, y, X_test, y_test = datasets.load(name, folder, seed)
     rng = np.random.default_rng(seed)
-    kept = rng.permutation(len(X))[:MOST_ROWS]
+    kept = rng.permutation(len(X))[:MAX_ROWS]
     X, y = X[kept], y[kept]
     holed, X_test = _with_gaps(X, rng), _with_gaps(X_test, rng)
     model, boosting = ELMClassifier(), HistGradientBoostingClassifier()

@@ -27,6 +27,7 @@ from .estimators import (
 )
 from .io import ModelFileError, load, save
 from .io.onnx_export import to_onnx
+from .tabular.model import TableModel
 from .tuning import SwarmSearchCV
 
 __version__: str
@@ -56,6 +57,7 @@ __all__ = [
     "SemiSupervisedELMClassifier",
     "SparseAutoencoder",
     "SwarmSearchCV",
+    "TableModel",
     "load",
     "optimize",
     "plots",

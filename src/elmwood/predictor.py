@@ -7,25 +7,23 @@ import numpy as np
 
 from elmwood.backend import Backend, select
 from elmwood.data.rows import block_slices
-from elmwood.data.targets import Labels, Targets
+from elmwood.data.targets import ClassTargets, Targets
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.ridge.systems import Readout
-from elmwood.stored import stored
 from elmwood.uncertainty.calibration import Calibration
 from elmwood.uncertainty.intervals import Intervals
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # A device gathers this many scores before the host waits for them.
 GATHERED_SCORES = 2**26
 
 
-@stored
 @dataclass(frozen=True)
 class Predictor:
     features: FeatureMap  # on the host, in `precision`
     readout: Readout
     precision: str
-    choices: dict[str, Any]  # what the fit found, by the name of its fitted attribute
+    attributes: dict[str, Any]  # what the fit found, by the name of its fitted attribute
     calibrations: tuple[Calibration, ...]  # one for each output of a classifier
     intervals: Intervals | None  # of a regressor
 
@@ -34,19 +32,23 @@ class Predictor:
         features: FeatureMap,
         readout: Readout,
         precision: str,
-        choices: dict[str, Any],
-        unseen: Unseen,
+        attributes: dict[str, Any],
+        out_of_sample: OutOfSample,
         targets: Targets,
     ) -> "Predictor":
-        """With probabilities or intervals that are right on the `unseen` rows."""
-        if not isinstance(targets, Labels):
-            return Predictor(features, readout, precision, choices, (), Intervals.fit(unseen))
-        unseen = unseen.widened(targets.n_columns)
+        """With probabilities or intervals that are right on the `out_of_sample` rows."""
+        if not isinstance(targets, ClassTargets):
+            return Predictor(
+                features, readout, precision, attributes, (), Intervals.fit(out_of_sample)
+            )
+        out_of_sample = out_of_sample.widened(targets.n_columns)
         calibrations = tuple(
-            Calibration.fit(unseen.scores[:, columns], unseen.T[:, columns], unseen.weight)
+            Calibration.fit(
+                out_of_sample.scores[:, columns], out_of_sample.T[:, columns], out_of_sample.weight
+            )
             for columns in targets.columns
         )
-        return Predictor(features, readout, precision, choices, calibrations, None)
+        return Predictor(features, readout, precision, attributes, calibrations, None)
 
     @staticmethod
     def of_scores(step: Step) -> "Predictor":

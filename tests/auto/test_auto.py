@@ -17,11 +17,11 @@ from elmwood.auto import effort, entries, search
 from elmwood.auto.blending import blend_weights
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Values
+from elmwood.data.targets import RegressionTargets
 from elmwood.estimators.kernel_draft import Capacity
 from elmwood.features.partition import Partition
 from elmwood.preprocessing.piecewise_linear import clear_steps, normal_scores, rank_bands
-from elmwood.selection.validation import HeldOut, few_splits
+from elmwood.selection.validation import ValidationSet, few_splits
 
 
 def coverage(model, X, y):
@@ -90,10 +90,10 @@ def test_the_best_effort_tries_every_family(friedman):
 def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
     X, y = make_friedman1(4000, 6, noise=1, random_state=0)
     model = AutoELMRegressor("fast", device=device, random_state=0).fit(X[:n_rows], y[:n_rows])
-    for network in (member.network for member in model._committee.members):
+    for network in (member.network for member in model._ensemble.members):
         exact = n_rows < 500
-        assert (network.n_rows if exact else network.summary.moments.weight) == n_rows
-    assert len(model._committee.unseen.weight) == 200
+        assert (network.n_rows if exact else network.statistics.moments.weight) == n_rows
+    assert len(model._ensemble.unseen.weight) == 200
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
 
@@ -101,13 +101,13 @@ def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
 def test_on_a_long_table_only_members_that_pay_learn_every_row(monkeypatch):
     X, y = make_friedman1(4000, 6, noise=1, random_state=0)
     model = AutoELMRegressor("fast", random_state=0).fit(X[:2000], y[:2000])
-    assert len(model._committee.members) == 2
+    assert len(model._ensemble.members) == 2
     monkeypatch.setattr(search, "MANY_ROWS", 1000)
     monkeypatch.setattr(search, "TRIAL_ROWS", 600)
     monkeypatch.setattr(entries, "BATCH_ROWS", 700)
     monkeypatch.setattr(entries, "WORTH_A_PASS", 1)
-    (member,) = model.fit(X[:2000], y[:2000])._committee.members
-    assert member.network.summary.moments.weight == 2000
+    (member,) = model.fit(X[:2000], y[:2000])._ensemble.members
+    assert member.network.statistics.moments.weight == 2000
     assert sum(entry["weight"] for entry in model.leaderboard_) == pytest.approx(1)
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
@@ -128,7 +128,9 @@ def test_a_users_splits_are_respected(rng, cv):
     time = np.arange(120.0)
     rows, groups = Rows(time[:, None], time[:, None], np.ones(120)), time // 4
     splits = cv.split(rows.X, groups=groups if isinstance(cv, LeaveOneGroupOut) else None)
-    held_out = HeldOut.of_splits(rows, Values(1, True), few_splits(splits, 120), 1000, 1000, rng)
+    held_out = ValidationSet.of_splits(
+        rows, RegressionTargets(1, True), few_splits(splits, 120), 1000, 1000, rng
+    )
     assert 4 <= len(held_out.parts) <= 5
     for part in held_out.parts:
         seen, held = (held_out.rows_of(side).X[:, 0] for side in part)
@@ -149,7 +151,7 @@ def test_an_update_keeps_the_choices_and_outgrows_the_exact_fit(tmp_path):
         scores.append(updated.partial_fit(X[batch], y[batch]).score(X[2000:], y[2000:]))
     assert min(scores[1:]) > scores[0]
     assert updated.leaderboard_ == model.leaderboard_
-    assert {member.network.features.width for member in updated._committee.members} == {150}
+    assert {member.network.features.width for member in updated._ensemble.members} == {150}
 
 
 def test_single_rows_wait_and_count_as_one_batch(friedman, tmp_path):
@@ -268,7 +270,7 @@ def by_region(small_efforts, monkeypatch):
 def test_regions_resolve_what_few_centres_blur(by_region, tmp_path):
     model, X, y = by_region
     assert max(model.leaderboard_, key=lambda entry: entry["weight"])["model"].endswith("by region")
-    regional = model._committee.members[-1]
+    regional = model._ensemble.members[-1]
     sizes = [member.network.n_rows for member in regional.members]
     assert sum(sizes) == 2000
     assert max(sizes) < 2 * min(sizes)
@@ -345,10 +347,10 @@ def test_two_threads_may_find_the_same_rows_waiting(monkeypatch):
     model = AutoELMRegressor("fast", random_state=0).fit(X[:60], y[:60]).partial_fit(X[60:], y[60:])
     expected = copy.copy(model).predict(X)
 
-    def overtaken(committee):
+    def overtaken(ensemble):
         monkeypatch.undo()
         model.predict(X)
-        return committee
+        return ensemble
 
     monkeypatch.setattr(model, "_trainable", overtaken)
     assert_allclose(model.predict(X), expected)

@@ -24,7 +24,7 @@ from elmwood.autoencoders import base, denoising, fisher, reconstruction
 from elmwood.autoencoders.stack import AUTOENCODERS
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.estimators import ridge_network
-from elmwood.features.subspace import span_of
+from elmwood.features.subspace import row_space
 from elmwood.preprocessing.scaling import typical_deviation
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
@@ -118,7 +118,7 @@ def test_scatter_within_the_anchors_span_is_exact_if_they_span_the_rows(monkeypa
     X, y = rng.normal(size=(50, 80)), np.arange(50) % 2
     model = FisherAutoencoder(10, fisher=1.0, alpha=0.1, random_state=0)
     expected = model.fit_transform(X, y)
-    monkeypatch.setattr(fisher, "MOST_SCATTER_COLUMNS", 20)
+    monkeypatch.setattr(fisher, "MAX_SCATTER_COLUMNS", 20)
     assert_allclose(model.fit_transform(X, y), expected, atol=1e-8)
 
 
@@ -139,7 +139,7 @@ def test_wide_sparse_rows_give_the_code_of_dense_ones(monkeypatch, device, words
     weight = 1 + np.arange(90) % 4
     monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 64)
     found = [clone(model).fit(rows, y, weight) for rows in (X, sparse.csr_array(X))]
-    monkeypatch.setattr(base, "MOST_SPANNED_ROWS", 0)
+    monkeypatch.setattr(base, "MAX_SPANNED_ROWS", 0)
     expected = model.fit(X, y, weight)
     for fitted in found:
         assert fitted.autoencoder_params_[0] == pytest.approx(expected.autoencoder_params_[0])
@@ -149,7 +149,7 @@ def test_wide_sparse_rows_give_the_code_of_dense_ones(monkeypatch, device, words
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_a_span_keeps_the_products_of_its_rows(words, form):
     X, _ = words
-    span = span_of(form(X[:50]))
+    span = row_space(form(X[:50]))
     coordinates = span(form(X), HOST)
     assert_allclose(coordinates @ coordinates[:50].T, X @ X[:50].T, atol=1e-9)
     assert_allclose(span.lifted(coordinates[:50]), X[:50], atol=1e-9)
@@ -161,13 +161,13 @@ def test_a_span_keeps_the_products_of_its_rows(words, form):
     ids=repr,
 )
 def test_sums_in_8_bits_give_nearly_the_same_code(monkeypatch, rng, autoencoder):
-    if not HOST.has_byte_products:
+    if not HOST.has_int8_products:
         pytest.skip("This processor has no 8-bit products.")
     y = np.arange(3000) % 3
     X = rng.normal(size=(3000, 100)) * np.linspace(1, 2, 100) + rng.normal(size=(3, 100))[y]
-    monkeypatch.setattr(reconstruction, "FEWEST_ROWS_FOR_BYTES", 0)
-    monkeypatch.setattr(base, "FEWEST_ROWS_TO_SEARCH", np.inf)
-    monkeypatch.setattr(ridge_network, "rounded", lambda features, X: features)
+    monkeypatch.setattr(reconstruction, "MIN_ROWS_FOR_BYTES", 0)
+    monkeypatch.setattr(base, "MIN_ROWS_TO_SEARCH", np.inf)
+    monkeypatch.setattr(ridge_network, "quantize", lambda features, X: features)
 
     def difference(alpha):
         candidates = dict.fromkeys(autoencoder._candidates, (0.1,)) | {"alpha": (alpha,)}

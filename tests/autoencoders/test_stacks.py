@@ -96,13 +96,13 @@ def test_balanced_weights_reach_the_fisher_scatter(rng, scatter):
 def test_balanced_weights_reach_the_strength_search(monkeypatch, rng):
     y = (np.arange(3000) < 150).astype(int)
     X = rng.normal(size=(3000, 4)) + y[:, None]
-    shares, losses = [], base.held_out_losses
+    shares, losses = [], base.validation_losses
 
     def record(seen, unseen, *arguments):
         shares.extend(np.average(part.T[:, 1], weights=part.weight) for part in (seen, unseen))
         return losses(seen, unseen, *arguments)
 
-    monkeypatch.setattr(base, "held_out_losses", record)
+    monkeypatch.setattr(base, "validation_losses", record)
     MultilayerELMClassifier((6, 20), class_weight="balanced", random_state=0).fit(X, y)
     assert len(shares) > 10
     assert_allclose(shares, 0.5, atol=0.07)

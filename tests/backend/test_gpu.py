@@ -14,11 +14,11 @@ from sklearn.base import clone
 import elmwood as elm
 from elmwood.backend import HOST, select
 from elmwood.data import validation
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows, column_extremes
 from elmwood.estimators import streaming_model
 from elmwood.preprocessing.piecewise_linear import rank_bands
-from elmwood.ridge import statistics as summary
+from elmwood.ridge import statistics as statistics
 
 torch = pytest.importorskip("torch")
 
@@ -29,7 +29,7 @@ from elmwood.backend import tensor_cores, torch_backend, transfer  # noqa: E402
 def few_rows_are_many(monkeypatch):
     monkeypatch.setattr(validation, "SORTED_ROWS", 100)
     monkeypatch.setattr(streaming_model, "WARM_UP_ROWS", 100)
-    monkeypatch.setattr(summary, "PROBE_ROWS", 128)
+    monkeypatch.setattr(statistics, "PROBE_ROWS", 128)
 
 
 @pytest.fixture
@@ -195,7 +195,7 @@ def test_only_anchors_the_sample_and_results_come_to_the_host(stand_in, tall):
 
 
 def test_the_host_does_not_wait_for_each_block(stand_in, tall, monkeypatch):
-    monkeypatch.setattr(transfer, "FEWEST_STREAMED_BYTES", 2**16)
+    monkeypatch.setattr(transfer, "MIN_STREAMED_BYTES", 2**16)
     monkeypatch.setattr(transfer, "PIECE_BYTES", 2**16)
     X, y = tall
     stand_in.free_bytes, waits = 0, []
@@ -344,14 +344,14 @@ def test_float32_is_exact_whatever_the_program_has_set(cuda, rng, monkeypatch, r
 
 
 def test_sums_on_tensor_cores_are_those_of_float64(cuda, rng, monkeypatch):
-    for name, value in ("FEWEST_NODES", 100), ("FEWEST_ROWS", 100), ("STRIP", 128):
+    for name, value in ("MIN_NODES", 100), ("MIN_ROWS", 100), ("STRIP", 128):
         monkeypatch.setattr(tensor_cores, name, value)
     H = rng.normal(size=(1501, 300)).clip(0) * np.geomspace(1e-12, 1e12, 300)
     H[:, 5], H[7, 9] = 0, 1e6 * H[:, 9].max()
     T, weight, backend = rng.normal(size=(1501, 2)), rng.random(1501), select(cuda, np.float32)
     if not tensor_cores.suits(backend.asarray(H)):
         pytest.skip("This GPU has no 8-bit products.")
-    found, expected = MomentSum(backend), MomentSum(HOST)
+    found, expected = MomentAccumulator(backend), MomentAccumulator(HOST)
     for part in slice(700), slice(700, None):
         found.add(backend.asarray(H[part]), T[part], weight[part])
         expected.add(H[part].copy(), T[part], weight[part])

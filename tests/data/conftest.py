@@ -8,7 +8,7 @@ from elmwood.data import chunked_rows, chunks
 def small_chunks(monkeypatch):
     """So that a table of a megabyte has several."""
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 2**18)
-    monkeypatch.setattr(chunked_rows, "FEWEST_ROWS", 2000)
+    monkeypatch.setattr(chunked_rows, "MIN_ROWS", 2000)
 
 
 @pytest.fixture

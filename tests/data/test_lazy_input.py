@@ -85,7 +85,7 @@ def test_every_store_gives_the_model_that_memory_gives(table, store):
     ids=lambda model: type(model).__name__,
 )
 def test_models_stream(table, model, monkeypatch):
-    monkeypatch.setattr(lazy, "MOST_LOADED_BYTES", 0)
+    monkeypatch.setattr(lazy, "MAX_LOADED_BYTES", 0)
     X, y, weight = table
     model = clone(model).set_params(random_state=0)
     expected, model = clone(model).fit(*table), model.fit(Sliced(X), y, weight)
@@ -95,7 +95,7 @@ def test_models_stream(table, model, monkeypatch):
 
 
 def test_a_stack_of_images_streams(table, monkeypatch):
-    monkeypatch.setattr(lazy, "MOST_LOADED_BYTES", 0)
+    monkeypatch.setattr(lazy, "MAX_LOADED_BYTES", 0)
     images, y = table[0].reshape(-1, 3, 3), table[1]
     model = elmwood.ConvELMClassifier(n_filters=4, random_state=0)
     expected, lazy_images = clone(model).fit(images, y), da.from_array(images, (3000, 2, 3))

@@ -5,7 +5,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from elmwood import ELMClassifier
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import draw_anchors
+from elmwood.data.subsample import draw_subsample
 
 
 def three_classes(counts, seed):
@@ -23,13 +23,13 @@ def balanced():
 def test_a_heavy_class_gets_its_share_of_the_anchors(rng, n_rows):
     y = rng.permutation(np.arange(n_rows) < 54).astype(np.uint8)
     rows = Rows(np.arange(n_rows)[:, None], y[:, None], 1 / np.bincount(y)[y])
-    anchors = draw_anchors(rows, 2048, rng)
-    assert anchors.y.sum() == 54
-    assert np.average(anchors.y[:, 0], weights=anchors.weight) > 0.33
+    subsample = draw_subsample(rows, 2048, rng)
+    assert subsample.y.sum() == 54
+    assert np.average(subsample.y[:, 0], weights=subsample.weight) > 0.33
 
 
 def test_every_row_of_a_rare_heavy_class_is_scored(balanced):
-    sample = balanced._stream.network.summary.sample
+    sample = balanced._stream.network.statistics.sample
     assert np.count_nonzero(sample.rows.y[:1024] == 2) == 54
     for count in 1024, None:
         rows = sample.rows[:count]

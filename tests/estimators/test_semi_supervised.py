@@ -55,7 +55,7 @@ def test_few_rows_are_solved_within_their_span(monkeypatch, device, power):
     X, y = make_blobs(90, 4, cluster_std=4, random_state=0)
     settings = {"laplacian_power": power, "device": device}
     found = fit(X[:40], hide(y[:40], 3), (100,), **settings)
-    monkeypatch.setattr(manifold, "span_of", lambda H: None)
+    monkeypatch.setattr(manifold, "row_space", lambda H: None)
     expected = fit(X[:40], hide(y[:40], 3), (100,), **settings)
     assert found.alpha_ == pytest.approx(expected.alpha_, rel=1e-4)
     assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-5)
@@ -119,7 +119,7 @@ def test_copies_count_as_weights_and_do_not_crowd_out_neighbours(rng):
 
 def test_a_large_graph_is_sampled_and_searched_in_cells(monkeypatch):
     monkeypatch.setattr(graph, "CELL_ROWS", 300)
-    monkeypatch.setattr(graph, "MOST_VERTICES", 1000)
+    monkeypatch.setattr(graph, "MAX_VERTICES", 1000)
     sizes, search = [], graph._laplacian
     monkeypatch.setattr(
         graph,

@@ -26,13 +26,13 @@ MODELS = [
 ]
 
 
-@pytest.mark.parametrize("has_gaps", [False, True])
+@pytest.mark.parametrize("has_missing", [False, True])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
-def test_sparse_rows_give_what_dense_ones_do(rng, model, has_gaps):
+def test_sparse_rows_give_what_dense_ones_do(rng, model, has_missing):
     X = sparse.random_array((90, 144), density=0.012, format="csr", rng=rng)  # These stay sparse.
     y = X @ rng.normal(size=144) + rng.normal(0, 0.01, 90)
     y = y if is_regressor(model) else (y > 0).astype(int)
-    if has_gaps:
+    if has_missing:
         X.data[::9] = np.nan
     method = next(filter(dir(model).__contains__, ["decision_function", "predict", "transform"]))
     found, expected = (

@@ -71,8 +71,8 @@ def test_every_kind_of_node_grows(activation, weights, friedman):
 
 @pytest.mark.parametrize("intercept", [True, False])
 def test_weights_come_from_all_rows_not_the_sample(monkeypatch, friedman, intercept):
-    monkeypatch.setattr(splits, "MOST_ROWS", 0)
-    monkeypatch.setattr(splits, "FEWEST_ROWS", 260)
+    monkeypatch.setattr(splits, "MAX_ROWS", 0)
+    monkeypatch.setattr(splits, "MIN_ROWS", 260)
     X, _, y, _ = friedman
     for model in incremental(fit_intercept=intercept), deep(alpha=0.1, fit_intercept=intercept):
         H = model.fit(X, y).hidden_outputs(X)

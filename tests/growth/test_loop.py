@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import lars_path
 
 from elmwood.backend import HOST
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.nodes import random_nodes
 from elmwood.growth.gain import Gain, Powers
@@ -84,7 +84,7 @@ def test_a_dependent_column_is_rejected(rng):
 @pytest.mark.parametrize("rule", RULES)
 def test_sums_give_the_weights_that_rows_would(rule, rng):
     H, T, weight = rng.normal(size=(50, 7)), rng.normal(size=(50, 2)), rng.random(50)
-    total = MomentSum(HOST)
+    total = MomentAccumulator(HOST)
     total.add(H.copy(), T, weight)
     roots = np.sqrt(weight / weight.sum())[:, None]
     columns = [(A - np.average(A, 0, weight)) * roots for A in (H, T)]

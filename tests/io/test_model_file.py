@@ -15,6 +15,7 @@ from sklearn.datasets import make_classification
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
+import elmwood
 from elmwood import (
     AutoELMClassifier,
     AutoELMRegressor,
@@ -46,8 +47,7 @@ from elmwood import (
 )
 from elmwood.io import model_file
 from elmwood.io.codec import Encoder, decode
-from elmwood.stored import STORED_TYPES
-from elmwood.tabular.model import TableModel
+from elmwood.io.records import ESTIMATORS, RECORDS
 
 X, y = make_classification(13000, 8, n_informative=4, n_classes=3, random_state=0)
 MODELS = [
@@ -170,8 +170,10 @@ def test_any_plain_value_survives_the_codec(value):
 
 
 def test_every_estimator_is_stored_and_tested_here():
-    estimators = {cls for cls in STORED_TYPES.values() if hasattr(cls, "get_params")}
-    assert estimators == {TableModel, *map(type, MODELS)}  # The commands test the first.
+    public = {name for name in elmwood.__all__ if hasattr(getattr(elmwood, name), "get_params")}
+    assert set(ESTIMATORS.values()) == public - {"SwarmSearchCV"}
+    tested = {type(model).__name__ for model in MODELS}
+    assert set(ESTIMATORS.values()) == {"TableModel", *tested}  # The commands test the first.
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.999])
@@ -209,8 +211,8 @@ def test_a_newer_file(path, monkeypatch):
 
 
 def test_only_listed_types_are_built(saved, monkeypatch):
-    monkeypatch.delitem(STORED_TYPES, "Scaler")
-    with pytest.raises(ModelFileError, match=r"does not know.*Scaler"):
+    monkeypatch.delitem(RECORDS, "scaler")
+    with pytest.raises(ModelFileError, match=r"does not know.*scaler"):
         load(saved)
 
 

@@ -1,6 +1,7 @@
 import json
 import sys
 from dataclasses import replace
+from pkgutil import resolve_name
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,8 @@ from elmwood.auto.ensemble import Blend
 from elmwood.backend import HOST
 from elmwood.cli import app
 from elmwood.features.layers import FeatureMap
+from elmwood.io.records import RECORDS
 from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
-from elmwood.stored import STORED_TYPES
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -116,7 +117,8 @@ def test_every_model_and_step_is_covered():
 
     public = [getattr(elmwood, name) for name in elmwood.__all__]
     assert {cls for cls in public if hasattr(cls, "_solved")} == set(map(type, MODELS))
-    steps = [cls for cls in STORED_TYPES.values() if hasattr(cls, "on") and hasattr(cls, "width")]
+    stored = [resolve_name(record.location) for record in RECORDS.values()]
+    steps = [cls for cls in stored if hasattr(cls, "on") and hasattr(cls, "width")]
     assert len(steps) > 5
     assert [cls for cls in steps if convert.dispatch(cls) is convert.dispatch(object)] == []
 
@@ -125,7 +127,7 @@ def test_gaps_that_tell_the_class_are_marked(path):
     holed = with_gaps(X)
     holed[labels == 1, 2] = holed[0] = np.nan
     model = ELMClassifier(40, random_state=0).fit(holed, labels)
-    assert len(model._solved().features.steps[0].marked)
+    assert len(model._solved().features.steps[0].indicator_columns)
     assert_agrees(model, holed, path)
     assert_agrees(model, holed[:1], path)
 
@@ -309,7 +311,7 @@ def test_what_cannot_be_exported_is_named_and_the_old_file_stays(path, monkeypat
             to_onnx(model, path)
     with pytest.raises(ValueError, match="input_dtype"):
         to_onnx(fitted, path, input_dtype="half")
-    monkeypatch.setattr(graph, "MOST_BYTES", 1000)
+    monkeypatch.setattr(graph, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="holds 2 GB"):
         to_onnx(fitted, path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]

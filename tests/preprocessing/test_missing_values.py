@@ -20,10 +20,10 @@ from elmwood import (
 )
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Values
+from elmwood.data.targets import RegressionTargets
 from elmwood.features import layers
 from elmwood.preprocessing.imputation import STEPS, WIDEST_SPARSE
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 
 KINDS = ("Regressor", "Autoencoder", "SemiSupervisedELMClassifier")
 
@@ -43,15 +43,17 @@ def correlated(n_rows, width=8, seed=0):
 
 def input_step(X, y=None, **options):
     y = np.zeros(X.shape[0]) if y is None else y
-    task = Task.of(Rows(X, y[:, None], np.ones(len(y))), Values(1, True), 2048, 0, HOST, False)
-    return task.inputs(**{"scaled": False} | options).steps[0]
+    context = FitContext.of(
+        Rows(X, y[:, None], np.ones(len(y))), RegressionTargets(1, True), 2048, 0, HOST, False
+    )
+    return context.inputs(**{"scaled": False} | options).steps[0]
 
 
 def test_the_fill_is_the_gaussian_conditional_mean():
     X = with_gaps(correlated(300)[0], 0.3)
     X = X[np.isnan(X).sum(axis=1) <= STEPS]
-    step = input_step(X, marks=False)
-    mean, gain, factors = step.filler.mean, step.filler.gain, step.filler.factors.astype(float)
+    step = input_step(X, indicators=False)
+    mean, gain, factors = step.imputer.mean, step.imputer.gain, step.imputer.factors.astype(float)
     covariance = np.linalg.inv(np.eye(8) - factors @ factors.T)
     expected = (X - mean) * gain
     for u, gap in zip(expected, np.isnan(X), strict=True):
@@ -65,14 +67,14 @@ def test_the_fill_is_the_gaussian_conditional_mean():
 @pytest.mark.parametrize("share_at_fit", [0, 0.2])
 def test_the_fill_is_near_the_hidden_values(width, share_at_fit):
     X, X_new = (correlated(600, width, seed)[0] for seed in (0, 1))
-    step = input_step(with_gaps(X, share_at_fit), marks=False)
+    step = input_step(with_gaps(X, share_at_fit), indicators=False)
     holed = with_gaps(X_new, seed=1)
     errors = (step(holed, HOST) - X_new) / X.std(axis=0)
     assert np.square(errors[np.isnan(holed)]).mean() < 0.2  # The mean would give 1.
 
 
 def test_chance_correlations_do_not_steer_the_fill(rng):
-    step = input_step(with_gaps(rng.normal(size=(80, 60))), marks=False)
+    step = input_step(with_gaps(rng.normal(size=(80, 60))), indicators=False)
     holed = with_gaps(rng.normal(size=(200, 60)), seed=1)
     assert np.square(step(holed, HOST)[np.isnan(holed)]).mean() < 0.05
 
@@ -81,7 +83,7 @@ def test_a_wild_cell_does_not_spoil_the_fill_of_other_rows():
     X = correlated(600)[0]
     holed = with_gaps(X)
     holed[0] = np.r_[1e200, np.nan, X[0, 2:]]
-    filled = input_step(holed, marks=False)(holed, HOST)
+    filled = input_step(holed, indicators=False)(holed, HOST)
     errors = (filled[1:] - X[1:]) / X.std(axis=0)
     assert np.square(errors[np.isnan(holed[1:])]).mean() < 0.25
     assert np.isfinite(filled).all()
@@ -110,9 +112,9 @@ def test_only_telling_gaps_are_marked_and_twins_once():
     X = with_gaps(X, 0.1)
     X[:, 5:7] = np.where(y[:, None] > 1, np.nan, correlated(1000)[0][:, 5:7])
     step = input_step(X, y)
-    assert step.marked.tolist() == [5]
+    assert step.indicator_columns.tolist() == [5]
     assert_array_equal(step(X, HOST)[:, 8] > 0, y > 1)
-    assert input_step(X, y, marks=False).width == 8
+    assert input_step(X, y, indicators=False).width == 8
 
 
 @pytest.mark.parametrize("model", [ELMRegressor(60), ELMAutoencoder(6)], ids=str)
@@ -243,7 +245,7 @@ def test_telling_gaps_that_start_late_get_a_mark_and_the_sums_stay_exact(rng, mo
     y = X[:, 0] + 3 * gap
     model.set_params(random_state=0).fit(X[:9000], y[:9000]).partial_fit(X[9000:], y[9000:])
     assert model.score(X[-500:], y[-500:]) > 0.95
-    moments = model._stream.network.summary.moments
+    moments = model._stream.network.statistics.moments
     assert_allclose(moments.mean, model.hidden_outputs(X).mean(axis=0), atol=1e-10)
 
 

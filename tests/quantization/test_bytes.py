@@ -14,17 +14,17 @@ from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from elmwood.backend import HOST, NumpyBackend, graphs, runtime, select
-from elmwood.backend.int8_gram import ByteGram
+from elmwood.backend.int8_gram import Int8Gram
 from elmwood.backend.threads import QUIET_BLAS, allowed_threads, in_threads
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Values
+from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.preprocessing.scaling import Scaler
-from elmwood.quantization.layers import RoundedLayer, rounded
+from elmwood.quantization.layers import QuantizedLayer, quantize
 from elmwood.ridge.accumulate import measure
 
 BYTES = NumpyBackend("int8")
-needs_bytes = pytest.mark.skipif(not BYTES.has_byte_products, reason="no exact 8-bit products")
+needs_bytes = pytest.mark.skipif(not BYTES.has_int8_products, reason="no exact 8-bit products")
 
 
 def random_map(rng, n_inputs=8, width=40, activation="tanh"):
@@ -72,7 +72,7 @@ def note(event, arguments):
 sys.addaudithook(note)
 from elmwood.backend import runtime
 print("imported")
-runtime.has_byte_products()
+runtime.has_int8_products()
 """
     environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
     output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
@@ -82,7 +82,7 @@ runtime.has_byte_products()
 @needs_bytes
 @given(st.integers(1, 600), st.integers(1, 70), st.integers(0, 9))
 def test_the_byte_gram_is_exact(width, n_rows, seed):
-    gram = ByteGram(width)
+    gram = Int8Gram(width)
     codes = np.random.default_rng(seed).integers(-127, 128, (2, n_rows, gram.width), np.int8)
     for block in codes:
         gram.put(slice(n_rows), block)
@@ -105,7 +105,9 @@ def test_moments_match_float64(rng, activation, weights):
     }[weights]
     y = np.c_[1e9 + X[:, 0], 1e-9 * X[:, 1] ** 2]
     features = random_map(rng, activation=activation)
-    assert_like_float64(Rows(X, y, weight), features, Values(2, flat=False), tolerance=4e-3)
+    assert_like_float64(
+        Rows(X, y, weight), features, RegressionTargets(2, flat=False), tolerance=4e-3
+    )
 
 
 @needs_bytes
@@ -116,14 +118,14 @@ def test_wild_rows_and_targets_are_summed_in_floating_point(rng):
     y[7::900] = 1e6
     inputs, layer = random_map(rng, activation="relu").steps
     features = FeatureMap((inputs, DirectLinks(layer)))
-    assert_like_float64(Rows(X, y, np.ones(5000)), features, Values(1, flat=True))
+    assert_like_float64(Rows(X, y, np.ones(5000)), features, RegressionTargets(1, flat=True))
 
 
 @needs_bytes
 def test_saturated_nodes_do_not_overflow_the_sums(rng):
-    n_rows = 2 * runtime.MOST_BYTE_TERMS + 5
+    n_rows = 2 * runtime.MAX_BYTE_TERMS + 5
     X = rng.choice([-50.0, 50.0], (n_rows, 1), p=[0.1, 0.9])
-    labels = Labels.none(1).including([np.arange(2)])
+    labels = ClassTargets.none(1).including([np.arange(2)])
     features = FeatureMap(
         (Scaler(np.zeros(1), np.ones(1)), Layer(np.ones((1, 8)), np.zeros(8), "tanh"))
     )
@@ -137,7 +139,9 @@ def test_the_noise_is_taken_off_the_diagonal(rng):
     layer = Layer(np.ones((1, 8)), bias, "linear")
     X = rng.uniform(-1, 1, (60000, 1))
     features = FeatureMap((Scaler(np.zeros(1), np.ones(1)), layer))
-    moments = measure(Rows(X, X, np.ones(len(X))), features, Values(1, True), BYTES, None)
+    moments = measure(
+        Rows(X, X, np.ones(len(X))), features, RegressionTargets(1, True), BYTES, None
+    )
     smaller = np.linalg.eigvalsh(moments.covariance.astype(float))[:-1]
     assert abs(smaller.mean()) < 0.5 * moments.noise.mean()
 
@@ -145,7 +149,13 @@ def test_the_noise_is_taken_off_the_diagonal(rng):
 @needs_bytes
 def test_the_sums_do_not_depend_on_the_threads(rng):
     X = rng.normal(size=(5000, 8))
-    job = Rows(X, X[:, :1], np.ones(5000)), random_map(rng, width=600), Values(1, True), BYTES, None
+    job = (
+        Rows(X, X[:, :1], np.ones(5000)),
+        random_map(rng, width=600),
+        RegressionTargets(1, True),
+        BYTES,
+        None,
+    )
     with threadpool_limits(1):
         alone = measure(*job)
     with threadpool_limits(3):
@@ -155,8 +165,8 @@ def test_the_sums_do_not_depend_on_the_threads(rng):
 @pytest.mark.parametrize("has_bytes", [True, False])
 def test_a_rounded_layer_is_its_formula_on_every_backend(rng, monkeypatch, device, has_bytes):
     if not has_bytes:
-        monkeypatch.setattr(runtime, "has_byte_products", lambda: False)
-    layer = RoundedLayer.of(random_map(rng, 100, 130).steps[1])
+        monkeypatch.setattr(runtime, "has_int8_products", lambda: False)
+    layer = QuantizedLayer.of(random_map(rng, 100, 130).steps[1])
     X = rng.integers(-126, 127, (50, 100)) + rng.uniform(-0.4, 0.4, (50, 100))
     X[:, 0], X[0] = 127, 0
     units = rng.lognormal(-5, 1, (50, 1))
@@ -170,7 +180,7 @@ def test_inputs_are_rounded_only_where_that_keeps_their_detail(rng):
     features, X = random_map(rng, 100, 130), rng.normal(size=(200, 100))
 
     def is_rounded(X):
-        return isinstance(rounded(features, X).steps[-1], RoundedLayer)
+        return isinstance(quantize(features, X).steps[-1], QuantizedLayer)
 
     assert is_rounded(X)
     assert not is_rounded(X * np.r_[1000, np.ones(99)])

@@ -13,7 +13,7 @@ from elmwood import ELMClassifier, ELMRegressor
 from elmwood.backend import runtime
 from elmwood.selection import precision
 
-pytestmark = pytest.mark.skipif(not runtime.has_byte_products(), reason="no exact 8-bit products")
+pytestmark = pytest.mark.skipif(not runtime.has_int8_products(), reason="no exact 8-bit products")
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_a_row_scores_alike_alone_in_a_batch_and_on_any_machine(table, monkeypat
     model = ELMClassifier(300, precision="int8", random_state=0).fit(X, y)
     scores = model.decision_function(X)
     np.testing.assert_allclose(model.decision_function(X[:1]), scores[:1], atol=1e-4)
-    monkeypatch.setattr(runtime, "has_byte_products", lambda: False)
+    monkeypatch.setattr(runtime, "has_int8_products", lambda: False)
     elsewhere = model.set_params(device=device).decision_function(X)
     assert np.quantile(np.abs(elsewhere - scores), 0.99) < 1e-4
     assert model.partial_fit(X_test, y[:1000]).precision_ == "float32"
@@ -93,8 +93,8 @@ def test_under_auto_later_rows_dilute_the_noise_as_they_do_the_penalty(rng):
     X = rng.normal(size=(27000, 5))
     y = X[:, 0] + rng.normal(size=len(X))
     model = ELMRegressor(200, alpha=1.0, random_state=0).fit(X[:9000], y[:9000])
-    before = model._stream.network.summary.moments.noise
-    after = model.partial_fit(X[9000:], y[9000:])._stream.network.summary.moments.noise
+    before = model._stream.network.statistics.moments.noise
+    after = model.partial_fit(X[9000:], y[9000:])._stream.network.statistics.moments.noise
     assert before.min() > 0
     np.testing.assert_allclose(after, before / 3)
 
@@ -109,12 +109,12 @@ def test_auto_takes_8_bits_for_a_noisy_task(table, as_input):
 @pytest.mark.parametrize("alpha", ["auto", 1e-6])
 @pytest.mark.parametrize("task", ["smooth", "faint direction", "linear"])
 @pytest.mark.usefixtures("all_work_is_large")
-def test_auto_loses_nothing_where_rounding_would_limit_the_fit(rng, task, alpha):
-    X = rng.normal(size=(5000, 1 if task == "smooth" else 100))
+def test_auto_loses_nothing_where_rounding_would_limit_the_fit(rng, context, alpha):
+    X = rng.normal(size=(5000, 1 if context == "smooth" else 100))
     y = np.sinc(X[:, 0])
-    if task == "linear":
+    if context == "linear":
         y = X.sum(axis=1)
-    if task == "faint direction":
+    if context == "faint direction":
         y, X = X[:, 0] - X[:, 1], rng.normal(size=(5000, 1)) + 0.003 * X
     auto, wide = (
         ELMRegressor(300, alpha=alpha, precision=name, random_state=0).fit(X[:4000], y[:4000])
@@ -132,7 +132,7 @@ def test_a_cpu_that_saturates_gets_float32(table, monkeypatch, name):
         return pairs.sum(2).clip(-(2**15), 2**15 - 1).sum(1) - 128 * right.sum(0)
 
     monkeypatch.setattr(runtime, "byte_product", saturating)
-    monkeypatch.setattr(runtime, "has_byte_products", runtime.has_byte_products.__wrapped__)
+    monkeypatch.setattr(runtime, "has_int8_products", runtime.has_int8_products.__wrapped__)
     model = ELMClassifier(200, alpha=1.0, precision=name, random_state=0).fit(*table[:2])
     assert model.precision_ == "float32"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import elmwood
 
@@ -46,10 +46,24 @@ def test_it_answers_as_it_did(path):
     assert_answers(elmwood.load(path), path, "answers")
 
 
+@files_with("attributes")
+def test_its_fitted_attributes_are_as_they_were(path):
+    model = elmwood.load(path)
+    for name, expected in FILES[path]["attributes"].items():
+        found = json.loads(json.dumps(getattr(model, name), default=lambda array: array.tolist()))
+        assert_equal(found, expected, err_msg=name)
+
+
 @files_with("answers_after")
 def test_its_sums_take_more_rows_as_they_did(path):
     model = elmwood.load(path).partial_fit(rows(path), FILES[path]["y"])
     assert_answers(model, path, "answers_after")
+
+
+@files_with("answers")
+def test_it_answers_alike_when_saved_in_the_current_format(path, tmp_path):
+    elmwood.save(elmwood.load(path), tmp_path / "again.elm")
+    assert_answers(elmwood.load(tmp_path / "again.elm"), path, "answers")
 
 
 @files_with("y")

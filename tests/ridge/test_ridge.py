@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 
 from elmwood import ELMRegressor
 from elmwood.backend import HOST, NumpyBackend
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 from elmwood.ridge import solve as ridge
 from elmwood.ridge.solve import solve_ridge
-from elmwood.ridge.systems import Dual, Primal, Probes, prefers_dual
+from elmwood.ridge.systems import Dual, HiddenRows, Primal, prefers_dual
 
 
 def naive_ridge(H, T, weight, alpha, intercept=True):
@@ -27,10 +27,12 @@ def naive_ridge(H, T, weight, alpha, intercept=True):
 
 def system_of(form, H, T, weight, intercept=True):
     if form == "dual":
-        return Dual(Probes(H, T, weight), len(H), HOST, intercept, share_unit=False)
-    total = MomentSum(HOST)
+        return Dual(HiddenRows(H, T, weight), len(H), HOST, intercept, is_classification=False)
+    total = MomentAccumulator(HOST)
     total.add(H.copy(), T, weight)
-    return Primal(total.result(), Probes(H, T, weight), HOST, intercept, share_unit=False)
+    return Primal(
+        total.result(), HiddenRows(H, T, weight), HOST, intercept, is_classification=False
+    )
 
 
 @pytest.mark.parametrize("form", ["primal", "dual"])

@@ -6,13 +6,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from elmwood.backend import HOST, select
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows
-from elmwood.ridge.sample import RowHash, RowSample
+from elmwood.ridge.sample import RowSample, SamplingKey
 
 
 def moments_of(H, T, weight, size, backend=HOST):
-    total = MomentSum(backend)
+    total = MomentAccumulator(backend)
     for start in range(0, len(H), size):
         part = slice(start, start + size)
         total.add(backend.asarray(H[part].copy()), T[part], weight[part])
@@ -60,9 +60,9 @@ def test_merged_samples_equal_the_sample_of_all_rows(seed, cut, capacity):
     rng = np.random.default_rng(seed)
     X = rng.integers(5, size=(300, 3))
     rows = Rows(X, np.zeros((300, 1)), rng.random(300) + 0.1)
-    row_hash = RowHash(rng.uniform(500, 1000, 3), np.ones(1), np.zeros(3), 0.3)
-    whole = RowSample.of(rows, row_hash, capacity)
-    parts = [RowSample.of(part, row_hash, capacity) for part in (rows[cut:], rows[:cut])]
+    sampling_key = SamplingKey(rng.uniform(500, 1000, 3), np.ones(1), np.zeros(3), 0.3)
+    whole = RowSample.of(rows, sampling_key, capacity)
+    parts = [RowSample.of(part, sampling_key, capacity) for part in (rows[cut:], rows[:cut])]
     merged = parts[0].merge(parts[1])
     assert_array_equal(merged.rows.X, whole.rows.X)
     assert merged.complete == whole.complete == (len(np.unique(X, axis=0)) <= capacity)
@@ -74,9 +74,9 @@ def test_merged_samples_equal_the_sample_of_all_rows(seed, cut, capacity):
 def test_fingerprints_see_values_and_not_formats(rng):
     X = np.unique(rng.integers(-1, 2, size=(3000, 9)), axis=0)
 
-    def fingerprints(X):
-        return Rows(X, np.zeros((X.shape[0], 1)), np.ones(X.shape[0])).fingerprints()
+    def hashes(X):
+        return Rows(X, np.zeros((X.shape[0], 1)), np.ones(X.shape[0])).hashes()
 
-    assert len(set(fingerprints(X))) == len(X)
+    assert len(set(hashes(X))) == len(X)
     for same in X.astype(np.float32), -(-X * 1.0), sparse.csr_array(X), np.asfortranarray(X):
-        assert_array_equal(fingerprints(same), fingerprints(X))
+        assert_array_equal(hashes(same), hashes(X))

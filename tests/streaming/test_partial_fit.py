@@ -22,7 +22,7 @@ from elmwood import (
     load,
     save,
 )
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 
 
 def streamed(model, X, y, cuts):
@@ -137,7 +137,7 @@ def test_a_failure_leaves_the_model_as_it_was(many_rows, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(MomentSum, "kept_result", interrupt)
+    monkeypatch.setattr(MomentAccumulator, "kept_result", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y + 1)
     assert pickle.dumps(model) == before

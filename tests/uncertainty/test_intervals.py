@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from elmwood import DeepKernelELMRegressor, ELMRegressor, KernelELMRegressor, MultilayerELMRegressor
 from elmwood.uncertainty.intervals import Intervals
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 
 def covered(bounds, y):
@@ -41,7 +41,7 @@ def test_each_target_gets_its_own_interval(friedman):
 @given(n_rows=st.integers(19, 300), percent=st.integers(1, 95))
 def test_the_bound_is_the_conformal_order_statistic(n_rows, percent):
     errors = np.arange(1.0, n_rows + 1)[:, None]
-    intervals = Intervals.fit(Unseen(errors, errors, np.ones(n_rows)))
+    intervals = Intervals.fit(OutOfSample(errors, errors, np.ones(n_rows)))
     rank = -(-percent * (n_rows + 1) // 100)
     assert_allclose(intervals(np.zeros((1, 1)), percent / 100), [[[-rank, rank]]])
 

@@ -8,7 +8,7 @@ from scipy import optimize
 # The pull toward equal weights counts like this many rows. Few rows cannot rank close rivals.
 DOUBT = 100
 # A model is not worth its time with less weight than this, or with this many times the least error.
-LEAST_WEIGHT = 0.05
+MIN_WEIGHT = 0.05
 HOPELESS = 10
 
 
@@ -28,7 +28,7 @@ def blend_weights(residuals: Sequence[np.ndarray], weight: np.ndarray, most: int
         A = np.vstack([E[:, kept], ridge, np.ones(len(kept))])
         shares = optimize.nnls(A, np.arange(len(A)) == len(A) - 1)[0]
         shares /= shares.sum()
-        if len(kept) <= most and shares.min() >= LEAST_WEIGHT:
+        if len(kept) <= most and shares.min() >= MIN_WEIGHT:
             weights[kept] = shares
             return weights
         kept = np.delete(kept, np.lexsort([-errors[kept], shares.round(6)])[0])

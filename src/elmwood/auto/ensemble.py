@@ -5,20 +5,18 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from elmwood.auto.base_model import Member, Setting
-from elmwood.auto.regional import RegionalMember
+from elmwood.auto.base_model import BaseModel, Setting
+from elmwood.auto.regional import RegionalModel
 from elmwood.backend import Array, Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.predictor import Predictor
-from elmwood.stored import stored
 from elmwood.streaming.new_columns import wakes_too_soon
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
-AnyMember: TypeAlias = Member | RegionalMember
+AnyBaseModel: TypeAlias = BaseModel | RegionalModel
 
 
-@stored
 @dataclass(frozen=True)
 class Blend:
     """A step from raw rows to the weighted mean of several models' scores."""
@@ -38,24 +36,23 @@ class Blend:
         return sum(weight * member.scores_on(X, backend) for weight, member in pairs)
 
 
-@stored
 @dataclass(frozen=True)
-class Committee:
-    members: tuple[AnyMember, ...]
+class Ensemble:
+    members: tuple[AnyBaseModel, ...]
     weights: np.ndarray
-    unseen: Unseen
+    out_of_sample: OutOfSample
     leaderboard: list[dict[str, Any]]
 
-    def extended(self, rows: Rows, setting: Setting) -> "Committee":
+    def extended(self, rows: Rows, setting: Setting) -> "Ensemble":
         members = tuple(member.extended(rows, setting) for member in self.members)
         return replace(self, members=members)
 
     def is_waking(self, rows: Rows) -> bool:
-        whole = (member for member in self.members if isinstance(member, Member))
+        whole = (member for member in self.members if isinstance(member, BaseModel))
         return any(wakes_too_soon(member.network.features, rows) for member in whole)
 
     def predictor(self, targets: Targets) -> Predictor:
         blend = Blend(tuple(member.predictor for member in self.members), self.weights)
-        plain, choices = Predictor.of_scores(blend), {"leaderboard": self.leaderboard}
+        plain, attributes = Predictor.of_scores(blend), {"leaderboard": self.leaderboard}
         parts = plain.features, plain.readout, plain.precision
-        return Predictor.of(*parts, choices, self.unseen, targets)
+        return Predictor.of(*parts, attributes, self.out_of_sample, targets)

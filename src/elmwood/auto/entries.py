@@ -7,9 +7,9 @@ import numpy as np
 from elmwood.auto.base_model import Setting
 from elmwood.auto.blending import blend_weights
 from elmwood.auto.candidates import Candidate
-from elmwood.auto.ensemble import AnyMember
+from elmwood.auto.ensemble import AnyBaseModel
 from elmwood.data.rows import Rows
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # On a long table a member must lower the blend's error by this share, or it is not worth its pass.
 WORTH_A_PASS = 0.005
@@ -22,9 +22,9 @@ class Entry:
     """Once its candidate is chosen, it also has a member."""
 
     candidate: Candidate
-    unseen: Unseen
+    out_of_sample: OutOfSample
     weight: float = 0.0
-    member: AnyMember | None = None
+    member: AnyBaseModel | None = None
 
     def fitted(self, rows: Rows) -> "Entry":
         return replace(self, member=self.candidate.fit(rows))
@@ -40,7 +40,7 @@ class Entry:
         assert self.member is not None
         T = setting.targets.expand(rows.y)
         residuals = T - self.member.predictor.scores(rows.X, setting.device)
-        return replace(self, unseen=Unseen(T, residuals, rows.weight))
+        return replace(self, out_of_sample=OutOfSample(T, residuals, rows.weight))
 
     def lean(self) -> "Entry":
         return replace(self, member=self.member and self.member.lean())
@@ -48,14 +48,14 @@ class Entry:
 
 def weighed(entries: list[Entry], unit: np.ndarray, most: int | None = None) -> list[Entry]:
     """Those that the best blend holds, each with its weight."""
-    residuals = [entry.unseen.residuals / unit for entry in entries]
-    weights = blend_weights(residuals, entries[0].unseen.weight, most or len(entries))
+    residuals = [entry.out_of_sample.residuals / unit for entry in entries]
+    weights = blend_weights(residuals, entries[0].out_of_sample.weight, most or len(entries))
     return [replace(e, weight=float(w)) for e, w in zip(entries, weights, strict=True) if w]
 
 
-def blended(entries: list[Entry]) -> Unseen:
-    residuals = sum(entry.weight * entry.unseen.residuals for entry in entries)
-    return replace(entries[0].unseen, residuals=np.asarray(residuals))
+def blended(entries: list[Entry]) -> OutOfSample:
+    residuals = sum(entry.weight * entry.out_of_sample.residuals for entry in entries)
+    return replace(entries[0].out_of_sample, residuals=np.asarray(residuals))
 
 
 def fewest(entries: list[Entry], unit: np.ndarray) -> list[Entry]:

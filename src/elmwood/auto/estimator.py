@@ -11,8 +11,8 @@ from sklearn.utils import Tags
 
 from elmwood.auto.base_model import Setting
 from elmwood.auto.effort import EFFORTS
-from elmwood.auto.ensemble import Committee
-from elmwood.auto.search import form_committee
+from elmwood.auto.ensemble import Ensemble
+from elmwood.auto.search import build_ensemble
 from elmwood.data import validation
 from elmwood.data.lazy import in_memory
 from elmwood.data.parameters import check_parameters, draw_seed, keep_parameters, one_of
@@ -21,7 +21,6 @@ from elmwood.estimators.base import Model
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.predictor import Predictor
 from elmwood.selection.validation import N_FOLDS, Splits, few_splits
-from elmwood.stored import stored
 from elmwood.streaming.batches import GATHERED_ROWS, gathered
 from elmwood.tabular.encoder import ColumnEncoder
 
@@ -33,7 +32,7 @@ class _AutoELM(Model):
     cv: Any
 
     _encoder: ColumnEncoder | None  # None for an array of numbers
-    _committee: Committee | None  # None in a model that was saved for prediction only
+    _ensemble: Ensemble | None  # None in a model that was saved for prediction only
     # A stream's first rows, and how many of them the search has seen.
     _early: tuple[Rows, ...]
     _n_searched: int
@@ -89,9 +88,9 @@ class _AutoELM(Model):
         )
 
     def _learn(self, rows: Rows, splits: Splits | None = None) -> Predictor:
-        self._committee = form_committee(rows, splits, self._setting, bool(self.verbose))
+        self._ensemble = build_ensemble(rows, splits, self._setting, bool(self.verbose))
         self._n_searched, self._waiting = len(rows), ()
-        return self._committee.predictor(self._targets)
+        return self._ensemble.predictor(self._targets)
 
     def _splits(self, rows: Rows, groups: Any) -> Splits | None:
         cv = self.cv
@@ -117,7 +116,7 @@ class _AutoELM(Model):
                 self._predictor, self._early = self._learn(rows, splits), (rows.copy(),)
                 return self
             check_parameters(self, self._rules)
-            self._trainable(self._committee)
+            self._trainable(self._ensemble)
             X = self._check_inputs(X, reset=False)
             rows, self._targets = self._check_rows(X, y, sample_weight, self._targets, **options)
             if self._early:
@@ -138,32 +137,32 @@ class _AutoELM(Model):
         """The predictor. A few rows wait until here, since every member must be solved anew."""
         # Read and written whole, since another predicting thread may be doing the same.
         if self.__sklearn_is_fitted__() and (state := vars(self).copy())["_predictor"] is None:
-            before, rows = self._trainable(state["_committee"]), Rows.concatenate(state["_waiting"])
-            committee = before.extended(rows, self._setting)
-            predictor = committee.predictor(self._targets)
+            before, rows = self._trainable(state["_ensemble"]), Rows.concatenate(state["_waiting"])
+            ensemble = before.extended(rows, self._setting)
+            predictor = ensemble.predictor(self._targets)
             if before.is_waking(rows):  # They are learnt anew next time, with those to come.
                 self._predictor = predictor
             else:
-                self.__dict__.update(_committee=committee, _waiting=(), _predictor=predictor)
+                self.__dict__.update(_ensemble=ensemble, _waiting=(), _predictor=predictor)
         return super()._solved()
 
     @property
     def _is_trainable(self) -> bool:
-        return self._committee is not None
+        return self._ensemble is not None
 
     def _saved_state(self, trainable: bool) -> dict[str, Any]:
         self._solved()
         # A splitter is code, and has done its work.
         state = vars(self) | {"cv": self.cv if isinstance(self.cv, Integral) else None}
-        if not trainable or self._committee is None:
-            return state | {"_committee": None, "_early": (), "_waiting": ()}
-        members = tuple(member.lean() for member in self._committee.members)
-        return state | {"_committee": replace(self._committee, members=members)}
+        if not trainable or self._ensemble is None:
+            return state | {"_ensemble": None, "_early": (), "_waiting": ()}
+        members = tuple(member.lean() for member in self._ensemble.members)
+        return state | {"_ensemble": replace(self._ensemble, members=members)}
 
     @property
     def leaderboard_(self) -> list[dict[str, Any]]:
         """Each model tried, best first, with its held-out scores and its weight in the blend."""
-        return [dict(entry) for entry in self._solved().choices["leaderboard"]]
+        return [dict(entry) for entry in self._solved().attributes["leaderboard"]]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -199,7 +198,6 @@ def _is_table(X: Any) -> bool:
     return hasattr(X, "columns") or (isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm")
 
 
-@stored
 class AutoELMRegressor(Regressor, _AutoELM):
     """A blend of the ELMs that suit a table best, for real targets.
 
@@ -235,7 +233,6 @@ class AutoELMRegressor(Regressor, _AutoELM):
         keep_parameters(self, locals())
 
 
-@stored
 class AutoELMClassifier(Classifier, _AutoELM):
     """A blend of the ELMs that suit a table best: `AutoELMRegressor` on one-hot targets.
 

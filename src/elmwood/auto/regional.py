@@ -9,18 +9,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood.auto.base_model import Member, Setting
+from elmwood.auto.base_model import BaseModel, Setting
 from elmwood.backend import HOST, Array, Backend
 from elmwood.data.rows import Rows
 from elmwood.estimators.kernel_draft import KernelDraft
 from elmwood.features.layers import FeatureMap
 from elmwood.features.partition import Partition
 from elmwood.predictor import Predictor
-from elmwood.ridge.sample import RowHash
-from elmwood.stored import stored
+from elmwood.ridge.sample import SamplingKey
 
 
-@stored
 @dataclass(frozen=True)
 class Regions:
     """A step from raw rows to the scores of their region's model."""
@@ -42,16 +40,15 @@ class Regions:
         return scores
 
 
-@stored
 @dataclass(frozen=True)
-class RegionalMember:
+class RegionalModel:
     router: FeatureMap
-    members: tuple[Member, ...]
+    members: tuple[BaseModel, ...]
 
     @staticmethod
     def of(
-        draft: KernelDraft, rows: Rows, sample: Rows, row_hash: RowHash, setting: Setting
-    ) -> "RegionalMember":
+        draft: KernelDraft, rows: Rows, sample: Rows, sampling_key: SamplingKey, setting: Setting
+    ) -> "RegionalModel":
         """The regions are cut to hold equal shares of `sample`."""
         rows = rows[rows.weight > 0]
         n_regions = max(2, -(-len(rows) // setting.effort.region_rows))
@@ -60,15 +57,15 @@ class RegionalMember:
         regions = _regions(router, rows.X)
         # Equal rows can leave a region empty, and new rows may still fall in it.
         parts = (rows[regions == k] or rows[:: len(rows) // 256 + 1] for k in range(n_regions))
-        members = (Member.of_kernel(draft, part, row_hash, setting).lean() for part in parts)
-        return RegionalMember(router, tuple(members))
+        members = (BaseModel.of_kernel(draft, part, sampling_key, setting).lean() for part in parts)
+        return RegionalModel(router, tuple(members))
 
     @property
     def predictor(self) -> Predictor:
         models = tuple(member.predictor for member in self.members)
         return Predictor.of_scores(Regions(self.router, models))
 
-    def extended(self, rows: Rows, setting: Setting) -> "RegionalMember":
+    def extended(self, rows: Rows, setting: Setting) -> "RegionalModel":
         regions = _regions(self.router, rows.X)
         members = (
             member.extended(rows[regions == region], setting).lean()

@@ -8,15 +8,15 @@ import numpy as np
 from tqdm import tqdm
 
 from elmwood.auto.base_model import Setting
-from elmwood.auto.candidates import Contest
-from elmwood.auto.ensemble import Committee
+from elmwood.auto.candidates import ModelSearch
+from elmwood.auto.ensemble import Ensemble
 from elmwood.auto.entries import Entry, blended, fewest, weighed
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import most_anchors
-from elmwood.data.targets import Labels, Targets
+from elmwood.data.subsample import max_subsample_size
+from elmwood.data.targets import ClassTargets, Targets
 from elmwood.kernel.source import Source
-from elmwood.selection.context import Task
-from elmwood.selection.validation import HeldOut, Splits
+from elmwood.selection.context import FitContext
+from elmwood.selection.validation import Splits, ValidationSet
 
 # Where rows abound, this many that the search never saw judge the members at full size.
 CHECK_ROWS = 1500
@@ -25,36 +25,38 @@ MANY_ROWS = 2**18
 TRIAL_ROWS = 2**16
 
 
-def form_committee(
+def build_ensemble(
     rows: Rows,
     splits: Splits | None,
     setting: Setting,
     verbose: bool,
-) -> Committee:
+) -> Ensemble:
     """`splits` replace our own, which take the rows to be independent."""
     targets, effort = setting.targets, setting.effort
     # The search may hold its rows dense.
-    count = effort.search_rows * most_anchors(rows.X.shape[1]) // most_anchors(1)
+    count = effort.search_rows * max_subsample_size(rows.X.shape[1]) // max_subsample_size(1)
     count = min(effort.search_rows, max(count, 1024))
     backend = setting.first_backend(len(rows))
-    task = Task.of(rows, targets, 2048, setting.seed, backend, verbose)
-    row_hash = task.row_hash(task.rng)
+    context = FitContext.of(rows, targets, 2048, setting.seed, backend, verbose)
+    sampling_key = context.sampling_key(context.rng)
     if len(rows) <= count:  # The search takes every row, so no class needs more room.
-        row_hash = replace(row_hash, favour=())
+        sampling_key = replace(sampling_key, priority=())
     if splits is None:
-        source = Source.of(rows, targets, row_hash, 2 * (count + CHECK_ROWS))
+        source = Source.of(rows, targets, sampling_key, 2 * (count + CHECK_ROWS))
         held_out = source.held_out(count, effort.held_rows, CHECK_ROWS)
     else:
-        held_out = HeldOut.of_splits(rows, targets, splits, count, effort.held_rows, task.rng)
+        held_out = ValidationSet.of_splits(
+            rows, targets, splits, count, effort.held_rows, context.rng
+        )
     n_later = len(rows) - TRIAL_ROWS if held_out.apart and len(rows) > MANY_ROWS else 0
     n_to_come = setting.n_to_come + n_later
-    contest = Contest(task, row_hash, held_out, replace(setting, n_to_come=n_to_come))
+    contest = ModelSearch(context, sampling_key, held_out, replace(setting, n_to_come=n_to_come))
     tried = contest.candidates()
     candidates = list(tqdm(tried, "models tried", unit=" models") if verbose else tried)
     if not candidates:
         raise ValueError("No model could be scored. Are the weights of comparable sizes?")
 
-    entries = [Entry(each, held_out.unseen(each.residuals)) for each in candidates]
+    entries = [Entry(each, held_out.out_of_sample(each.residuals)) for each in candidates]
     # Members cost next to nothing where the rows are few.
     most = effort.most_members * (2 if len(held_out.rows) < effort.search_rows / 2 else 1)
     chosen = weighed(entries, held_out.unit, most)
@@ -66,7 +68,7 @@ def form_committee(
         entries.append(replace(half, candidate=best.candidate.by_region))
         chosen = [*(half if entry is best else entry for entry in chosen), entries[-1]]
     if held_out.apart:
-        later = task.rng.random(len(rows)) < n_later / len(rows)
+        later = context.rng.random(len(rows)) < n_later / len(rows)
         chosen = _checked(chosen, source, later, setting, held_out.unit)
     else:
         chosen = [entry.fitted(rows).lean() for entry in chosen]
@@ -78,7 +80,7 @@ def form_committee(
     ]
     board.sort(key=lambda scores: scores["error"])
     members = tuple(entry.member for entry in chosen if entry.member)
-    return Committee(members, np.array(list(weights.values())), blended(chosen), board)
+    return Ensemble(members, np.array(list(weights.values())), blended(chosen), board)
 
 
 def _checked(
@@ -104,12 +106,16 @@ def _checked(
 
 
 def _scores(entry: Entry, targets: Targets, unit: np.ndarray) -> dict[str, Any]:
-    unseen = entry.unseen
-    T, weight = unseen.T / unit, unseen.weight
+    out_of_sample = entry.out_of_sample
+    T, weight = out_of_sample.T / unit, out_of_sample.weight
     variance = np.average(np.square(T - np.average(T, 0, weight)).sum(axis=1), 0, weight)
-    error = np.average(np.square(unseen.residuals / unit).sum(axis=1), 0, weight) / (variance or 1)
+    error = np.average(np.square(out_of_sample.residuals / unit).sum(axis=1), 0, weight) / (
+        variance or 1
+    )
     scores = {"model": entry.candidate.name, "error": float(error)}
-    if not isinstance(targets, Labels):
+    if not isinstance(targets, ClassTargets):
         return scores | {"r2": 1 - float(error)}
-    right = [unseen.scores[:, own].argmax(1) == T[:, own].argmax(1) for own in targets.columns]
+    right = [
+        out_of_sample.scores[:, own].argmax(1) == T[:, own].argmax(1) for own in targets.columns
+    ]
     return scores | {"accuracy": float(np.average(np.mean(right, axis=0), 0, weight))}

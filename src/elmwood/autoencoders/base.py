@@ -22,24 +22,24 @@ from elmwood.data.lazy import by_chunks, training_inputs
 from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
 from elmwood.data.portable import Portable
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import most_anchors
+from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import NO_TARGETS, Targets
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
-from elmwood.features.subspace import span_of
+from elmwood.features.subspace import row_space
 from elmwood.preprocessing.scaling import typical_deviation
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
 from elmwood.selection.trial_fit import (
     Examples,
-    has_one_class,
     held_out,
-    held_out_losses,
-    is_clearly_less,
+    is_significantly_lower,
+    is_single_label,
+    validation_losses,
 )
 
-N_ANCHORS = 4096
+SUBSAMPLE_SIZE = 4096
 # Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.
 AUTOENCODED_LIMIT = 30.0
 # Usual sizes of the activation's argument. A nearly linear H lets the decoder keep directions of
@@ -47,14 +47,14 @@ AUTOENCODED_LIMIT = 30.0
 HIDDEN_SPREAD = 0.15
 CODE_SPREAD = 0.5
 # With fewer distinct rows, held-out errors are noise, and each strength takes its first candidate.
-FEWEST_ROWS_TO_SEARCH = 40
+MIN_ROWS_TO_SEARCH = 40
 # A penalty beyond this turns a wide code into class scores. That helps a narrow pilot, but leaves
 # the wide last layer less to work with.
 STRONGEST_ON_A_CODE = 5
 # Beyond this many rows, finding their span costs a search more than it saves.
-MOST_SPANNED_ROWS = 1500
+MAX_SPANNED_ROWS = 1500
 # Sums in 8 bits need an α of this many units, which is at least eight times their noise.
-LEAST_ALPHA_FOR_BYTES = 1e-3
+MIN_ALPHA_FOR_BYTES = 1e-3
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class BaseAutoencoder(
         "activation": one_of(ADDITIVE),
         "code_scale": SCALE,
     }
-    # Whether X is met only through `Reconstruction.fold` and the anchors.
+    # Whether X is met only through `Reconstruction.map_reduce` and the anchors.
     _reads_chunks: ClassVar = False
     # Whether turning the X to be restored only turns B, which then lies in the span of its rows.
     _is_isotropic: ClassVar = True
@@ -106,7 +106,7 @@ class BaseAutoencoder(
     verbose: bool
 
     @abstractmethod
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         """Read the rows once, and prepare to solve for any strengths."""
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
@@ -139,9 +139,9 @@ class BaseAutoencoder(
                 backend,
             )
             seed = draw_seed(self.random_state)
-            task = Task.of(rows, targets, N_ANCHORS, seed, backend, self.verbose)
-            inputs = task.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
-            encoder = self._learn(inputs, task, "autoencoder")
+            context = FitContext.of(rows, targets, SUBSAMPLE_SIZE, seed, backend, self.verbose)
+            inputs = context.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
+            encoder = self._learn(inputs, context, "autoencoder")
             self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
             self.precision_ = backend.dtype.name
             self._n_features_out = encoder.layer.width
@@ -169,52 +169,54 @@ class BaseAutoencoder(
 
     def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         """An estimate of the peak memory of `_learn`."""
-        size, n_anchors = min(width, n_rows), min(n_rows, most_anchors(n_inputs))
-        matrices = 6 * size**2 + 6 * min(n_inputs, n_anchors) ** 2 + 8 * width * n_inputs
-        return 8 * matrices + (24 + 2 * itemsize) * n_anchors * (width + n_inputs)
+        size, subsample_size = min(width, n_rows), min(n_rows, max_subsample_size(n_inputs))
+        matrices = 6 * size**2 + 6 * min(n_inputs, subsample_size) ** 2 + 8 * width * n_inputs
+        return 8 * matrices + (24 + 2 * itemsize) * subsample_size * (width + n_inputs)
 
     def _learn(
         self,
         inputs: FeatureMap,
-        task: Task,
+        context: FitContext,
         title: str,
         trial_inputs: FeatureMap | None = None,
-        may_round: bool = False,
+        may_quantize: bool = False,
         needs_trial: bool = False,
     ) -> Encoder:
         """The encoder of what `inputs` gives. Stacks call this, with no fitted state kept here.
 
         If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`. With
-        `may_round`, the pass may run in 8 bits.
+        `may_quantize`, the pass may run in 8 bits.
         """
-        Z = inputs.on(HOST).keeping_sparse(task.anchors.X[:1024], HOST)
-        (hidden, drawn), seed = self._draw_hidden(inputs, Z, task), draw_seed(task.rng)
+        Z = inputs.on(HOST).keeping_sparse(context.subsample.X[:1024], HOST)
+        (hidden, drawn), seed = self._draw_hidden(inputs, Z, context), draw_seed(context.rng)
         problem = Reconstruction(
-            task.rows,
-            task.targets,
+            context.rows,
+            context.targets,
             inputs,
             hidden,
             self.fit_intercept,
-            task.backend,
-            task.progress(title),
+            context.backend,
+            context.progress(title),
             seed,
         )
         relative, trial = {name: values[0] for name, values in self._candidates.items()}, None
         is_tried = needs_trial or any(getattr(self, name) == "auto" for name in relative)
-        if is_tried and task.targets.n_columns and len(task.anchors) >= FEWEST_ROWS_TO_SEARCH:
+        if is_tried and context.targets.n_columns and len(context.subsample) >= MIN_ROWS_TO_SEARCH:
             tried = replace(problem, inputs=trial_inputs or inputs)
-            relative, trial = self._search(tried, task, relative)
-        if may_round and self.alpha == "auto" and relative["alpha"] >= LEAST_ALPHA_FOR_BYTES:
-            problem = problem.in_bytes(task.anchors)
-        decoder = self._decoder(problem, task.anchors)
+            relative, trial = self._search(tried, context, relative)
+        if may_quantize and self.alpha == "auto" and relative["alpha"] >= MIN_ALPHA_FOR_BYTES:
+            problem = problem.in_bytes(context.subsample)
+        decoder = self._decoder(problem, context.subsample)
         strengths = self._strengths(relative, decoder)
         solution = decoder.solve(**strengths)
         layer, code_scale = self._encoder(solution, Z, HOST)
         return Encoder(layer, strengths, trial, drawn | solution.found | {"code_scale": code_scale})
 
-    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> tuple[Step, dict[str, float]]:
+    def _draw_hidden(
+        self, inputs: FeatureMap, Z: Any, context: FitContext
+    ) -> tuple[Step, dict[str, float]]:
         """The layer from X to H, and the settings that it took. Z is X for some anchors."""
-        hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, task.rng)
+        hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, context.rng)
         if not isinstance(self.weight_scale, str):
             return hidden.scaled(self.weight_scale), {"weight_scale": float(self.weight_scale)}
         factor = self._spread(HIDDEN_SPREAD) / typical_deviation(hidden.argument(Z, HOST))
@@ -247,38 +249,41 @@ class BaseAutoencoder(
         return layer.scaled(factor), factor / largest
 
     def _search(
-        self, problem: Reconstruction, task: Task, start: dict[str, float]
+        self, problem: Reconstruction, context: FitContext, start: dict[str, float]
     ) -> tuple[dict[str, float], FeatureMap]:
         """Scan each automatic strength in turn, judged by a pilot ELM on held-out anchors.
 
         Leave-one-out would not do: a penalty that uses labels has seen the row left out.
         """
-        out, most = held_out(len(task.anchors)), min(MOST_SPANNED_ROWS, problem.inputs.width / 2)
+        out, most = (
+            held_out(len(context.subsample)),
+            min(MAX_SPANNED_ROWS, problem.inputs.width / 2),
+        )
         is_spanned = self._is_isotropic and np.count_nonzero(~out) <= most
-        exact = HOST if is_spanned else task.for_anchors(np.float64)
-        backend = exact.with_dtype(task.backend.dtype)
-        seen = replace(problem.on_anchors(task.anchors[~out]), backend=backend)
-        Z, span = problem.inputs.on(exact).keeping_sparse(task.anchors.X, exact), None
+        exact = HOST if is_spanned else context.subsample_backend(np.float64)
+        backend = exact.with_dtype(context.backend.dtype)
+        seen = replace(problem.on_subsample(context.subsample[~out]), backend=backend)
+        Z, span = problem.inputs.on(exact).keeping_sparse(context.subsample.X, exact), None
         if is_spanned:
-            span = span_of(Z[~out])
+            span = row_space(Z[~out])
             Z, seen = span(Z, HOST), replace(seen, coordinates=span)
         decoder = self._decoder(seen, seen.rows)
         Z = Z.astype(backend.dtype) if sparse.issparse(Z) else backend.asarray(Z)
-        examples = Examples.of(Z, task.anchors, task.targets)
-        one_class = has_one_class(task.targets)
+        examples = Examples.of(Z, context.subsample, context.targets)
+        single_label = is_single_label(context.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
             solution = decoder.solve(**self._strengths(relative, decoder))
             layer, _ = self._encoder(solution, Z, backend)
             coded = replace(examples, Z=backend.kept(layer.on(backend)(Z, backend)))
-            return layer, held_out_losses(coded[~out], coded[out], problem.seed, one_class)
+            return layer, validation_losses(coded[~out], coded[out], problem.seed, single_label)
 
         strongest = np.inf if len(problem.inputs.steps) == 1 else STRONGEST_ON_A_CODE
         best, (best_layer, least) = start, attempt(start)
         for name in (name for name in start if getattr(self, name) == "auto"):
             for value in filter(lambda value: value <= strongest, self._candidates[name][1:]):
                 layer, losses = attempt(best | {name: value})
-                if is_clearly_less(losses, least, examples.weight[out]):
+                if is_significantly_lower(losses, least, examples.weight[out]):
                     best, best_layer, least = best | {name: value}, layer, losses
         if span:
             best_layer = replace(best_layer, weights=span.lifted(best_layer.weights.T).T)

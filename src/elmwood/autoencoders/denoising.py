@@ -14,13 +14,11 @@ from elmwood.backend import HOST, Array, Backend
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.preprocessing.scaling import typical_deviation
-from elmwood.stored import stored
 
 # Each row reads its noise from one of this many places in a stream of random numbers.
 PLACES = 2**18
 
 
-@stored
 class DenoisingAutoencoder(BaseAutoencoder):
     """The denoising ELM autoencoder of Zhang et al., the layer of D-ML-ELM.
 
@@ -82,8 +80,8 @@ class DenoisingAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
-        few = problem.on_anchors(anchors[:512])
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
+        few = problem.on_subsample(subsample[:512])
         Z, rng = problem.inputs.transform(few.rows.X, HOST), np.random.default_rng(problem.seed)
         draw = rng.standard_normal if self.corruption == "gaussian" else rng.random
         stream = draw(PLACES + Z.shape[1]).astype(problem.backend.dtype)
@@ -112,7 +110,7 @@ class Corruption:
     high: np.ndarray
 
     def __call__(self, X: Array, rows: Rows, backend: Backend) -> Array:
-        places = rows.on_host().input_fingerprints() % PLACES
+        places = rows.on_host().input_hashes() % PLACES
         draws = sliding_window_view(self.stream, X.shape[1])[places]
         if self.kind == "gaussian":
             return X + self.level * backend.asarray(draws)

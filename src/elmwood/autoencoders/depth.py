@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.backend import NumpyBackend
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import draw_anchors
+from elmwood.data.subsample import draw_subsample
 from elmwood.features.layers import FeatureMap
-from elmwood.features.subspace import span_of
-from elmwood.selection.context import Task
+from elmwood.features.subspace import row_space
+from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import (
     SCALE_STEP,
     Examples,
-    has_one_class,
     held_out,
-    held_out_losses,
-    is_clearly_less,
+    is_significantly_lower,
+    is_single_label,
+    validation_losses,
 )
 
 # A narrower pilot favours a code that only makes the classes more nearly linear.
@@ -29,40 +29,43 @@ MARGIN = 2.0
 DRAWN_FROM = 512
 
 
-def code_helps(trial: FeatureMap, task: Task, width: int, seed: int) -> bool:
+def code_helps(trial: FeatureMap, context: FitContext, width: int, seed: int) -> bool:
     """Whether a pilot ELM of at most `width` nodes is clearly better on the code.
 
     `trial` is the code as learnt from the seen anchors, and other rows judge it.
     """
-    host, one_class = NumpyBackend(task.backend.dtype), has_one_class(task.targets)
+    host, single_label = NumpyBackend(context.backend.dtype), is_single_label(context.targets)
     inputs, *layers = trial.steps
-    seen, unseen = _judges(FeatureMap((inputs,)), task, host, seed)
+    seen, unseen = _judges(FeatureMap((inputs,)), context, host, seed)
 
     def losses(features: FeatureMap) -> Iterator[np.ndarray]:
-        backend = task.for_anchors(host.dtype)
+        backend = context.subsample_backend(host.dtype)
         placed = features.on(backend)
         parts = [replace(part, Z=backend.kept(placed(part.Z, backend))) for part in (seen, unseen)]
         for scale in 1.0, SCALE_STEP, 1 / SCALE_STEP:
-            yield held_out_losses(
-                parts[0], parts[1], seed, one_class, min(width, JUDGE_WIDTH), scale
+            yield validation_losses(
+                parts[0], parts[1], seed, single_label, min(width, JUDGE_WIDTH), scale
             )
 
     is_wide = inputs.width > 4 * DRAWN_FROM
-    plain = FeatureMap((span_of(seen.Z[:DRAWN_FROM]),) if is_wide else ())
+    plain = FeatureMap((row_space(seen.Z[:DRAWN_FROM]),) if is_wide else ())
     rival = min(losses(plain), key=lambda loss: (loss * unseen.weight).sum())
     on_code = losses(FeatureMap(tuple(layers)))
-    return any(is_clearly_less(loss, rival, unseen.weight, MARGIN) for loss in on_code)
+    return any(is_significantly_lower(loss, rival, unseen.weight, MARGIN) for loss in on_code)
 
 
 def _judges(
-    inputs: FeatureMap, task: Task, host: NumpyBackend, seed: int
+    inputs: FeatureMap, context: FitContext, host: NumpyBackend, seed: int
 ) -> tuple[Examples, Examples]:
     """The seen anchors, and the others. A small gain shows only on many rows, so more are drawn."""
-    drawn = task.anchors, draw_anchors(task.rows, N_ANCHORS, np.random.default_rng([seed, 1]))
-    fresh = ~np.isin(drawn[1].fingerprints(), drawn[0].fingerprints())
+    drawn = (
+        context.subsample,
+        draw_subsample(context.rows, SUBSAMPLE_SIZE, np.random.default_rng([seed, 1])),
+    )
+    fresh = ~np.isin(drawn[1].hashes(), drawn[0].hashes())
     parts = [replace(rows, X=inputs.keeping_sparse(rows.X, host)) for rows in drawn]
     del drawn
     rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
-    examples = Examples.of(rows.X, rows, task.targets)
-    out = np.r_[held_out(len(task.anchors)), fresh[fresh]]
+    examples = Examples.of(rows.X, rows, context.targets)
+    out = np.r_[held_out(len(context.subsample)), fresh[fresh]]
     return examples[~out], examples[out]

@@ -11,19 +11,17 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Block, BlockSum, Reconstruction
 from elmwood.autoencoders.spectrum import Solution, Spectrum, eigh, leading
 from elmwood.backend import HOST, Backend
-from elmwood.data.moments import Moments, MomentSum
+from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Targets
+from elmwood.data.targets import ClassTargets, Targets
 from elmwood.data.validation import check_labels
-from elmwood.features.subspace import Span, span_of
-from elmwood.stored import stored
+from elmwood.features.subspace import Subspace, row_space
 
 # With more columns than this, the scatter of X is taken within the span of the anchors.
-MOST_SCATTER_COLUMNS = 4096
+MAX_SCATTER_COLUMNS = 4096
 
 
-@stored
 class FisherAutoencoder(BaseAutoencoder):
     """The Fisher ELM autoencoder, which uses labels to draw each class's codes together.
 
@@ -98,34 +96,36 @@ class FisherAutoencoder(BaseAutoencoder):
         return check_labels(y, None)
 
     def _require_targets(self, targets: Targets) -> None:
-        if not isinstance(targets, Labels) or len(targets.classes) > 1:
+        if not isinstance(targets, ClassTargets) or len(targets.classes) > 1:
             raise ValueError(
                 "Fisher scatter needs one class for each row, so y must be a single column of "
                 "labels. For other targets use ELMAutoencoder, or autoencoder='plain'."
             )
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
-        backend, span = problem.backend, self._input_span(problem, anchors)
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
+        backend, span = problem.backend, self._input_span(problem, subsample)
         if problem.joined and not span:
             sums, of_inputs, of_hidden = problem.rounded_sums()
             classes = of_inputs if self.scatter == "code" else of_hidden
         else:
             summed = partial(_sums, self.scatter, span, problem.targets, backend)
-            sums, classes = problem.fold(summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1])))
+            sums, classes = problem.map_reduce(
+                summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1]))
+            )
         spectrum, scatter = problem.spectrum(sums), _fisher_scatter(classes)
         if self.scatter == "hidden":
             return _hidden_decoder(spectrum, scatter)
         values, vectors = eigh(scatter, backend)
         return _code_decoder(spectrum, values**self.scatter_power, vectors, span)
 
-    def _input_span(self, problem: Reconstruction, anchors: Rows) -> Span | None:
+    def _input_span(self, problem: Reconstruction, subsample: Rows) -> Subspace | None:
         """Fewer directions to measure the scatter of X in, where its columns are too many."""
         n_rows = len(problem.rows)
-        is_narrow = problem.coordinates or problem.inputs.width <= min(n_rows, MOST_SCATTER_COLUMNS)
+        is_narrow = problem.coordinates or problem.inputs.width <= min(n_rows, MAX_SCATTER_COLUMNS)
         if self.scatter == "hidden" or is_narrow:
             return None
-        rows = problem.rows if n_rows < MOST_SCATTER_COLUMNS else anchors
-        return span_of(problem.inputs.on(HOST).keeping_sparse(rows.X, HOST))
+        rows = problem.rows if n_rows < MAX_SCATTER_COLUMNS else subsample
+        return row_space(problem.inputs.on(HOST).keeping_sparse(rows.X, HOST))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -135,14 +135,14 @@ class FisherAutoencoder(BaseAutoencoder):
 
 def _sums(
     scatter: str,
-    span: Span | None,
+    span: Subspace | None,
     targets: Targets,
     backend: Backend,
     blocks: Iterator[Block],
 ) -> tuple[Moments, Moments]:
     """The moments of (H, X), and those of what is scattered with the classes."""
     placed = span and span.on(backend)
-    reconstruction, classes = BlockSum(backend), MomentSum(backend)
+    reconstruction, classes = BlockSum(backend), MomentAccumulator(backend)
     for block in blocks:
         scattered = block.X if scatter == "code" else 1 * block.H
         reconstruction.add(block)
@@ -158,7 +158,7 @@ def _fisher_scatter(classes: Moments) -> np.ndarray:
 
 
 def _code_decoder(
-    spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray, span: Span | None
+    spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray, span: Subspace | None
 ) -> Decoder:
     """A Sylvester equation. With Sᵖ = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
     within = span(spectrum.cross, HOST) if span else spectrum.cross

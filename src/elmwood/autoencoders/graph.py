@@ -7,10 +7,8 @@ from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.data.parameters import COUNT, PENALTY, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.graph.neighbours import graph_bytes, neighbour_graph, roughness
-from elmwood.stored import stored
 
 
-@stored
 class GraphAutoencoder(BaseAutoencoder):
     """The graph ELM autoencoder of Sun et al., the layer of ML-GELM.
 
@@ -64,10 +62,10 @@ class GraphAutoencoder(BaseAutoencoder):
         graph = graph_bytes(min(width, n_rows), itemsize, n_rows, self.n_neighbors)
         return graph + super()._working_bytes(width, itemsize, n_rows, n_inputs)
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         rows, backend = problem.rows, problem.backend
         spectrum = problem.spectrum(problem.sums())
-        cells = neighbour_graph(rows, anchors, problem.inputs, self.n_neighbors, backend.dtype)
+        cells = neighbour_graph(rows, subsample, problem.inputs, self.n_neighbors, backend.dtype)
         penalty = spectrum.moments.weight * roughness(
             cells, rows, lambda block: problem.block(block).H, backend, problem.progress
         )

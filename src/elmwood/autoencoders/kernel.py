@@ -12,14 +12,12 @@ from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.graph.neighbours import distinct_inputs
 from elmwood.preprocessing.scaling import typical_deviation
-from elmwood.selection.context import Task
-from elmwood.stored import stored
+from elmwood.selection.context import FitContext
 
 # In usual distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.
 LAPLACE_REACH = 5
 
 
-@stored
 class KernelAutoencoder(BaseAutoencoder):
     """The kernel autoencoder of Wong et al., the layer of ML-KELM, as we reconstruct it.
 
@@ -79,9 +77,11 @@ class KernelAutoencoder(BaseAutoencoder):
     def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         return super()._working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
 
-    def _draw_hidden(self, inputs: FeatureMap, Z: Any, task: Task) -> tuple[Step, dict[str, float]]:
-        rows = task.anchors if 2 * self.n_hidden <= len(task.anchors) else task.rows
-        if rows is task.rows:  # The anchors may miss some rows, and an exact fit needs all.
+    def _draw_hidden(
+        self, inputs: FeatureMap, Z: Any, context: FitContext
+    ) -> tuple[Step, dict[str, float]]:
+        rows = context.subsample if 2 * self.n_hidden <= len(context.subsample) else context.rows
+        if rows is context.rows:  # The anchors may miss some rows, and an exact fit needs all.
             rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
         distance = typical_deviation(HOST.asarray(Z)) * (2 * Z.shape[1]) ** 0.5
         natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
@@ -89,7 +89,7 @@ class KernelAutoencoder(BaseAutoencoder):
         centers = inputs.on(HOST).keeping_sparse(rows.X[: self.n_hidden], HOST)
         return Kernel(self.kernel, gamma).at(centers), {"gamma": float(gamma)}
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         centers = problem.hidden
         assert isinstance(centers, KernelLayer)
         # With fewer rows than centres, k(R, R) can still favour a B outside the rows' span.

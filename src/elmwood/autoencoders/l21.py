@@ -11,19 +11,17 @@ from elmwood.autoencoders.reconstruction import Block, Reconstruction
 from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST
 from elmwood.backend.linalg import solve_definite
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import SORTED_ROWS, most_anchors
+from elmwood.data.subsample import SORTED_ROWS, max_subsample_size
 from elmwood.preprocessing.scaling import typical
-from elmwood.ridge.systems import Dual, Probes, rounding_floor
-from elmwood.stored import stored
+from elmwood.ridge.systems import Dual, HiddenRows, rounding_floor
 
 # ε, as a share of the usual length of a row of X or of B.
 SMOOTHING = 1e-4
 
 
-@stored
 class L21Autoencoder(BaseAutoencoder):
     """The L21 autoencoder of Li et al., the layer of H-LR21-ELM. It minimises
 
@@ -79,9 +77,9 @@ class L21Autoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         problem = replace(problem, in_span=False)
-        few = problem.on_anchors(anchors[:256])
+        few = problem.on_subsample(subsample[:256])
         block = _dense(few.block(few.rows), few)
         X, H = (HOST.asarray(A - problem.intercept * A.mean(axis=0)) for A in (block.X, block.H))
         row_length, node_spread = _usual_length(X), _usual_length(H)
@@ -89,7 +87,7 @@ class L21Autoencoder(BaseAutoencoder):
         sizes = row_length, row_length / node_spread
         stages = [_Reweighting.of(problem, *sizes)]
         if len(problem.rows) > SORTED_ROWS:  # Most of the way is gone on the anchors.
-            stages.insert(0, _Reweighting.of(problem.on_anchors(anchors), *sizes))
+            stages.insert(0, _Reweighting.of(problem.on_subsample(subsample), *sizes))
 
         def solve(alpha: float) -> Solution:
             solution = None
@@ -134,7 +132,7 @@ class _Reweighting:
         def blocks() -> Iterable[Block]:
             return (_dense(block, problem) for block in problem.blocks())
 
-        is_small = len(problem.rows) <= most_anchors(problem.inputs.width)
+        is_small = len(problem.rows) <= max_subsample_size(problem.inputs.width)
         return _Reweighting(
             problem, list(blocks()).copy if is_small else blocks, row_length, node_length
         )
@@ -146,10 +144,10 @@ class _Reweighting:
             nodes = np.sqrt(HOST.squared_norms(last.decoder)).clip(SMOOTHING * self.node_length)
         losses = [np.inf if last is None else alpha * nodes.sum()]
 
-        def reweighted(block: Block) -> Probes:
+        def reweighted(block: Block) -> HiddenRows:
             errors = self._errors(block, last)
             losses.append((block.rows.weight * errors).sum())
-            return Probes(block.H, block.X, block.rows.weight / errors)
+            return HiddenRows(block.H, block.X, block.rows.weight / errors)
 
         solve = self._dual if len(self.problem.rows) < len(nodes) else self._primal
         fit = solve(map(reweighted, self.blocks()), nodes, alpha)
@@ -165,8 +163,8 @@ class _Reweighting:
         lengths = np.sqrt(backend.to_float64(backend.squared_norms(residuals)))
         return lengths.clip(SMOOTHING * self.row_length)
 
-    def _primal(self, blocks: Iterable[Probes], nodes: np.ndarray, alpha: float) -> _Fit:
-        total = MomentSum(self.problem.backend)
+    def _primal(self, blocks: Iterable[HiddenRows], nodes: np.ndarray, alpha: float) -> _Fit:
+        total = MomentAccumulator(self.problem.backend)
         for block in blocks:
             total.add(1 * block.H, block.T, block.weight)
         moments, dtype = self.problem.moments(total.result()), self.problem.backend.dtype
@@ -174,12 +172,12 @@ class _Reweighting:
         matrix = moments.covariance + np.diag(np.maximum(alpha / moments.weight / nodes, floor))
         return _Fit(solve_definite(matrix, moments.cross, floor), moments.target_mean, moments.mean)
 
-    def _dual(self, blocks: Iterable[Probes], nodes: np.ndarray, alpha: float) -> _Fit:
+    def _dual(self, blocks: Iterable[HiddenRows], nodes: np.ndarray, alpha: float) -> _Fit:
         """With H √Q⁻¹ for H it is a plain ridge."""
         backend, roots = self.problem.backend, np.sqrt(nodes)
         parts = [map(backend.to_float64, (block.H, block.T, block.weight)) for block in blocks]
         H, X, weight = map(np.concatenate, zip(*parts, strict=True))
-        system = Dual(Probes(H * roots, X, weight), 1, HOST, self.problem.intercept, True)
+        system = Dual(HiddenRows(H * roots, X, weight), 1, HOST, self.problem.intercept, True)
         floor = system.floor(backend.dtype)
         matrix = system.matrix + max(alpha / system.weight, floor) * np.eye(len(X))
         readout = system.readout(solve_definite(matrix, system.rhs, floor))

@@ -6,10 +6,8 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.data.parameters import keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.stored import stored
 
 
-@stored
 class ELMAutoencoder(BaseAutoencoder):
     """The ELM autoencoder of Kasun et al.
 
@@ -77,6 +75,6 @@ class ELMAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         spectrum = problem.spectrum(problem.sums())
         return Decoder(spectrum.ridge, {"alpha": spectrum.alpha_unit})

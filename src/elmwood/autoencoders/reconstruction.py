@@ -11,18 +11,18 @@ from scipy import sparse
 
 from elmwood.autoencoders.spectrum import Spectrum, eigh
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
-from elmwood.data.moments import Moments, MomentSum
+from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
-from elmwood.features.subspace import Span, orthonormal_basis
-from elmwood.quantization.layers import JUDGING_ROWS, rounded
+from elmwood.features.subspace import Subspace, orthonormal_basis
+from elmwood.quantization.layers import JUDGING_ROWS, quantize
 from elmwood.ridge.accumulate import measure
 from elmwood.ridge.systems import rounding_floor
-from elmwood.selection.precision import FEWEST_BYTE_NODES
+from elmwood.selection.precision import MIN_BYTE_NODES
 
 # On fewer rows the pass is too small a part of a fit for 8 bits to matter.
-FEWEST_ROWS_FOR_BYTES = 2**14
+MIN_ROWS_FOR_BYTES = 2**14
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Reconstruction:
     # Whether the penalty leaves the solution in the span of the rows of H.
     in_span: bool = True
     # If set, blocks give X in these coordinates, and so B is found in them.
-    coordinates: Span | None = None
+    coordinates: Subspace | None = None
     # From raw rows to [X, H], if their sums may be rounded to 8 bits.
     joined: FeatureMap | None = None
 
@@ -60,7 +60,7 @@ class Reconstruction:
         if len(self.rows) >= self.hidden.width or not self.in_span:
             return None
         on_host = replace(self, backend=HOST, progress=None, in_span=False, coordinates=None)
-        H = on_host.fold(lambda blocks: [block.H for block in blocks], operator.add)
+        H = on_host.map_reduce(lambda blocks: [block.H for block in blocks], operator.add)
         return orthonormal_basis(np.concatenate(H))
 
     @cached_property
@@ -86,34 +86,34 @@ class Reconstruction:
         """Of rows in memory."""
         return map(self.block, self.rows.blocks(self._block_rows, self.progress))
 
-    def fold(
+    def map_reduce(
         self,
         function: Callable[[Iterator[Block]], Result],
         merge: Callable[[Result, Result], Result],
     ) -> Result:
-        """As `Rows.fold`, for a function of a chunk's blocks."""
+        """As `Rows.map_reduce`, for a function of a chunk's blocks."""
         block, size = self.block, self._block_rows
 
         def of_chunk(chunk: Rows, progress: str | None) -> Result:
             return function(map(block, chunk.blocks(size, progress)))
 
-        return self.rows.fold(of_chunk, merge, self.progress)
+        return self.rows.map_reduce(of_chunk, merge, self.progress)
 
-    def on_anchors(self, anchors: Rows) -> "Reconstruction":
+    def on_subsample(self, subsample: Rows) -> "Reconstruction":
         """Weighing as much as all rows, the anchors give a strength its full-size meaning."""
-        weight = anchors.weight * (self.rows.weight.sum() / anchors.weight.sum())
-        rows, host = replace(anchors, weight=weight), NumpyBackend(self.backend.dtype)
+        weight = subsample.weight * (self.rows.weight.sum() / subsample.weight.sum())
+        rows, host = replace(subsample, weight=weight), NumpyBackend(self.backend.dtype)
         return replace(self, rows=rows, backend=host, progress=None, joined=None)
 
-    def in_bytes(self, anchors: Rows) -> "Reconstruction":
+    def in_bytes(self, subsample: Rows) -> "Reconstruction":
         """With sums in 8 bits if that is quicker. They include XᵀX, so X must not be far wider."""
         hidden, rows = self.hidden, self.rows
-        is_long = len(rows) >= max(FEWEST_ROWS_FOR_BYTES, hidden.width) and not rows.is_sparse
-        is_wide = hidden.width >= max(FEWEST_BYTE_NODES, self.inputs.width / 3)
+        is_long = len(rows) >= max(MIN_ROWS_FOR_BYTES, hidden.width) and not rows.is_sparse
+        is_wide = hidden.width >= max(MIN_BYTE_NODES, self.inputs.width / 3)
         if not (is_long and is_wide and isinstance(hidden, Layer)):
             return self
         features = self.inputs.then(DirectLinks(hidden)).on(NumpyBackend(np.float32))
-        return replace(self, joined=rounded(features, anchors.X[:JUDGING_ROWS]))
+        return replace(self, joined=quantize(features, subsample.X[:JUDGING_ROWS]))
 
     def sums(self) -> Moments:
         """One pass over (H, X)."""
@@ -127,7 +127,7 @@ class Reconstruction:
                 total.add(block)
             return total.result()
 
-        return self.fold(summed, Moments.merge)
+        return self.map_reduce(summed, Moments.merge)
 
     def rounded_sums(self) -> tuple[Moments, Moments, Moments]:
         """The moments of (H, X), (X, T) and (H, T), from one pass in 8 bits."""
@@ -165,7 +165,7 @@ class BlockSum:
     """The moments of (H, X). Centring would fill a sparse X, so its products are summed apart."""
 
     def __init__(self, backend: Backend) -> None:
-        self._backend, self._total = backend, MomentSum(backend)
+        self._backend, self._total = backend, MomentAccumulator(backend)
         self._is_sparse: bool | None = None  # The first block decides.
         self._products: Any = 0  # Σ w xᵀ [h, 1]
 

@@ -11,10 +11,8 @@ from elmwood.autoencoders.spectrum import Solution, Spectrum
 from elmwood.backend import HOST, Backend
 from elmwood.data.parameters import COUNT, keep_parameters
 from elmwood.data.rows import Rows, block_slices
-from elmwood.stored import stored
 
 
-@stored
 class SparseAutoencoder(BaseAutoencoder):
     """The sparse ELM autoencoder, the layer of H-ELM. From B = 0, FISTA minimises
 
@@ -65,7 +63,7 @@ class SparseAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, anchors: Rows) -> Decoder:
+    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         spectrum = problem.spectrum(problem.sums())
         cross, weight = HOST.matmul(spectrum.nodes, spectrum.cross), spectrum.moments.weight
         pulls = np.abs(cross).max(axis=0)

@@ -20,7 +20,7 @@ from elmwood.data.parameters import Rule, check_parameters, one_of
 from elmwood.data.targets import Targets
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.layers import FeatureMap
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 
 AUTOENCODERS: dict[str, type[BaseAutoencoder]] = {
     "fisher": FisherAutoencoder,
@@ -64,12 +64,18 @@ class Stack:
         return n_inputs
 
     def learn(
-        self, task: Task, scale_inputs: bool, may_round: bool = False, needs_trial: bool = False
+        self,
+        context: FitContext,
+        scale_inputs: bool,
+        may_quantize: bool = False,
+        needs_trial: bool = False,
     ) -> tuple[FeatureMap, list[Encoder]]:
         """The map from raw rows to the last code, and its layers."""
-        code, trial, encoders = task.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
+        code, trial, encoders = context.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
         for number, autoencoder in enumerate(self.autoencoders, start=1):
             title = f"autoencoder {number}"
-            encoders.append(autoencoder._learn(code, task, title, trial, may_round, needs_trial))
+            encoders.append(
+                autoencoder._learn(code, context, title, trial, may_quantize, needs_trial)
+            )
             code, trial = code.then(encoders[-1].layer), encoders[-1].trial
         return code, encoders

@@ -36,7 +36,7 @@ class Backend(ABC):
         self.precision = self.dtype.name
 
     @property
-    def has_byte_products(self) -> bool:
+    def has_int8_products(self) -> bool:
         """Whether the precision "int8" is exact here, and quicker than float32."""
         return False
 

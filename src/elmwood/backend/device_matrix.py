@@ -18,7 +18,7 @@ class DeviceMatrix:
 
     tensor: Array
     backend: Backend  # of its device, in float64
-    has_gaps: bool = False  # A part of the rows inherits this.
+    has_missing: bool = False  # A part of the rows inherits this.
     original: np.ndarray | None = None  # what was uploaded, which spares a download
 
     @property
@@ -101,7 +101,7 @@ class DeviceMatrix:
         totals = self.backend.zeros(1, len(self))[0]
         for rows, part in self._widened_parts():
             terms = part * placed
-            terms = terms.where(~part.isnan(), in_gaps) if self.has_gaps else terms
+            terms = terms.where(~part.isnan(), in_gaps) if self.has_missing else terms
             while (width := terms.shape[1]) > 1:
                 terms[:, : width // 2].add_(terms[:, width - width // 2 :])
                 terms = terms[:, : width - width // 2]

@@ -11,8 +11,8 @@ BLOCK_ROWS = 8256
 STRIP = 256
 
 
-class ByteGram:
-    """Σ qᵀq over at most `runtime.MOST_BYTE_TERMS` int8 rows q.
+class Int8Gram:
+    """Σ qᵀq over at most `runtime.MAX_BYTE_TERMS` int8 rows q.
 
     Threads `put` the rows of a block, each its own share, and `add_block` then multiplies them.
     """

@@ -24,7 +24,7 @@ SPARSE_DENSITY = 0.02
 # A tile of rows has about this many values, so that element-wise work on it stays in cache.
 TILE_VALUES = 2**19
 # But no fewer rows than these, since a product repacks its weights for every tile.
-FEWEST_TILE_ROWS = 256
+MIN_TILE_ROWS = 256
 
 
 class NumpyBackend(Backend):
@@ -33,9 +33,9 @@ class NumpyBackend(Backend):
         self.precision = np.dtype(precision).name
 
     @property
-    def has_byte_products(self) -> bool:
+    def has_int8_products(self) -> bool:
         # Not kept, since a backend may be sent to a machine with another CPU.
-        return runtime.has_byte_products()
+        return runtime.has_int8_products()
 
     def with_dtype(self, dtype: DTypeLike) -> Backend:
         return NumpyBackend(dtype)
@@ -44,7 +44,7 @@ class NumpyBackend(Backend):
         return max(64, min(4096, 2**25 // width))
 
     def share_rows(self, work: Callable[[slice, Backend], None], n_rows: int, width: int) -> None:
-        size = min(self.block_rows(width), max(FEWEST_TILE_ROWS, TILE_VALUES // width))
+        size = min(self.block_rows(width), max(MIN_TILE_ROWS, TILE_VALUES // width))
         if n_rows < 2 * size or not has_thread_limit():
             return super().share_rows(work, n_rows, width)
         # Equal parts, and an even number of them, so that threads finish together.
@@ -107,7 +107,7 @@ class NumpyBackend(Backend):
         return codes
 
     def byte_product(self, X: Array, codes: Array, factors: Array) -> Array:
-        if self.dtype != np.float32 or not self.has_byte_products:
+        if self.dtype != np.float32 or not self.has_int8_products:
             return super().byte_product(X, self.asarray(codes), factors)
         return runtime.scaled_byte_product(runtime.unsigned(X.astype(np.int8)), codes, factors)
 

@@ -13,7 +13,7 @@ import numpy as np
 # The largest size of a whole number in a byte product.
 BYTE = 127
 # An int32 holds the sum of this many products of two bytes.
-MOST_BYTE_TERMS = 2**31 // 128**2 - 1
+MAX_BYTE_TERMS = 2**31 // 128**2 - 1
 
 
 @cache
@@ -62,7 +62,7 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
 
 
 @cache
-def has_byte_products() -> bool:
+def has_int8_products() -> bool:
     """Whether byte products are exact on this CPU.
 
     An x86 CPU without VNNI adds pairs of products in 16 bits, which large bytes saturate. Its exact

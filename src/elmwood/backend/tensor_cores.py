@@ -18,14 +18,14 @@ STRIP = 1024
 # cuBLAS takes 8-bit matrices only in whole tiles, and only as rows times rows on every GPU.
 TILE = 128
 # With fewer nodes or rows, the passes that round a block cost what the products save.
-FEWEST_NODES = 3000
-FEWEST_ROWS = 2048
+MIN_NODES = 3000
+MIN_ROWS = 2048
 # With more, an int32 could overflow.
-MOST_ROWS = 2**16
+MAX_ROWS = 2**16
 
 
 def suits(H: Any) -> bool:
-    is_large = H.shape[1] >= FEWEST_NODES and FEWEST_ROWS <= len(H) <= MOST_ROWS
+    is_large = H.shape[1] >= MIN_NODES and MIN_ROWS <= len(H) <= MAX_ROWS
     return H.dtype == torch.float32 and is_large and _has_exact_products(H.device)
 
 

@@ -93,13 +93,13 @@ class TorchBackend(Backend):
             n_bytes = X.size * travelling_type(X.dtype).itemsize
             if n_bytes > RESIDENT_SHARE * self.free_memory():
                 return X
-        tensor, has_gaps = self._tensor(X), False
+        tensor, has_missing = self._tensor(X), False
         if tensor.is_floating_point() and not (tensor.amax().isfinite() & tensor.amin().isfinite()):
             blocks = tensor.split(self.block_rows(tensor.shape[1]))  # `isinf` makes a copy.
             if torch.stack([block.isinf().any() for block in blocks]).any():
                 return X
-            has_gaps = True
-        return DeviceMatrix(tensor, self.with_dtype(np.float64), has_gaps, original)
+            has_missing = True
+        return DeviceMatrix(tensor, self.with_dtype(np.float64), has_missing, original)
 
     def asarray(self, values: Any) -> Array:
         return self._tensor(values).to(self._dtype)

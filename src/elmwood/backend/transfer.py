@@ -17,7 +17,7 @@ COMPACT_TYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", 
 # Pinned memory is filled this much at a time, while the piece before is on its way.
 PIECE_BYTES = 2**24
 # A smaller copy is over too soon to repay a change of stream.
-FEWEST_STREAMED_BYTES = 2**20
+MIN_STREAMED_BYTES = 2**20
 
 
 def travelling_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -32,7 +32,7 @@ def upload(values: Any, device: Any) -> Any:
     values = np.asarray(values)
     if values.ndim == 0:
         return _copied(values[None], device)[0]
-    if values.nbytes < FEWEST_STREAMED_BYTES:
+    if values.nbytes < MIN_STREAMED_BYTES:
         return _copied(values, device)
     working, copying = torch.cuda.current_stream(device), _copy_stream(device)
     # It is allocated there too: the working stream's free memory may be in use by queued work.

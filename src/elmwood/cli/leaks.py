@@ -10,7 +10,7 @@ from elmwood.tabular.notes import note
 
 SAMPLED_ROWS = 4000
 FEWEST_ROWS = 50
-MOST_BINS = 64
+MAX_BINS = 64
 # The share of the target's variance that one column seldom explains by fair means.
 SUSPICIOUS = {"classification": 0.85, "regression": 0.98}
 N_WITNESSES = 100
@@ -37,7 +37,7 @@ def note_telltale_columns(inputs: pl.DataFrame, y: pl.Series, task: str) -> None
 
 def _explained(column: pl.Series, targets: np.ndarray) -> float:
     bins = codes_of(column)
-    n_bins = min(MOST_BINS, len(bins) // 4)
+    n_bins = min(MAX_BINS, len(bins) // 4)
     if column.dtype not in (pl.String, pl.Categorical) and bins.max() > n_bins:
         bins = np.ceil(bins * n_bins / bins.max()).astype(int)
     sums = np.zeros((bins.max() + 1, targets.shape[1]))
@@ -47,8 +47,8 @@ def _explained(column: pl.Series, targets: np.ndarray) -> float:
     return float(1 - np.square(errors).sum() / np.square(targets).sum())
 
 
-def _fingerprints(matrix: np.ndarray) -> np.ndarray:
-    return Rows(matrix, matrix[:, :0], np.ones(len(matrix))).fingerprints()
+def _hash_rows(matrix: np.ndarray) -> np.ndarray:
+    return Rows(matrix, matrix[:, :0], np.ones(len(matrix))).hashes()
 
 
 def witnesses(model: TableModel, inputs: pl.DataFrame) -> np.ndarray:
@@ -57,12 +57,12 @@ def witnesses(model: TableModel, inputs: pl.DataFrame) -> np.ndarray:
     lone = hashes.is_unique().arg_true()
     if len(lone) < inputs.height / 2:  # Here, new rows are often the same as old ones.
         return np.empty(0, np.uint64)
-    return _fingerprints(model.encode(inputs[lone.gather_every(len(lone) // N_WITNESSES + 1)]))
+    return _hash_rows(model.encode(inputs[lone.gather_every(len(lone) // N_WITNESSES + 1)]))
 
 
 def seen_witnesses(model: TableModel, matrix: np.ndarray) -> set[int]:
     known = model.facts_.get("witnesses", ())
-    return set(known[np.isin(known, _fingerprints(matrix))].tolist()) if len(known) else set()
+    return set(known[np.isin(known, _hash_rows(matrix))].tolist()) if len(known) else set()
 
 
 def note_training_rows(model: TableModel, n_seen: int, n_rows: int, consequence: str) -> None:

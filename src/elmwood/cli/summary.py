@@ -11,7 +11,7 @@ from elmwood.cli.scoring import score_lines
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.notes import counted, listed
 
-MOST_LISTED = 40
+MAX_LISTED = 40
 
 
 def summarize(model: Any) -> dict[str, Any]:
@@ -67,7 +67,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
 
 def _column_rows(columns: dict[str, str]) -> list[tuple[str, str]]:
     """In a wide table, the columns that share a description share a line."""
-    if len(columns) <= MOST_LISTED:
+    if len(columns) <= MAX_LISTED:
         return list(columns.items())
     counts = Counter(columns.values())
     rows = [(name, text) for name, text in columns.items() if counts[text] <= 5]

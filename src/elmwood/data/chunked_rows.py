@@ -12,7 +12,7 @@ from elmwood.data.chunks import CHUNK_BYTES, Chunks, Job
 from elmwood.data.rows import Result, Rows, stacked
 
 # Shorter chunks are joined, since merging a result costs as much as summing a thousand rows.
-FEWEST_ROWS = 2**14
+MIN_ROWS = 2**14
 
 
 @dataclass(frozen=True)
@@ -42,18 +42,18 @@ class ChunkedRows(Rows):
         X = stacked([*map(self.X.check, self.X.chunks.take(index))])
         return Rows(X, self.y[index], self.weight[index])
 
-    def fold(
+    def map_reduce(
         self,
         function: Callable[[Rows, str | None], Result],
         merge: Callable[[Result, Result], Result],
         progress: str | None = None,
     ) -> Result:
         work = partial(_applied, function, self.X.check)
-        return self.X.chunks.fold(work, list(self._jobs()), merge, progress)
+        return self.X.chunks.map_reduce(work, list(self._jobs()), merge, progress)
 
     def _jobs(self) -> Iterator[Job]:
         chunks, first = self.X.chunks, 0
-        enough = min(FEWEST_ROWS, CHUNK_BYTES / 4 / chunks.row_bytes)
+        enough = min(MIN_ROWS, CHUNK_BYTES / 4 / chunks.row_bytes)
         for last, stop in enumerate(chunks.bounds[1:], start=1):
             part = slice(chunks.bounds[first], stop)
             if stop - part.start >= enough or last == len(chunks.bounds) - 1:

@@ -62,7 +62,7 @@ class Chunks(ABC):
                 yield number, own - self.bounds[number]
 
     @abstractmethod
-    def fold(
+    def map_reduce(
         self,
         work: Callable[[list[Any], Any], Result],
         jobs: Sequence[Job],
@@ -122,7 +122,7 @@ class SlicedChunks(Chunks):
             rows = (own + self.bounds[number] for number, own in pieces)
             yield from map(np.asanyarray, readers.map(self._X.__getitem__, rows))
 
-    def fold(
+    def map_reduce(
         self,
         work: Callable[[list[Any], Any], Result],
         jobs: Sequence[Job],

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, as_keys
+from elmwood.data.targets import ClassTargets, as_keys
 
 
-def _class_tables(class_weight: Any, labels: Labels) -> list[dict[Any, float]]:
+def _class_tables(class_weight: Any, labels: ClassTargets) -> list[dict[Any, float]]:
     """One dict of weights for each output."""
     n_outputs = len(labels.classes)
     tables = class_weight if isinstance(class_weight, list) else [class_weight] * n_outputs
@@ -18,7 +18,7 @@ def _class_tables(class_weight: Any, labels: Labels) -> list[dict[Any, float]]:
     return tables
 
 
-def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
+def weigh_classes(rows: Rows, labels: ClassTargets, class_weight: Any) -> Rows:
     """Multiply each row's weight by that of its class, in every output."""
     if class_weight is None:
         return rows
@@ -36,7 +36,9 @@ def weigh_classes(rows: Rows, labels: Labels, class_weight: Any) -> Rows:
     return replace(rows, weight=rows.weight * factors[rows.y].prod(axis=1))
 
 
-def require_known_classes(labels: Labels, class_weight: Any, more_may_come: bool = False) -> None:
+def require_known_classes(
+    labels: ClassTargets, class_weight: Any, more_may_come: bool = False
+) -> None:
     """Refuse a misspelt class, which would otherwise be left unweighted in silence."""
     if class_weight is None or isinstance(class_weight, str):
         return

@@ -66,7 +66,7 @@ class DaskChunks(Chunks):
     def take(self, positions: np.ndarray) -> list[Any]:
         return _compute([delayed(_take)(self._parts[n], own) for n, own in self._split(positions)])
 
-    def fold(
+    def map_reduce(
         self,
         work: Callable[[list[Any], Any], Result],
         jobs: Sequence[Job],

@@ -11,15 +11,13 @@ from scipy import sparse
 from elmwood.backend import HOST, DeviceMatrix
 from elmwood.data.rows import block_slices
 from elmwood.data.tensors import is_tensor, on_host
-from elmwood.stored import stored
 
 # Grey, colour, and either with transparency. An axis this short is taken for the channels.
-MOST_CHANNELS = 4
+MAX_CHANNELS = 4
 # Up to this many columns cannot be much of a picture, and are read as one line of pixels.
 LONGEST_LINE = 32
 
 
-@stored
 @dataclass(frozen=True)
 class ImageFormat:
     """How the columns of a row make an image."""
@@ -37,7 +35,7 @@ class ImageFormat:
         if len(self.shape) != 3:
             return False
         first, middle, last = self.shape
-        return first <= MOST_CHANNELS < last or first < middle == last > MOST_CHANNELS
+        return first <= MAX_CHANNELS < last or first < middle == last > MAX_CHANNELS
 
     @property
     def planar_shape(self) -> tuple[int, ...]:
@@ -155,7 +153,7 @@ def shape_of_rows(X: Any, declared: tuple[int, ...] | None) -> tuple[int, ...]:
         # Read in the wrong order, an image is jagged. A tie goes to the usual order.
         some = HOST.asarray(X[: max(1, 2**20 // n_columns)])
         last, first = (side, side, 3), (3, side, side)
-        planar = side > MOST_CHANNELS and _roughness(some, first) < 0.95 * _roughness(some, last)
+        planar = side > MAX_CHANNELS and _roughness(some, first) < 0.95 * _roughness(some, last)
         return first if planar else last
     if n_columns <= LONGEST_LINE:
         return 1, n_columns

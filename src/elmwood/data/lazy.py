@@ -16,7 +16,7 @@ from elmwood.data.subsample import SORTED_ROWS
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 # What cannot work chunk by chunk loads a lazy X up to this size without being asked.
-MOST_LOADED_BYTES = 2**30
+MAX_LOADED_BYTES = 2**30
 # For y as it came, its encoding and the weights, with their temporary copies.
 BYTES_A_ROW = 24
 
@@ -49,7 +49,7 @@ def in_memory(X: Any, needed_by: str) -> Any:
 def _whole(X: Any, chunks: Chunks, needed_by: str) -> Any:
     remedy = "Pass fewer rows, or call fit on a model that reads chunks, such as an ELM"
     # A mapped file serves as an array without being read, and joblib hands its workers those.
-    if chunks.nbytes > MOST_LOADED_BYTES and not isinstance(X, np.memmap):
+    if chunks.nbytes > MAX_LOADED_BYTES and not isinstance(X, np.memmap):
         raise ValueError(
             f"{needed_by} needs all of X in memory, and X is a lazy {type(X).__name__} of "
             f"{chunks.nbytes / 1e9:,.1f} GB. {remedy}, or load X yourself with X.compute() or X[:]."

@@ -8,13 +8,11 @@ import numpy as np
 
 from elmwood.backend import HOST, Array, Backend, holder
 from elmwood.backend.threads import QUIET_BLAS
-from elmwood.stored import stored
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
 BLOCKS_PER_SUM = 32
 
 
-@stored
 @dataclass(frozen=True)
 class Moments:
     """Weighted means and covariances of hidden outputs H and targets T.
@@ -107,7 +105,7 @@ class Moments:
         return self.covariance - between, between
 
 
-class MomentSum:
+class MomentAccumulator:
     """Adds up blocks on a backend.
 
     Each block is centred on its own mean before any product, so that float32 spends its digits

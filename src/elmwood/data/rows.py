@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from elmwood.backend import DeviceMatrix
 from elmwood.backend.threads import allowed_threads, in_threads
-from elmwood.stored import stored
 
 Result = TypeVar("Result")
 Extremes: TypeAlias = tuple[np.ndarray, np.ndarray]
@@ -39,15 +38,15 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, size: int) -> l
     return list(chain(*in_threads(lambda share: list(map(function, parts[share])), shares)))
 
 
-def has_gaps(X: Any) -> bool:
+def has_missing(X: Any) -> bool:
     """Whether X holds a NaN, found without a copy."""
     if isinstance(X, DeviceMatrix):
-        return X.has_gaps
+        return X.has_missing
     values = X if isinstance(X, np.ndarray) else X.data
     return values.dtype.kind == "f" and math.isnan(values.max(initial=0))
 
 
-def gaps_in(X: Any) -> np.ndarray:
+def missing_mask(X: Any) -> np.ndarray:
     """A dense mask of the NaNs in X."""
     return np.isnan(X.toarray() if sparse.issparse(X) else X)
 
@@ -62,7 +61,6 @@ def stacked(matrices: Sequence[Any]) -> Any:
     return np.concatenate(matrices)
 
 
-@stored
 @dataclass(frozen=True)
 class Rows:
     X: Any  # (n_rows, n_features): dense, CSR or a `DeviceMatrix`, in its own type; NaN is a gap
@@ -94,7 +92,7 @@ class Rows:
         is_placed = isinstance(self.X, DeviceMatrix)
         return Rows(np.asarray(self.X), self.y, self.weight) if is_placed else self
 
-    def fold(
+    def map_reduce(
         self,
         function: Callable[["Rows", str | None], Result],
         merge: Callable[[Result, Result], Result],
@@ -149,15 +147,15 @@ class Rows:
                 total[incomplete[part]] = _product(values, x_direction) + _product(gaps, gap_terms)
         return _product(self.y, y_direction) + total
 
-    def fingerprints(self) -> np.ndarray:
+    def hashes(self) -> np.ndarray:
         """A 64-bit hash of each row's values and targets, whatever type or format holds them."""
-        return self.input_fingerprints() + self.target_fingerprints()
+        return self.input_hashes() + self.target_hashes()
 
-    def input_fingerprints(self) -> np.ndarray:
-        return _fingerprints(self.X, self.cached_rows, seed=0)
+    def input_hashes(self) -> np.ndarray:
+        return _hash_rows(self.X, self.cached_rows, seed=0)
 
-    def target_fingerprints(self) -> np.ndarray:
-        return _fingerprints(self.y, self.cached_rows, seed=1)
+    def target_hashes(self) -> np.ndarray:
+        return _hash_rows(self.y, self.cached_rows, seed=1)
 
 
 def _gap_terms(direction: np.ndarray, center: np.ndarray) -> np.ndarray:
@@ -184,7 +182,7 @@ def _split_gaps(X: Any) -> tuple[Any, Any]:
     return values, gaps
 
 
-def _fingerprints(X: Any, block_rows: int, seed: int) -> np.ndarray:
+def _hash_rows(X: Any, block_rows: int, seed: int) -> np.ndarray:
     salts = np.random.default_rng(seed).bit_generator.random_raw(X.shape[1]) | 1
 
     def of_block(X: Any) -> np.ndarray:
@@ -199,7 +197,7 @@ def _fingerprints(X: Any, block_rows: int, seed: int) -> np.ndarray:
 def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
     """Mix each value's bits with its column's salt. Zero stays zero, as sparse rows need."""
     values = np.add(values, 0.0, dtype=np.float64)  # Adding turns -0.0 into 0.0.
-    if has_gaps(values):
+    if has_missing(values):
         np.fmin(values, np.inf, out=values)  # NaN has many bit patterns, and infinity is free.
     bits = values.view(np.uint64)
     for _ in range(2):
@@ -233,4 +231,4 @@ def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
         size = max(chunk.cached_rows, -(-len(chunk) // 16))
         return reduce(merge, map_blocks(of_part, len(chunk), size))
 
-    return rows.fold(of_chunk, merge)
+    return rows.map_reduce(of_chunk, merge)

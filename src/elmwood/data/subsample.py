@@ -16,18 +16,18 @@ SORTED_ROWS = 8192
 HEAVIEST = 1000
 
 
-def most_anchors(n_features: int) -> int:
+def max_subsample_size(n_features: int) -> int:
     """Some models make sparse anchors dense, so very wide rows get fewer."""
     return max(512, min(4096, 2**25 // n_features))
 
 
-def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
+def draw_subsample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     """At most `count` distinct rows in random order, weighted by how often each was drawn.
 
     A row is drawn in proportion to its weight, and exactly as if it had been repeated instead.
     Anchors are in float64 on the host, and sparse if the rows are.
     """
-    count = min(count, most_anchors(rows.X.shape[1]))
+    count = min(count, max_subsample_size(rows.X.shape[1]))
     quantiles = (np.arange(count) + rng.random(count)) / count
     if len(rows) <= SORTED_ROWS:
         order = _own_order(rows)
@@ -36,7 +36,7 @@ def draw_anchors(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
         picks = _weighted_positions(rows.weight, quantiles)
     picks, draws = np.unique(rng.permutation(picks), return_inverse=True)
     drawn = rows[picks]
-    _, first, copies = np.unique(drawn.fingerprints()[draws], return_index=True, return_counts=True)
+    _, first, copies = np.unique(drawn.hashes()[draws], return_index=True, return_counts=True)
     order = np.argsort(first)
     distinct = drawn[draws[first[order]]]
     X = distinct.X.astype(float) if distinct.is_sparse else HOST.asarray(distinct.X)

@@ -7,27 +7,24 @@ import numpy as np
 from sklearn.utils.multiclass import unique_labels
 
 from elmwood.data.rows import block_slices
-from elmwood.stored import stored
 
 
-@stored
 @dataclass(frozen=True)
-class Values:
+class RegressionTargets:
     """Real targets, each of which is its own column."""
 
     n_columns: int
     flat: bool  # y came with one dimension
 
     # Whether errors in different columns may be added up as they are.
-    share_unit: ClassVar[bool] = False
+    is_classification: ClassVar[bool] = False
 
     def expand(self, y: np.ndarray) -> np.ndarray:
         return y
 
 
-@stored
 @dataclass(frozen=True)
-class Labels:
+class ClassTargets:
     """Classes of one or more outputs, each class with a one-hot column.
 
     Columns are numbered as classes arrive, so a late class leaves all earlier sums valid.
@@ -36,11 +33,11 @@ class Labels:
     classes: tuple[np.ndarray, ...]  # for each output, sorted
     columns: tuple[np.ndarray, ...]  # for each output, the column of each class
 
-    share_unit: ClassVar[bool] = True
+    is_classification: ClassVar[bool] = True
 
     @staticmethod
-    def none(n_outputs: int) -> "Labels":
-        return Labels((np.empty(0),) * n_outputs, (np.empty(0, np.int32),) * n_outputs)
+    def none(n_outputs: int) -> "ClassTargets":
+        return ClassTargets((np.empty(0),) * n_outputs, (np.empty(0, np.int32),) * n_outputs)
 
     @property
     def n_columns(self) -> int:
@@ -50,7 +47,7 @@ class Labels:
     def multilabel(self) -> bool:
         return len(self.classes) > 1 and all(map(_is_indicator, self.classes))
 
-    def including(self, labels: list[np.ndarray]) -> "Labels":
+    def including(self, labels: list[np.ndarray]) -> "ClassTargets":
         """These classes and the given sorted ones, output by output."""
         if len(labels) > 1 and all(map(_is_indicator, labels)) and not self.n_columns:
             labels = [np.array([0, 1], seen.dtype) for seen in labels]
@@ -64,7 +61,7 @@ class Labels:
             used += n_new
             all_classes.append(classes)
             all_columns.append(columns)
-        return Labels(tuple(all_classes), tuple(all_columns))
+        return ClassTargets(tuple(all_classes), tuple(all_columns))
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """The column of each label in `y`, of shape (n_rows, n_outputs)."""
@@ -82,8 +79,8 @@ class Labels:
         return one_hot
 
 
-Targets: TypeAlias = Values | Labels
-NO_TARGETS = Values(0, flat=True)
+Targets: TypeAlias = RegressionTargets | ClassTargets
+NO_TARGETS = RegressionTargets(0, flat=True)
 
 
 def as_keys(labels: np.ndarray) -> list[Any]:

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from elmwood.data.chunked_rows import ChunkedMatrix, ChunkedRows
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.subsample import SORTED_ROWS
-from elmwood.data.targets import Labels, Values
+from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import is_tensor, on_device, on_host
 
 # Beyond this, squares overflow float64.
@@ -110,7 +110,7 @@ def _with_nan(X: Any) -> Any:
     return X
 
 
-def check_values(y: Any, known: Values | None) -> tuple[np.ndarray, Values]:
+def check_values(y: Any, known: RegressionTargets | None) -> tuple[np.ndarray, RegressionTargets]:
     """Real targets as (n_rows, n_outputs), and their description."""
     y = check_targets(y, np.float64)
     if max(y.max(), -y.min()) > LARGEST_TARGET:
@@ -118,15 +118,17 @@ def check_values(y: Any, known: Values | None) -> tuple[np.ndarray, Values]:
     columns = y.reshape(len(y), -1)
     if known is not None:
         _require_outputs(columns, known.n_columns)
-    return columns, known or Values(columns.shape[1], flat=y.ndim == 1)
+    return columns, known or RegressionTargets(columns.shape[1], flat=y.ndim == 1)
 
 
-def check_labels(y: Any, known: Labels | None, declared: Any = None) -> tuple[np.ndarray, Labels]:
+def check_labels(
+    y: Any, known: ClassTargets | None, declared: Any = None
+) -> tuple[np.ndarray, ClassTargets]:
     """Labels as their one-hot columns, and every class known or declared so far."""
     y = check_targets(y, None)
     if y.ndim == 1 or y.shape[1] == 1:
         y = (y if y.ndim == 1 else column_or_1d(y, warn=True))[:, None]
-    labels = known or Labels.none(y.shape[1])
+    labels = known or ClassTargets.none(y.shape[1])
     _require_outputs(y, len(labels.classes))
     if isinstance(declared, Number):
         raise ValueError(f"classes must list the labels, such as [0, 1, 2]; got {declared!r}.")

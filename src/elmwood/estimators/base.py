@@ -50,7 +50,7 @@ class Model(Portable, metaclass=ABCMeta):
 
     @property
     def _reads_chunks(self) -> bool:
-        """Whether `_learn` meets X only through `Rows.fold` and the anchors."""
+        """Whether `_learn` meets X only through `Rows.map_reduce` and the anchors."""
         return False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

@@ -19,15 +19,14 @@ from elmwood.data.rows import Rows
 from elmwood.estimators.network import Draft, Learner, fit_precisely
 from elmwood.estimators.outputs import Classifier
 from elmwood.estimators.ridge_network import RidgeNetwork
-from elmwood.features.augmentation import Views
+from elmwood.features.augmentation import Augmentation
 from elmwood.features.filters import CANDIDATES, FILTERS, draw_patches
 from elmwood.features.receptive_fields import ReceptiveFields, padded, pooling_weights
 from elmwood.preprocessing.scaling import Scaler
 from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.statistics import working_bytes
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import precisions_to_try
-from elmwood.stored import stored
 
 # The axes of (channels, height, width) that each setting of `flip` reverses.
 FLIPS: dict[Any, list[tuple[int, ...]]] = {
@@ -40,10 +39,9 @@ FLIPS: dict[Any, list[tuple[int, ...]]] = {
 # Scaled pixels are cut off here, or float32 would lose the variance of a patch.
 BRIGHTEST = 100.0
 # Images of many bands get smaller filters by default, since whitening is cubic in their values.
-MOST_TAPS = 400
+MAX_TAPS = 400
 
 
-@stored
 class ConvELMClassifier(Classifier, RidgeNetwork):
     """An extreme learning machine with local receptive fields.
 
@@ -165,17 +163,17 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     @property
     def filter_size_(self) -> int:
         """The side of a filter, where the image is no smaller."""
-        return self._solved().choices["filter_size"]
+        return self._solved().attributes["filter_size"]
 
     @property
-    def _n_anchors(self) -> int:
+    def _subsample_size(self) -> int:
         return 1024
 
     @property
     def _axes(self) -> list[tuple[int, int, int]]:
         """Down and across: the side of a filter, the margin, and the positions of a filter."""
         size = self._format.size
-        affordable = max(1, isqrt(MOST_TAPS // self._format.planar_shape[0]))
+        affordable = max(1, isqrt(MAX_TAPS // self._format.planar_shape[0]))
         automatic = min(6, max(3, max(size) // 3), affordable)
         wanted = automatic if isinstance(self.filter_size, str) else int(self.filter_size)
         axes = []
@@ -193,21 +191,21 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     def _width(self) -> int:
         return int(self.n_filters) * self._n_pools
 
-    def _draw(self, task: Task) -> Draft:
+    def _draw(self, context: FitContext) -> Draft:
         pixels = self._format.columns()
-        scaler = _scale_channels(task.anchors, pixels)
-        inputs = replace(task, scaler=scaler).inputs(True, BRIGHTEST, marks=False)
+        scaler = _scale_channels(context.subsample, pixels)
+        inputs = replace(context, scaler=scaler).inputs(True, BRIGHTEST, indicators=False)
         patch, margins, positions = zip(*self._axes, strict=True)
-        images = task.examples(inputs).Z[:, padded(pixels, margins, (0, 0))]
-        patches = draw_patches(images, patch, int(self.n_filters), task.rng)
-        filters = FILTERS[self.filters](patches, int(self.n_filters), task.rng)
+        images = context.examples(inputs).Z[:, padded(pixels, margins, (0, 0))]
+        patches = draw_patches(images, patch, int(self.n_filters), context.rng)
+        filters = FILTERS[self.filters](patches, int(self.n_filters), context.rng)
         rows, columns = (pooling_weights(n, min(int(self.pool_grid), n)) for n in positions)
         convolution = Convolution(patch, *filters, self.pooling == "square", rows, columns)
         views = tuple(
             ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
             for axes, shift in self._moves
         )
-        features = inputs.then(Views(views) if views[1:] else views[0])
+        features = inputs.then(Augmentation(views) if views[1:] else views[0])
         return Draft(features, {"filter_size": max(patch)}, "int8")
 
     def _fit_precisely(
@@ -244,7 +242,9 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
             n_summed = n_rows * (n_views + (n_views > 1))
             solving = working_bytes(width, n_summed, 1, self._targets.n_columns, itemsize)
             drawing = 4 * n_taps * (n_taps + 3 * CANDIDATES * n_filters + 4096)
-            reading = n_columns * (6 * min(n_rows, self._n_anchors) + min(n_rows, max(width, 4096)))
+            reading = n_columns * (
+                6 * min(n_rows, self._subsample_size) + min(n_rows, max(width, 4096))
+            )
             return solving + 8 * (drawing + reading)
 
         require_memory(bytes_needed, "n_filters", int(self.n_filters), backend)
@@ -262,9 +262,9 @@ def _is_shape(value: Any) -> bool:
     )
 
 
-def _scale_channels(anchors: Rows, pixels: np.ndarray) -> Scaler:
+def _scale_channels(subsample: Rows, pixels: np.ndarray) -> Scaler:
     """One centre and gain for each channel, since a filter is the same at every position."""
-    values = HOST.asarray(anchors.X[: max(1, 2**19 // pixels.size)])[:, pixels].swapaxes(0, 1)
+    values = HOST.asarray(subsample.X[: max(1, 2**19 // pixels.size)])[:, pixels].swapaxes(0, 1)
     values = values.reshape(len(pixels), -1).T
     as_rows = Rows(values, values[:, :0], np.ones(len(values)))
     channels = Scaler.fit(as_rows, as_rows)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.autoencoders.stack import Stack
 from elmwood.backend import HOST, Backend, select
 from elmwood.backend.memory import require_memory
@@ -37,9 +37,8 @@ from elmwood.optimize import Optimizer
 from elmwood.optimize.methods import get_method
 from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.statistics import working_bytes
-from elmwood.selection.context import Task
-from elmwood.selection.trial_fit import is_clearly_less
-from elmwood.stored import stored
+from elmwood.selection.context import FitContext
+from elmwood.selection.trial_fit import is_significantly_lower
 
 # Under a penalty, nodes that do no clear harm average out the chance in earlier ones.
 LENIENCY = 0.01
@@ -49,15 +48,15 @@ _EMPTY = Rule(lambda value: np.shape(value) == (0,), "()")
 
 
 def _held_out_error(draft: Draft, sample: GrowthSample) -> float:
-    assert draft.unseen is not None
-    return float(np.average(sample.losses(draft.unseen), weights=draft.unseen.weight))
+    assert draft.out_of_sample is not None
+    return float(np.average(sample.losses(draft.out_of_sample), weights=draft.out_of_sample.weight))
 
 
 def _is_clearly_better(draft: Draft, other: Draft, sample: GrowthSample) -> bool:
-    assert draft.unseen is not None
-    assert other.unseen is not None
-    losses, others = sample.losses(draft.unseen), sample.losses(other.unseen)
-    return is_clearly_less(losses, others, other.unseen.weight)
+    assert draft.out_of_sample is not None
+    assert other.out_of_sample is not None
+    losses, others = sample.losses(draft.out_of_sample), sample.losses(other.out_of_sample)
+    return is_significantly_lower(losses, others, other.out_of_sample.weight)
 
 
 class _DeepKernelELM(GrowingModel, RidgeNetwork):
@@ -97,8 +96,8 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         return int(self.max_hidden)
 
     @property
-    def _n_anchors(self) -> int:
-        return N_ANCHORS
+    def _subsample_size(self) -> int:
+        return SUBSAMPLE_SIZE
 
     def _optimizer(self) -> type[Optimizer] | None:
         return None if self.optimizer is None else get_method(self.optimizer, argument="optimizer")
@@ -109,12 +108,12 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             sizes = (CODE_WIDTH,) if n_features > CODE_WIDTH else ()
         return Stack.of("plain", sizes, "tanh")
 
-    def _draw(self, task: Task) -> Draft:
-        sample, seed = GrowthSample.of(task, self.max_hidden), draw_seed(task.rng)
+    def _draw(self, context: FitContext) -> Draft:
+        sample, seed = GrowthSample.of(context, self.max_hidden), draw_seed(context.rng)
         # On the host and on the sample: the search would magnify a device's rounding.
-        sampled = replace(task, rows=sample.rows, backend=HOST)
-        code, encoders = self._stack(task.rows.X.shape[1]).learn(sampled, self.scale_inputs)
-        grown = partial(self._grown, sample=sample, seed=seed, progress=task.progress("nodes"))
+        sampled = replace(context, rows=sample.rows, backend=HOST)
+        code, encoders = self._stack(context.rows.X.shape[1]).learn(sampled, self.scale_inputs)
+        grown = partial(self._grown, sample=sample, seed=seed, progress=context.progress("nodes"))
         inputs, draft = code, grown(code, FIRM)
         if encoders and isinstance(self.hidden_layer_sizes, str):
             scaled = FeatureMap(code.steps[:1])
@@ -140,14 +139,16 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         grown = grow(method_at(gamma), splits, stop, self.fit_intercept, seed, progress)
         grown = grown.unless_outdone()
         shift, residuals = judge_penalty(grown, shift, strength)
-        unseen = grown.unseen(sample, residuals)
-        choices = {
+        out_of_sample = grown.out_of_sample(sample, residuals)
+        attributes = {
             "alpha": shift * sample.total_weight,
             "gamma": gamma,
             "growth_curve": grown.curve,
         }
         # The terms of a sharp node's exponent cancel, and so few nodes are cheap in float64.
-        return Draft(inputs.then(grown.layers()[0]), choices, "float64", unseen=unseen)
+        return Draft(
+            inputs.then(grown.layers()[0]), attributes, "float64", out_of_sample=out_of_sample
+        )
 
     def _method(self, gamma: float, shift: float | None, strength: float) -> Method:
         nodes = KernelNodes(gamma, self._optimizer(), int(self.max_evals))
@@ -167,7 +168,7 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
 
     def _solve(self, network: Learner) -> RidgeFit:
         assert isinstance(network, Network)
-        alpha = network.choices["alpha"] if isinstance(self.alpha, str) else self.alpha
+        alpha = network.attributes["alpha"] if isinstance(self.alpha, str) else self.alpha
         backend = select(self.device, network.precision)
         return network.solve(self._targets, backend, alpha, self.fit_intercept)
 
@@ -194,7 +195,7 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     @property
     def gamma_(self) -> float:
         """The sharpness that nodes share, or that their search starts from."""
-        return self._solved().choices["gamma"]
+        return self._solved().attributes["gamma"]
 
     @property
     def hidden_layer_sizes_(self) -> tuple[int, ...]:
@@ -202,7 +203,6 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         return tuple(step.width for step in self._solved().features.steps[1:-1])
 
 
-@stored
 class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     """HI-DKIELM for real targets: a very small network, whose every node is searched for.
 
@@ -246,7 +246,6 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     """
 
 
-@stored
 class DeepKernelELMClassifier(Classifier, _DeepKernelELM):
     """HI-DKIELM for classes: `DeepKernelELMRegressor` on one-hot targets.
 

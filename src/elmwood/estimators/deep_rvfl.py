@@ -17,12 +17,11 @@ from elmwood.features.activations import ADDITIVE
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, Layer
 from elmwood.preprocessing.scaling import NEAR_LIMIT, typical_deviation
-from elmwood.ridge.layerwise import EnsembleSummary
+from elmwood.ridge.layerwise import LayerwiseStatistics
 from elmwood.ridge.statistics import working_bytes
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import widest_of
 from elmwood.selection.trial_fit import Examples
-from elmwood.stored import stored
 
 # Where a layer's nodes are drawn, the layer before is scaled to this share of the inputs' spread.
 # Its nodes have seen the labels, so more of it overfits few rows.
@@ -31,7 +30,7 @@ HIDDEN_SHARE = 0.25
 
 class _DeepRVFL(HiddenLayerNetwork):
     _rules: ClassVar = HiddenLayerNetwork._rules | {"activation": one_of(ADDITIVE)}
-    _summary_type = EnsembleSummary
+    _summary_type = LayerwiseStatistics
 
     hidden_layer_sizes: Sequence[int]
 
@@ -39,22 +38,22 @@ class _DeepRVFL(HiddenLayerNetwork):
     def _width(self) -> int:
         return int(max(self.hidden_layer_sizes))
 
-    def _draw(self, task: Task) -> Draft:
+    def _draw(self, context: FitContext) -> Draft:
         # Without a cut-off, a direct link would carry a wild value into the prediction.
-        inputs = task.inputs(self.scale_inputs, NEAR_LIMIT)
-        examples, sizes = task.examples(inputs), list(map(int, self.hidden_layer_sizes))
-        X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], task)]
+        inputs = context.inputs(self.scale_inputs, NEAR_LIMIT)
+        examples, sizes = context.examples(inputs), list(map(int, self.hidden_layer_sizes))
+        X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], context)]
         for width in sizes[1:]:
             stage = np.hstack([X, drawn[-1][0](examples.Z, HOST)])
             examples = replace(examples, Z=stage)
-            drawn.append(self._draw_deeper(examples, inputs.width, width, task))
+            drawn.append(self._draw_deeper(examples, inputs.width, width, context))
         (first, *later), scales, precisions = zip(*drawn, strict=True)
         cascade = Cascade(tuple(later), inputs.width, first.width)
         features = inputs.then(DirectLinks(first)).then(cascade)
         return Draft(features, {"weight_scale": list(scales)}, widest_of("float32", *precisions))
 
     def _draw_deeper(
-        self, examples: Examples, n_inputs: int, width: int, task: Task
+        self, examples: Examples, n_inputs: int, width: int, context: FitContext
     ) -> tuple[Layer, float, str]:
         gain = np.ones(examples.Z.shape[1])
         if self.weights != "uniform":  # The papers' nodes take their inputs as they come.
@@ -62,9 +61,9 @@ class _DeepRVFL(HiddenLayerNetwork):
             radii = [typical_deviation(part) * part.shape[1] ** 0.5 for part in parts]
             gain[n_inputs:] = HIDDEN_SHARE * radii[0] / radii[1]
         # Nodes start from the first anchors, and layers that start from others err differently.
-        shuffled = examples[task.rng.permutation(len(examples.T))]
+        shuffled = examples[context.rng.permutation(len(examples.T))]
         layer, scale, precision = self._draw_layer(
-            replace(shuffled, Z=shuffled.Z * gain), width, task
+            replace(shuffled, Z=shuffled.Z * gain), width, context
         )
         return replace(layer, weights=layer.weights * gain[:, None]), scale, precision
 
@@ -84,10 +83,9 @@ class _DeepRVFL(HiddenLayerNetwork):
     @property
     def link_alpha_(self) -> list[float]:
         """For each layer, the penalty on the readout's weights of the inputs."""
-        return self._solved().choices["link_alpha"]
+        return self._solved().attributes["link_alpha"]
 
 
-@stored
 class DeepRVFLRegressor(Regressor, _DeepRVFL):
     """The ensemble deep random vector functional link network, for real targets.
 
@@ -137,7 +135,6 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
         keep_parameters(self, locals())
 
 
-@stored
 class DeepRVFLClassifier(Classifier, _DeepRVFL):
     """`DeepRVFLRegressor` on one-hot targets: the layers' class scores are averaged.
 

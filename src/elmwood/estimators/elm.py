@@ -9,8 +9,7 @@ from elmwood.estimators.hidden_layer import HiddenLayerNetwork
 from elmwood.estimators.network import Draft
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.preprocessing.scaling import LARGEST_INPUT, NEAR_LIMIT
-from elmwood.selection.context import Task
-from elmwood.stored import stored
+from elmwood.selection.context import FitContext
 
 
 class _ELM(HiddenLayerNetwork):
@@ -38,17 +37,16 @@ class _ELM(HiddenLayerNetwork):
     def _width(self) -> int:
         return int(self.n_hidden)
 
-    def _draw(self, task: Task) -> Draft:
+    def _draw(self, context: FitContext) -> Draft:
         # Among far values, nearly linear nodes can swing to any size. A class bounds that harm.
-        may_swing = not (self.direct_links or task.targets.share_unit)
+        may_swing = not (self.direct_links or context.targets.is_classification)
         limit = NEAR_LIMIT if may_swing else LARGEST_INPUT
-        return self._draw_last_layer(task.inputs(self.scale_inputs, limit), task)
+        return self._draw_last_layer(context.inputs(self.scale_inputs, limit), context)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         self._require_last_layer_fits("n_hidden", n_rows, rows.X.shape[1], backend)
 
 
-@stored
 class ELMRegressor(Regressor, _ELM):
     """An extreme learning machine for real targets.
 
@@ -95,7 +93,6 @@ class ELMRegressor(Regressor, _ELM):
     """
 
 
-@stored
 class ELMClassifier(Classifier, _ELM):
     """An extreme learning machine for classes: `ELMRegressor` on one-hot targets.
 

@@ -14,33 +14,31 @@ from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.kernel.source import Source
 from elmwood.predictor import Predictor
 from elmwood.preprocessing.scaling import typical
-from elmwood.ridge.sample import RowHash
+from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.systems import Readout
-from elmwood.stored import stored
 from elmwood.streaming.batches import gathered
 from elmwood.streaming.new_columns import wake_columns
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # No rounding explains a failure at this many times the expected floor.
-MOST_RAISE = 1e6
+MAX_RAISE = 1e6
 REVERSED = slice(None, None, -1)
 
 
-@stored
 @dataclass(frozen=True)
 class ExactNetwork:
     inputs: FeatureMap
     precision: str
-    row_hash: RowHash
+    sampling_key: SamplingKey
     batches: tuple[Rows, ...]  # every row, for when the model must be built anew
     keys: np.ndarray  # their hashes
     system: ExactSystem
     intercept: bool
     readout: Readout
-    scored: Unseen  # the latest rows, each left out when it came
+    scored: OutOfSample  # the latest rows, each left out when it came
     rounding_limited: bool
-    unseen: Unseen | None = None  # as in `Draft`
+    out_of_sample: OutOfSample | None = None  # as in `Draft`
 
     @staticmethod
     def of(
@@ -57,13 +55,15 @@ class ExactNetwork:
         points = source.points(inputs, REVERSED, backend.dtype)
         floor = least_shift(points, kernel, backend.dtype)
         system = ExactSystem(kernel, points, alpha, floor, GrowingFactor())
-        fit = _factorized(system, backend, progress).solve(backend, intercept, targets.share_unit)
+        fit = _factorized(system, backend, progress).solve(
+            backend, intercept, targets.is_classification
+        )
         scored = _scored(source, fit, np.ones(len(sample.rows), bool))
         error = scored.error(fit.readout.unit)
         return ExactNetwork(
             inputs,
             backend.dtype.name,
-            source.row_hash,
+            source.sampling_key,
             (sample.rows,),
             sample.keys,
             fit.system.at_rest(backend),
@@ -85,10 +85,10 @@ class ExactNetwork:
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
     ) -> "ExactNetwork":
         inputs = wake_columns(self.inputs, rows, seed)
-        source = Source.of(rows, targets, self.row_hash, len(rows))
+        source = Source.of(rows, targets, self.sampling_key, len(rows))
         sample, points = source.sample, source.points(inputs, REVERSED, backend.dtype)
         system = _factorized(self.system.including(points), backend, progress)
-        fit = system.solve(backend, self.intercept, targets.share_unit)
+        fit = system.solve(backend, self.intercept, targets.is_classification)
         # An earlier copy of a row would vouch for it.
         fresh = _scored(source, fit, ~np.isin(sample.keys, self.keys))
         return replace(
@@ -118,21 +118,26 @@ class ExactNetwork:
         return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        unseen = self.unseen or self.scored
+        out_of_sample = self.out_of_sample or self.scored
         return Predictor.of(
-            self.features, fit.readout, self.precision, fit.choices(self.unseen), unseen, targets
+            self.features,
+            fit.readout,
+            self.precision,
+            fit.attributes(self.out_of_sample),
+            out_of_sample,
+            targets,
         )
 
 
-def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> Unseen:
+def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> OutOfSample:
     """The source's points entered in reverse, so the last panel holds its first."""
     scores = fit.system.points.T[fit.scored] - fit.residuals()
-    return source.unseen(scores[::-1][: source.n_points], wanted)
+    return source.out_of_sample(scores[::-1][: source.n_points], wanted)
 
 
 def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> ExactSystem:
     """Factorise, and where rounding defeats that, start again with more on the diagonal."""
-    most = MOST_RAISE * least_shift(system.points, system.kernel, backend.dtype)
+    most = MAX_RAISE * least_shift(system.points, system.kernel, backend.dtype)
     while (factorized := system.factorized(backend, progress)) is None:
         if system.floor > most:
             raise ValueError(

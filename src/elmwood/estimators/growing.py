@@ -40,4 +40,4 @@ class GrowingModel(Model):
         Errors are mean squares, as a share of the targets' variance. The curve goes on past
         `n_hidden_` if the last nodes did not help.
         """
-        return self._solved().choices["growth_curve"]
+        return self._solved().attributes["growth_curve"]

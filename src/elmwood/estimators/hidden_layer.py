@@ -15,7 +15,7 @@ from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.nodes import NODES
 from elmwood.preprocessing.scaling import typical_deviation
 from elmwood.ridge.statistics import working_bytes
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import SCALE_STEPS, Examples
 from elmwood.selection.weight_scale import FullFit, choose_scale
 
@@ -38,11 +38,13 @@ class HiddenLayerModel(Model):
     @property
     def weight_scale_(self) -> float:
         """The factor on the last layer's weights."""
-        return self._solved().choices["weight_scale"]
+        return self._solved().attributes["weight_scale"]
 
-    def _draw_layer(self, examples: Examples, width: int, task: Task) -> tuple[Layer, float, str]:
+    def _draw_layer(
+        self, examples: Examples, width: int, context: FitContext
+    ) -> tuple[Layer, float, str]:
         """The scaled layer, its scale, and the narrowest precision likely to serve."""
-        layer = NODES[self.weights](examples.Z, examples.T, width, self.activation, task.rng)
+        layer = NODES[self.weights](examples.Z, examples.T, width, self.activation, context.rng)
         bend = ACTIVATIONS[self.activation].unit
         if isinstance(self.weight_scale, str):
             scale, steps = bend or 1.0, SCALE_STEPS if bend else 0
@@ -50,10 +52,10 @@ class HiddenLayerModel(Model):
                 scale /= typical_deviation(layer.first(200).argument(examples.Z, HOST))
         else:
             scale, steps = float(self.weight_scale), 0
-        precision = task.backend.precision
+        precision = context.backend.precision
         if steps or (self.precision == "auto" and precision == "float32"):
             widest = "float64" if self.precision == "auto" else self.precision
-            full = FullFit(task.rows, self.alpha, precision, widest)
+            full = FullFit(context.rows, self.alpha, precision, widest)
             scale, precision = choose_scale(layer, examples, scale, steps, full)
         return layer.scaled(scale), scale, precision
 
@@ -63,10 +65,10 @@ class HiddenLayerNetwork(HiddenLayerModel, RidgeNetwork):
 
     direct_links: bool
 
-    def _draw_last_layer(self, inputs: FeatureMap, task: Task) -> Draft:
-        examples = task.examples(inputs, keep_sparse=True)
+    def _draw_last_layer(self, inputs: FeatureMap, context: FitContext) -> Draft:
+        examples = context.examples(inputs, keep_sparse=True)
         with QUIET_BLAS:
-            layer, scale, precision = self._draw_layer(examples, self._width, task)
+            layer, scale, precision = self._draw_layer(examples, self._width, context)
         features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
         return Draft(features, {"weight_scale": scale}, precision)
 

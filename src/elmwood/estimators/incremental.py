@@ -23,11 +23,9 @@ from elmwood.predictor import Predictor
 from elmwood.preprocessing.scaling import typical_deviation
 from elmwood.ridge.accumulate import measure
 from elmwood.ridge.systems import Readout
-from elmwood.selection.context import Task
-from elmwood.stored import stored
+from elmwood.selection.context import FitContext
 
 
-@stored
 @dataclass(frozen=True)
 class GrowthState:
     """What `warm_start` goes on from."""
@@ -86,26 +84,26 @@ class _IncrementalELM(GrowingModel):
         earlier = getattr(self, "_state", None) if self.warm_start else None
         self._require_feasible(rows, earlier)
         seed, backend = earlier.seed if earlier else self._seed, select(self.device, np.float64)
-        task = Task.of(rows, self._targets, 2048, seed, backend, self.verbose)
-        inputs = earlier.inputs if earlier else task.inputs(self.scale_inputs, GROWTH_LIMIT)
-        sample = GrowthSample.of(task, self.max_hidden)
+        context = FitContext.of(rows, self._targets, 2048, seed, backend, self.verbose)
+        inputs = earlier.inputs if earlier else context.inputs(self.scale_inputs, GROWTH_LIMIT)
+        sample = GrowthSample.of(context, self.max_hidden)
         splits = sample.splits(inputs)
         scale = self._weight_scale(splits, seed, earlier)
         method, start = self._method(scale), earlier.layers if earlier else ()
-        progress = task.progress("nodes")
+        progress = context.progress("nodes")
         grown = grow(method, splits, self._stop, self.fit_intercept, seed, progress, start)
         self._state = GrowthState(seed, rows.X.shape[1], inputs, grown.layers(), scale)
 
         features = inputs.then(self._state.layers[0])
         summed = sample.rows if sample.complete else rows
-        moments = measure(summed, features, self._targets, backend, task.progress("readout"))
+        moments = measure(summed, features, self._targets, backend, context.progress("readout"))
         moments = moments if self.fit_intercept else moments.about_origin()
         weights = replay(method.update, moments, sample.unit)
         intercept = moments.target_mean - HOST.matmul(moments.mean[None], weights)[0] * sample.unit
         readout = Readout(weights, sample.unit, intercept)
-        choices = {"growth_curve": grown.curve, "weight_scale": scale}
-        unseen = grown.unseen(sample, grown.held_out_residuals())
-        return Predictor.of(features, readout, "float64", choices, unseen, self._targets)
+        attributes = {"growth_curve": grown.curve, "weight_scale": scale}
+        out_of_sample = grown.out_of_sample(sample, grown.held_out_residuals())
+        return Predictor.of(features, readout, "float64", attributes, out_of_sample, self._targets)
 
     def _method(self, scale: float) -> Method:
         def draw(Z: np.ndarray, T: np.ndarray, width: int, rng: np.random.Generator) -> Layer:
@@ -155,10 +153,9 @@ class _IncrementalELM(GrowingModel):
     @property
     def weight_scale_(self) -> float:
         """The factor on the weights of random nodes."""
-        return self._solved().choices["weight_scale"]
+        return self._solved().attributes["weight_scale"]
 
 
-@stored
 class IncrementalELMRegressor(Regressor, _IncrementalELM):
     """An ELM for real targets that adds hidden nodes until they stop helping.
 
@@ -192,7 +189,6 @@ class IncrementalELMRegressor(Regressor, _IncrementalELM):
     """
 
 
-@stored
 class IncrementalELMClassifier(Classifier, _IncrementalELM):
     """An incremental ELM for classes: `IncrementalELMRegressor` on one-hot targets.
 

@@ -20,7 +20,7 @@ from elmwood.data.parameters import (
     one_of,
 )
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import most_anchors
+from elmwood.data.subsample import max_subsample_size
 from elmwood.estimators.exact_network import ExactNetwork
 from elmwood.estimators.kernel_draft import Capacity, KernelDraft, require_kernel_memory
 from elmwood.estimators.network import Learner
@@ -28,16 +28,15 @@ from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.estimators.streaming_model import StreamingModel
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
 from elmwood.kernel.factor import PANEL_ROWS
-from elmwood.kernel.metric import FEWEST_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
+from elmwood.kernel.metric import MIN_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
 from elmwood.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.kernel.search_rows import first_points, splits_of, widen_for_centers
 from elmwood.kernel.source import Source
 from elmwood.preprocessing.scaling import LARGEST_INPUT
 from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.statistics import PROBE_ROWS
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
-from elmwood.stored import stored
 from elmwood.streaming.stream import Stream
 
 # Up to these rows an exact fit takes no longer than centres enough to rival it.
@@ -92,11 +91,11 @@ class _KernelELM(StreamingModel):
         width = self._width_for(n_rows)
         backend = first_backend(self.precision, self.device, rows, width)
         self._require_feasible(rows, n_rows, backend)
-        task = Task.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
+        context = FitContext.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
         capacity = width + PROBE_ROWS * (3 if self.learn_metric else 1)
-        source = Source.of(rows, self._targets, task.row_hash(task.rng), capacity)
-        draft, progress = self._draft(task, source, width), task.progress("kernel")
-        del task
+        source = Source.of(rows, self._targets, context.sampling_key(context.rng), capacity)
+        draft, progress = self._draft(context, source, width), context.progress("kernel")
+        del context
 
         def build(backend: Backend) -> Learner:
             self._require_feasible(rows, n_rows, backend)
@@ -104,14 +103,14 @@ class _KernelELM(StreamingModel):
 
         return self._fit_precisely(build, backend, draft.precision)
 
-    def _draft(self, task: Task, source: Source, width: int) -> KernelDraft:
+    def _draft(self, context: FitContext, source: Source, width: int) -> KernelDraft:
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
         limit = LARGEST_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
-        inputs = task.inputs(self.scale_inputs, limit)
+        inputs = context.inputs(self.scale_inputs, limit)
         draft = KernelDraft(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
         exact = source.fits_exactly(width)
-        first = task.backend.dtype.name
+        first = context.backend.dtype.name
         search = KernelSearch(
             free_gamma=self.gamma == "auto" and kernel.has_gamma,
             free_alpha=self.alpha == "auto",
@@ -120,25 +119,25 @@ class _KernelELM(StreamingModel):
         )
         if not search.free_alpha and not exact:
             # Many rows share each centre, so a penalty weighs less than in a fit to a few.
-            alpha *= min(1, width / len(task.rows))
-        if self.learn_metric and source.n_points >= FEWEST_ROWS_FOR_A_METRIC:
-            count, n_scored = most_anchors(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
+            alpha *= min(1, width / len(context.rows))
+        if self.learn_metric and source.n_points >= MIN_ROWS_FOR_A_METRIC:
+            count, n_scored = max_subsample_size(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
             n_scored += 0 if exact else width  # Centres are spread among the first rows.
             held_out = source.held_out(count, METRIC_JUDGES, n_scored)
             splits = splits_of(held_out, for_a_metric(inputs, held_out.rows.X))
             start = search.best(splits, kernel, alpha)
             metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
             if metric is not None:
-                unseen = None if held_out.apart else held_out.unseen(trial.residuals)
-                draft = replace(draft, inputs=inputs.then(metric.step), unseen=unseen)
+                out_of_sample = None if held_out.apart else held_out.out_of_sample(trial.residuals)
+                draft = replace(draft, inputs=inputs.then(metric.step), out_of_sample=out_of_sample)
         elif search.free_gamma or (search.free_alpha and exact):
             # A small share of the final fit's time, and no more rows than there are centres.
             count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
             count = min(count, max(ROUGH_ROWS, width))
             trial = search.best([Split(first_points(source, inputs, count))], kernel, alpha)
             may_share = self.scale_inputs and search.free_gamma and kernel.radial
-            if may_share and (scaler := task.scaler.shared()) is not None:
-                alike = replace(task, scaler=scaler).inputs(True, limit)
+            if may_share and (scaler := context.scaler.shared()) is not None:
+                alike = replace(context, scaler=scaler).inputs(True, limit)
                 rival = search.carried_over(trial, first_points(source, alike, count))
                 if rival.error < trial.error:
                     trial, draft = rival, replace(draft, inputs=alike)
@@ -194,7 +193,6 @@ class _KernelELM(StreamingModel):
         return state
 
 
-@stored
 class KernelELMRegressor(Regressor, _KernelELM):
     """The kernel ELM for real targets.
 
@@ -257,7 +255,6 @@ class KernelELMRegressor(Regressor, _KernelELM):
         keep_parameters(self, locals())
 
 
-@stored
 class KernelELMClassifier(Classifier, _KernelELM):
     """The kernel ELM for classes: `KernelELMRegressor` on one-hot targets.
 

@@ -15,8 +15,8 @@ from elmwood.features.kernels import Kernel, as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.factor import PANEL_ROWS
 from elmwood.kernel.source import Source
-from elmwood.ridge.statistics import Summary, working_bytes
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.ridge.statistics import SufficientStatistics, working_bytes
+from elmwood.uncertainty.residuals import OutOfSample
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class KernelDraft:
     alpha: float
     intercept: bool
     needs_float64: bool
-    unseen: Unseen | None = None  # as in `Draft`
+    out_of_sample: OutOfSample | None = None  # as in `Draft`
 
     @property
     def precision(self) -> str:
@@ -40,13 +40,17 @@ class KernelDraft:
         if source.fits_exactly(n_centers):
             settings = self.kernel, self.alpha, self.intercept
             exact = ExactNetwork.of(source, inputs, *settings, backend, progress)
-            return replace(exact, unseen=self.unseen)
+            return replace(exact, out_of_sample=self.out_of_sample)
         sample, (picks, probes) = source.sample, source.centers(n_centers)
         centers = as_centers(inputs, sample.rows.X, picks, backend.dtype)
         features = inputs.then(self.kernel.at(centers))
-        summary = Summary.of(source.rows, sample, features, source.targets, backend, progress)
-        summary = replace(summary, sample=probes)
-        return Network(features, backend.precision, {}, source.row_hash, summary, self.unseen)
+        statistics = SufficientStatistics.of(
+            source.rows, sample, features, source.targets, backend, progress
+        )
+        statistics = replace(statistics, sample=probes)
+        return Network(
+            features, backend.precision, {}, source.sampling_key, statistics, self.out_of_sample
+        )
 
 
 def require_kernel_memory(

@@ -9,7 +9,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.autoencoders.depth import code_helps
 from elmwood.autoencoders.stack import AUTOENCODER, Stack
 from elmwood.backend import Backend, NumpyBackend, select
@@ -20,9 +20,8 @@ from elmwood.estimators.hidden_layer import HiddenLayerNetwork
 from elmwood.estimators.network import Draft
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.features.layers import DirectLinks, FeatureMap
-from elmwood.selection.context import Task
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import precisions_to_try
-from elmwood.stored import stored
 
 
 class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayerNetwork):
@@ -40,8 +39,8 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
         return int(self.hidden_layer_sizes[-1])
 
     @property
-    def _n_anchors(self) -> int:
-        return N_ANCHORS
+    def _subsample_size(self) -> int:
+        return SUBSAMPLE_SIZE
 
     @property
     def _stack(self) -> Stack:
@@ -51,22 +50,27 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     def _reads_chunks(self) -> bool:
         return all(autoencoder._reads_chunks for autoencoder in self._stack.autoencoders)
 
-    def _draw(self, task: Task) -> Draft:
-        may_round = "int8" in precisions_to_try(self.precision, task.backend, "int8")
+    def _draw(self, context: FitContext) -> Draft:
+        may_quantize = "int8" in precisions_to_try(self.precision, context.backend, "int8")
         is_judged = self.depth == "auto"
-        code, encoders = self._stack.learn(task, self.scale_inputs, may_round, is_judged)
-        choices: dict[str, Any] = {"autoencoder_params": [each.strengths for each in encoders]}
+        code, encoders = self._stack.learn(context, self.scale_inputs, may_quantize, is_judged)
+        attributes: dict[str, Any] = {"autoencoder_params": [each.strengths for each in encoders]}
         trial = encoders[-1].trial if encoders and is_judged else None
-        if trial is None or code_helps(trial, task, self._width, self._seed):
-            draft = self._draw_last_layer(code, task)
+        if trial is None or code_helps(trial, context, self._width, self._seed):
+            draft = self._draw_last_layer(code, context)
         else:
-            choices["unused_code"] = code.on(NumpyBackend(task.backend.dtype))
+            attributes["unused_code"] = code.on(NumpyBackend(context.backend.dtype))
             # Begun anew, so that the nodes are just those of a one-layer ELM with this seed.
-            task = Task.of(
-                task.rows, task.targets, super()._n_anchors, self._seed, task.backend, self.verbose
+            context = FitContext.of(
+                context.rows,
+                context.targets,
+                super()._subsample_size,
+                self._seed,
+                context.backend,
+                self.verbose,
             )
-            draft = self._draw_last_layer(task.inputs(self.scale_inputs), task)
-        return replace(draft, choices=draft.choices | choices)
+            draft = self._draw_last_layer(context.inputs(self.scale_inputs), context)
+        return replace(draft, attributes=draft.attributes | attributes)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         n_inputs = self._stack.require_feasible(self._targets, n_rows, rows.X.shape[1], backend)
@@ -77,7 +81,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     @property
     def _code(self) -> FeatureMap:
         predictor = self._solved()
-        return predictor.choices.get("unused_code") or FeatureMap(predictor.features.steps[:-1])
+        return predictor.attributes.get("unused_code") or FeatureMap(predictor.features.steps[:-1])
 
     @by_chunks
     def transform(self, X: Any) -> np.ndarray:
@@ -98,10 +102,9 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     @property
     def autoencoder_params_(self) -> list[dict[str, float]]:
         """The penalties of each autoencoder, such as `{"fisher": λ, "alpha": α}`."""
-        return self._solved().choices["autoencoder_params"]
+        return self._solved().attributes["autoencoder_params"]
 
 
-@stored
 class MultilayerELMRegressor(Regressor, _MultilayerELM):
     """ML-ELM for real targets: each autoencoder encodes the one before, and an ELM ends the stack.
 
@@ -148,7 +151,6 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
         keep_parameters(self, locals())
 
 
-@stored
 class MultilayerELMClassifier(Classifier, _MultilayerELM):
     """ML-FELM, or another multilayer ELM if `autoencoder` says so.
 

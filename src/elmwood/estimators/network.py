@@ -14,18 +14,17 @@ from elmwood.data.targets import Targets
 from elmwood.estimators.exact_network import ExactNetwork
 from elmwood.features.layers import FeatureMap
 from elmwood.predictor import Predictor
-from elmwood.quantization.layers import has_rounded_layers, with_exact_inputs
-from elmwood.ridge.sample import RowHash, RowSample
+from elmwood.quantization.layers import has_quantized_layers, with_exact_inputs
+from elmwood.ridge.sample import RowSample, SamplingKey
 from elmwood.ridge.solve import (
     LARGEST_SPECTRAL,
     NOTICEABLE_IN_BYTES,
     PenaltySearch,
     RidgeFit,
 )
-from elmwood.ridge.statistics import Summary
-from elmwood.stored import stored
+from elmwood.ridge.statistics import SufficientStatistics
 from elmwood.streaming.new_columns import wake_columns
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # Scores with and without rounded inputs are compared on this many rows.
 COMPARED_ROWS = 128
@@ -38,33 +37,34 @@ class Draft:
     """A feature map, freshly drawn."""
 
     features: FeatureMap
-    choices: dict[str, Any]  # what was found from the data, by the name of its parameter
+    attributes: dict[str, Any]  # what was found from the data, by the name of its parameter
     precision: str  # the narrowest that is likely to serve
     # Held-out scores, if the features were fitted so closely that leave-one-out would flatter.
-    unseen: Unseen | None = None
+    out_of_sample: OutOfSample | None = None
 
 
-@stored
 @dataclass(frozen=True)
 class Network:
     """All that further learning needs, once the feature map is fixed."""
 
     features: FeatureMap
     precision: str
-    choices: dict[str, Any]
-    row_hash: RowHash
-    summary: Summary
-    unseen: Unseen | None = None  # as in `Draft`
+    attributes: dict[str, Any]
+    sampling_key: SamplingKey
+    statistics: SufficientStatistics
+    out_of_sample: OutOfSample | None = None  # as in `Draft`
     search: PenaltySearch | None = None  # the last one, if a stream may reuse it
 
     def extended(
         self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
     ) -> "Network":
         features = wake_columns(self.features, rows, seed, targets)
-        sample = RowSample.of(rows, self.row_hash, self.summary.sample.capacity)
-        summary = self.summary.of(rows, sample, features, targets, backend, progress, self.summary)
+        sample = RowSample.of(rows, self.sampling_key, self.statistics.sample.capacity)
+        statistics = self.statistics.of(
+            rows, sample, features, targets, backend, progress, self.statistics
+        )
         # The held-out rows know nothing of the new ones, which the features have not seen either.
-        return replace(self, features=features, summary=summary, unseen=None)
+        return replace(self, features=features, statistics=statistics, out_of_sample=None)
 
     def solve(
         self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
@@ -73,35 +73,41 @@ class Network:
         # One small factorisation gains less from BLAS's threads than they cost the next call.
         is_small = penalty != "auto" and self.features.width <= LARGEST_SPECTRAL
         with QUIET_BLAS if is_small else nullcontext():
-            fit = self.summary.solve(self.features, targets, backend, penalty, intercept)
-            if has_rounded_layers(self.features) and self._input_rounding_matters(fit, backend):
+            fit = self.statistics.solve(self.features, targets, backend, penalty, intercept)
+            if has_quantized_layers(self.features) and self._input_rounding_matters(fit, backend):
                 return replace(fit, rounding_limited=True)
         return fit
 
     @property
     def _recent_search(self) -> PenaltySearch | None:
-        is_recent = self.search and self.summary.summed_weight < SEARCH_GROWTH * self.search.weight
+        is_recent = (
+            self.search and self.statistics.summed_weight < SEARCH_GROWTH * self.search.weight
+        )
         return self.search if is_recent else None
 
     def search_after(self, fit: RidgeFit) -> PenaltySearch | None:
         """The search that later solves may reuse, given this one's fit."""
-        if self._recent_search or not self.summary.summed_weight:
+        if self._recent_search or not self.statistics.summed_weight:
             return self.search
-        return fit.search(self.summary.summed_weight)
+        return fit.search(self.statistics.summed_weight)
 
     def _input_rounding_matters(self, fit: RidgeFit, backend: Backend) -> bool:
         exact = FeatureMap(tuple(map(with_exact_inputs, self.features.steps)))
-        X = self.summary.sample.rows.X[:COMPARED_ROWS]
+        X = self.statistics.sample.rows.X[:COMPARED_ROWS]
         change = exact.placed_transform(X, backend) - self.features.placed_transform(X, backend)
         moved = backend.to_float64(backend.matmul(change, backend.asarray(fit.readout.weights)))
         return not np.square(moved).mean() <= NOTICEABLE_IN_BYTES * fit.error
 
     def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        rows = self.summary.sample.rows[: len(fit.residuals)]
-        weight = rows.weight * self.summary.sample.stands_for(len(rows))
-        unseen = self.unseen or Unseen(targets.expand(rows.y), fit.residuals, weight)
-        choices = self.choices | fit.choices(self.unseen)
-        return Predictor.of(self.features, fit.readout, self.precision, choices, unseen, targets)
+        rows = self.statistics.sample.rows[: len(fit.residuals)]
+        weight = rows.weight * self.statistics.sample.stands_for(len(rows))
+        out_of_sample = self.out_of_sample or OutOfSample(
+            targets.expand(rows.y), fit.residuals, weight
+        )
+        attributes = self.attributes | fit.attributes(self.out_of_sample)
+        return Predictor.of(
+            self.features, fit.readout, self.precision, attributes, out_of_sample, targets
+        )
 
 
 Learner: TypeAlias = Network | ExactNetwork

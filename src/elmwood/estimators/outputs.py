@@ -12,7 +12,7 @@ from elmwood.data import validation
 from elmwood.data.class_weights import require_known_classes, weigh_classes
 from elmwood.data.lazy import by_chunks, computed, in_memory
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Values
+from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import on_host
 from elmwood.estimators.base import Model
 
@@ -26,11 +26,11 @@ def _as_array(values: Any) -> Any:
 
 
 class Regressor(RegressorMixin, Model):
-    _targets: Values
+    _targets: RegressionTargets
 
     def _check_rows(
-        self, X: Any, y: Any, sample_weight: Any, known: Values | None, **options: Any
-    ) -> tuple[Rows, Values]:
+        self, X: Any, y: Any, sample_weight: Any, known: RegressionTargets | None, **options: Any
+    ) -> tuple[Rows, RegressionTargets]:
         values, targets = validation.check_values(y, known)
         return validation.check_rows(X, values, sample_weight), targets
 
@@ -64,12 +64,12 @@ class Regressor(RegressorMixin, Model):
 
 
 class Classifier(ClassifierMixin, Model):
-    _targets: Labels
+    _targets: ClassTargets
     class_weight: Any
 
     def _check_rows(
-        self, X: Any, y: Any, sample_weight: Any, known: Labels | None, **options: Any
-    ) -> tuple[Rows, Labels]:
+        self, X: Any, y: Any, sample_weight: Any, known: ClassTargets | None, **options: Any
+    ) -> tuple[Rows, ClassTargets]:
         codes, labels = validation.check_labels(y, known, options.get("classes"))
         # In a stream that declares no classes, any may be yet to come.
         more_may_come = "classes" in options and options["classes"] is None

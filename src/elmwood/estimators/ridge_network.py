@@ -7,15 +7,15 @@ from elmwood.backend import Backend, NumpyBackend
 from elmwood.data.rows import Rows
 from elmwood.estimators.network import Draft, Learner, Network
 from elmwood.estimators.streaming_model import StreamingModel
-from elmwood.quantization.layers import JUDGING_ROWS, rounded
+from elmwood.quantization.layers import JUDGING_ROWS, quantize
 from elmwood.ridge.sample import RowSample
 from elmwood.ridge.solve import RidgeFit
-from elmwood.ridge.statistics import Summary, sample_capacity
-from elmwood.selection.context import Task
+from elmwood.ridge.statistics import SufficientStatistics, sample_capacity
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import (
     first_backend,
     narrowest_for_shape,
-    rounds_layers,
+    quantizes_layers,
     widest_of,
 )
 from elmwood.streaming.stream import Stream
@@ -24,7 +24,7 @@ from elmwood.streaming.stream import Stream
 class RidgeNetwork(StreamingModel):
     """A subclass draws the feature map."""
 
-    _summary_type: ClassVar[type[Summary]] = Summary
+    _summary_type: ClassVar[type[SufficientStatistics]] = SufficientStatistics
 
     @property
     @abstractmethod
@@ -32,11 +32,11 @@ class RidgeNetwork(StreamingModel):
         """Nodes in the last layer."""
 
     @property
-    def _n_anchors(self) -> int:
+    def _subsample_size(self) -> int:
         return max(2048, self._width)
 
     @abstractmethod
-    def _draw(self, task: Task) -> Draft: ...
+    def _draw(self, context: FitContext) -> Draft: ...
 
     @abstractmethod
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
@@ -50,28 +50,32 @@ class RidgeNetwork(StreamingModel):
         """Draw a feature map and fit it."""
         backend = first_backend(self.precision, self.device, rows, self._width)
         self._require_feasible(rows, len(rows), backend)
-        task = Task.of(rows, self._targets, self._n_anchors, self._seed, backend, self.verbose)
-        row_hash = task.row_hash(task.rng.spawn(1)[0])
-        draft, progress = self._draw(task), task.progress("readout")
-        some_rows = task.anchors.X[:JUDGING_ROWS].copy()
-        del task  # Its anchors are as large as a block.
+        context = FitContext.of(
+            rows, self._targets, self._subsample_size, self._seed, backend, self.verbose
+        )
+        sampling_key = context.sampling_key(context.rng.spawn(1)[0])
+        draft, progress = self._draw(context), context.progress("readout")
+        some_rows = context.subsample.X[:JUDGING_ROWS].copy()
+        del context  # Its anchors are as large as a block.
         sample: RowSample | None = None
 
         def build(backend: Backend) -> Network:
             nonlocal sample
             self._require_feasible(rows, len(rows), backend)
             features = draft.features.on(NumpyBackend(backend.dtype))
-            if rounds_layers(self.precision, backend):
-                features = rounded(features, some_rows)
+            if quantizes_layers(self.precision, backend):
+                features = quantize(features, some_rows)
             setting = features, self._targets, backend, progress
             if sample is None:
                 capacity = sample_capacity(features.width)
-                summary = self._summary_type.in_one_pass(rows, row_hash, capacity, *setting)
+                statistics = self._summary_type.in_one_pass(rows, sampling_key, capacity, *setting)
             else:  # A second try, in a wider type.
-                summary = self._summary_type.of(rows, sample, *setting)
-            sample = summary.sample
+                statistics = self._summary_type.of(rows, sample, *setting)
+            sample = statistics.sample
             precision = backend.precision
-            return Network(features, precision, draft.choices, row_hash, summary, draft.unseen)
+            return Network(
+                features, precision, draft.attributes, sampling_key, statistics, draft.out_of_sample
+            )
 
         by_shape = narrowest_for_shape(len(rows), draft.features.width, self.alpha)
         return self._fit_precisely(build, backend, widest_of(draft.precision, by_shape))

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
 from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import N_ANCHORS
+from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.autoencoders.stack import AUTOENCODER, Stack
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
@@ -18,22 +18,20 @@ from elmwood.data import validation
 from elmwood.data.class_weights import require_known_classes, weigh_classes
 from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import draw_anchors
-from elmwood.data.targets import NO_TARGETS, Labels
+from elmwood.data.subsample import draw_subsample
+from elmwood.data.targets import NO_TARGETS, ClassTargets
 from elmwood.estimators.hidden_layer import HiddenLayerModel
 from elmwood.estimators.outputs import Classifier
 from elmwood.graph.manifold import Geometry, solve_manifold
 from elmwood.graph.neighbours import graph_bytes, neighbour_graph
 from elmwood.predictor import Predictor
-from elmwood.ridge.sample import RowHash, RowSample
-from elmwood.ridge.statistics import Summary, sample_capacity, working_bytes
-from elmwood.selection.context import Task
+from elmwood.ridge.sample import RowSample, SamplingKey
+from elmwood.ridge.statistics import SufficientStatistics, sample_capacity, working_bytes
+from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
-from elmwood.stored import stored
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 
-@stored
 class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     """The semi-supervised ELM of Huang et al. Rows whose label is -1 have none.
 
@@ -120,8 +118,8 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         return int(self.hidden_layer_sizes[-1])
 
     def _check_rows(
-        self, X: Any, y: Any, sample_weight: Any, known: Labels | None, **options: Any
-    ) -> tuple[Rows, Labels]:
+        self, X: Any, y: Any, sample_weight: Any, known: ClassTargets | None, **options: Any
+    ) -> tuple[Rows, ClassTargets]:
         """An unlabelled row gets the column after the last class. Classes are not weighed yet."""
         y, has_label = _labelled(y)
         codes, labels = validation.check_labels(y[has_label], None)
@@ -149,18 +147,18 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         stack = Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
         self._require_feasible(stack, rows, len(labelled), backend)
         rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
-        task = Task.of(rows, NO_TARGETS, N_ANCHORS, self._seed, backend, self.verbose)
-        code, encoders = stack.learn(task, self.scale_inputs)
+        context = FitContext.of(rows, NO_TARGETS, SUBSAMPLE_SIZE, self._seed, backend, self.verbose)
+        code, encoders = stack.learn(context, self.scale_inputs)
 
-        anchors = draw_anchors(labelled, N_ANCHORS, task.rng)
-        drawn_from = task
+        subsample = draw_subsample(labelled, SUBSAMPLE_SIZE, context.rng)
+        drawn_from = context
         # Nodes between unlike classes are better, unless few labels would leave most rows out.
-        if len(anchors) >= min(self._width, len(task.anchors) / 2):
-            drawn_from = replace(task, rows=labelled, targets=labels, anchors=anchors)
+        if len(subsample) >= min(self._width, len(context.subsample) / 2):
+            drawn_from = replace(context, rows=labelled, targets=labels, subsample=subsample)
         layer, scale, narrowest = self._draw_layer(
             drawn_from.examples(code, keep_sparse=True), self._width, drawn_from
         )
-        graph = neighbour_graph(rows, task.anchors, code, self.n_neighbors, backend.dtype)
+        graph = neighbour_graph(rows, context.subsample, code, self.n_neighbors, backend.dtype)
         # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.
         exact = backend.with_dtype(np.float64)
         tries = [backend]
@@ -169,23 +167,27 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         for backend in tries:
             features = code.then(layer).on(NumpyBackend(backend.dtype))
             geometry = Geometry.of(
-                graph, features, replace(task, backend=backend), self.fit_intercept
+                graph, features, replace(context, backend=backend), self.fit_intercept
             )
             if not geometry.rounding_limited:
                 break
 
-        row_hash = RowHash.draw(task.scaler, anchors, task.rng)
-        sample = RowSample.of(labelled, row_hash, sample_capacity(self._width))
-        summary = Summary.of(labelled, sample, features, labels, exact, task.progress("readout"))
+        sampling_key = SamplingKey.draw(context.scaler, subsample, context.rng)
+        sample = RowSample.of(labelled, sampling_key, sample_capacity(self._width))
+        statistics = SufficientStatistics.of(
+            labelled, sample, features, labels, exact, context.progress("readout")
+        )
         given = {"graph": self.graph, "alpha": self.alpha, "laplacian_power": self.laplacian_power}
         fit, found = solve_manifold(
-            summary, features, labels, geometry, given, exact, self.fit_intercept
+            statistics, features, labels, geometry, given, exact, self.fit_intercept
         )
         scored = sample.rows[: len(fit.residuals)]
-        unseen = Unseen(labels.expand(scored.y), fit.residuals, scored.weight)
-        choices: dict[str, Any] = found | {"weight_scale": scale, "loo_error": fit.error}
-        choices["autoencoder_params"] = [encoder.strengths for encoder in encoders]
-        return Predictor.of(features, fit.readout, backend.dtype.name, choices, unseen, labels)
+        out_of_sample = OutOfSample(labels.expand(scored.y), fit.residuals, scored.weight)
+        attributes: dict[str, Any] = found | {"weight_scale": scale, "loo_error": fit.error}
+        attributes["autoencoder_params"] = [encoder.strengths for encoder in encoders]
+        return Predictor.of(
+            features, fit.readout, backend.dtype.name, attributes, out_of_sample, labels
+        )
 
     def _require_feasible(
         self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
@@ -208,27 +210,27 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     @property
     def graph_(self) -> float:
         """The strength λ in use."""
-        return self._solved().choices["graph"]
+        return self._solved().attributes["graph"]
 
     @property
     def alpha_(self) -> float:
         """The ridge penalty in use."""
-        return self._solved().choices["alpha"]
+        return self._solved().attributes["alpha"]
 
     @property
     def laplacian_power_(self) -> int:
         """The power in use."""
-        return self._solved().choices["laplacian_power"]
+        return self._solved().attributes["laplacian_power"]
 
     @property
     def autoencoder_params_(self) -> list[dict[str, float]]:
         """The penalties of each autoencoder, such as `{"alpha": α}`."""
-        return self._solved().choices["autoencoder_params"]
+        return self._solved().attributes["autoencoder_params"]
 
     @property
     def loo_error_(self) -> float:
         """The labelled rows' leave-one-out squared error, as a share of the targets' variance."""
-        return self._solved().choices["loo_error"]
+        return self._solved().attributes["loo_error"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

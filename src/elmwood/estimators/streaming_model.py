@@ -130,14 +130,14 @@ class StreamingModel(Model):
     @property
     def alpha_(self) -> float:
         """The ridge penalty in use."""
-        return self._solved().choices["alpha"]
+        return self._solved().attributes["alpha"]
 
     @property
     def loo_error_(self) -> float:
         """The readout's leave-one-out squared error, as a share of the targets' variance."""
-        return self._solved().choices["loo_error"]
+        return self._solved().attributes["loo_error"]
 
     @property
     def penalty_path_(self) -> np.ndarray:
         """A row (alpha, leave-one-out error) for each penalty tried."""
-        return self._solved().choices["penalty_path"]
+        return self._solved().attributes["penalty_path"]

@@ -13,12 +13,10 @@ from typing import Any
 
 from elmwood.backend import Array, Backend
 from elmwood.features.layers import FeatureMap, Step
-from elmwood.stored import stored
 
 
-@stored
 @dataclass(frozen=True)
-class Views:
+class Augmentation:
     """h̄, as the last step of a feature map. The readout learns from each view."""
 
     steps: tuple[Step, ...]
@@ -27,8 +25,8 @@ class Views:
     def width(self) -> int:
         return self.steps[0].width
 
-    def on(self, backend: Backend) -> "Views":
-        return Views(tuple(step.on(backend) for step in self.steps))
+    def on(self, backend: Backend) -> "Augmentation":
+        return Augmentation(tuple(step.on(backend) for step in self.steps))
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         mean = self.steps[0](X, backend)
@@ -40,11 +38,11 @@ class Views:
 
 def n_views(features: FeatureMap) -> int:
     last = features.steps[-1]
-    return len(last.steps) if isinstance(last, Views) else 1
+    return len(last.steps) if isinstance(last, Augmentation) else 1
 
 
 def each_view(features: FeatureMap) -> list[FeatureMap]:
     """The maps that a readout learns from. They share a row's weight equally."""
     *earlier, last = features.steps
-    steps = last.steps if isinstance(last, Views) else [last]
+    steps = last.steps if isinstance(last, Augmentation) else [last]
     return [FeatureMap((*earlier, step)) for step in steps]

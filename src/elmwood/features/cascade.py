@@ -6,10 +6,8 @@ from typing import Self
 
 from elmwood.backend import Array, Backend
 from elmwood.features.layers import Layer
-from elmwood.stored import stored
 
 
-@stored
 @dataclass(frozen=True)
 class Cascade:
     """From [x, h₁] to [x, h₁, h₂, …], where hₗ₊₁ = g([x, hₗ] W + b)."""

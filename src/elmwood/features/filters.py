@@ -18,7 +18,7 @@ CANDIDATES = 16
 # Filters without their mean are blind to brightness, so one in this many keeps it.
 BRIGHTNESS_EVERY = 10
 # Patches with fewer values than this have little shape, and all their filters keep the mean.
-FEWEST_TAPS = 9
+MIN_TAPS = 9
 
 
 class Filters(NamedTuple):
@@ -30,7 +30,7 @@ class Filters(NamedTuple):
 def patch_filters(patches: np.ndarray, count: int, rng: np.random.Generator) -> Filters:
     """Whitened training patches, as unlike one another as possible."""
     normalize_contrast(patches.T, CONTRAST_FLOOR)
-    n_bright = count if patches.shape[1] < FEWEST_TAPS else -(-count // BRIGHTNESS_EVERY)
+    n_bright = count if patches.shape[1] < MIN_TAPS else -(-count // BRIGHTNESS_EVERY)
     bright, bias = _brightness_filters(patches, n_bright, rng)
     shapes = _shape_filters(patches - patches.mean(axis=1, keepdims=True), count - n_bright, rng)
     return Filters(np.hstack([bright, shapes]), np.pad(bias, (0, count - n_bright)), CONTRAST_FLOOR)

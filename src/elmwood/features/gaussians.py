@@ -7,7 +7,6 @@ import numpy as np
 
 from elmwood.backend import Array, Backend
 from elmwood.features.layers import Layer
-from elmwood.stored import stored
 
 
 def coefficients(centers: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
@@ -16,7 +15,6 @@ def coefficients(centers: np.ndarray, sharpness: np.ndarray) -> np.ndarray:
     return np.concatenate([2 * pull, -sharpness, -(pull * centers).sum(1, keepdims=True)], axis=1)
 
 
-@stored
 @dataclass(frozen=True)
 class GaussianLayer(Layer):
     """h(x) = exp(−Σⱼ sⱼ (xⱼ − cⱼ)²) = exp(x W + b − x² S), with S as the `curvature`."""

@@ -11,7 +11,6 @@ from elmwood.backend import HOST, Array, Backend, NumpyBackend
 from elmwood.data.rows import block_slices, stacked
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import FeatureMap
-from elmwood.stored import stored
 
 KERNELS = ("rbf", "laplace", "polynomial", "linear")
 # Scaled inputs are cut off here. Distances come from ‖x‖² + ‖z‖² − 2 x·z, which loses all its
@@ -20,7 +19,6 @@ KERNEL_INPUT_LIMIT = 100.0
 CACHED_CENTER_VALUES = 2**20
 
 
-@stored
 @dataclass(frozen=True)
 class Kernel:
     """k(x, z), by name or as a function from two matrices of rows to their kernel matrix.
@@ -49,7 +47,6 @@ class Kernel:
         return KernelLayer(self, centers, HOST.squared_norms(centers))
 
 
-@stored
 @dataclass(frozen=True)
 class KernelLayer:
     """hⱼ(x) = k(x, zⱼ)."""

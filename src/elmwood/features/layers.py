@@ -7,9 +7,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from elmwood.backend import Array, Backend
-from elmwood.data.rows import block_slices, has_gaps
+from elmwood.data.rows import block_slices, has_missing
 from elmwood.features.activations import ACTIVATIONS
-from elmwood.stored import stored
 
 # Inputs whose gaps are filled ahead of the other steps are held this many values at a time.
 VALUES_APART = 2**21
@@ -27,7 +26,6 @@ class Step(Protocol):
     def __call__(self, X: Any, backend: Backend) -> Array: ...
 
 
-@stored
 @dataclass(frozen=True)
 class Layer:
     """h(x) = g(x W + b − c ‖x‖²).
@@ -74,7 +72,6 @@ class Layer:
         return ACTIVATIONS[self.activation].apply(self.argument(X, backend), backend)
 
 
-@stored
 @dataclass(frozen=True)
 class DirectLinks:
     """[x, h(x)]: the readout sees the layer's input too, as in an RVFL network."""
@@ -92,7 +89,6 @@ class DirectLinks:
         return backend.hstack(backend.asarray(X), self.layer(X, backend))
 
 
-@stored
 @dataclass(frozen=True)
 class FeatureMap:
     """Steps applied in turn. The first takes raw rows."""
@@ -160,4 +156,4 @@ class FeatureMap:
         """Filling takes many calls. On one tile of narrow rows, threads would wait on the GIL."""
         is_narrow = 4 * self.steps[0].width < self.widest
         is_long = X.shape[0] > self.block_rows(backend)
-        return backend.is_host and is_narrow and is_long and has_gaps(X)
+        return backend.is_host and is_narrow and is_long and has_missing(X)

@@ -6,10 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from elmwood.backend import HOST, Array, Backend
-from elmwood.stored import stored
 
 
-@stored
 @dataclass(frozen=True)
 class Partition:
     """A step that gives 1 for a row's region and 0 for the others."""

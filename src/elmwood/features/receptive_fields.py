@@ -7,17 +7,13 @@ import numpy as np
 
 from elmwood.backend import Array, Backend
 from elmwood.backend.convolution import Convolution
-from elmwood.stored import stored
 
 # A pool is a Gaussian window, this wide in units of the distance between pools.
 POOL_WIDTH = 0.6
 # Added before the roots, whose slope at zero would turn rounding into features.
 ROOT_FLOOR = 0.01
 
-stored(Convolution)
 
-
-@stored
 @dataclass(frozen=True)
 class ReceptiveFields:
     """h = (pooled + floor)^(1/4) of rectified responses, or ^(1/2) of squared ones."""

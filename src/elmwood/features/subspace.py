@@ -17,19 +17,19 @@ def orthonormal_basis(rows: np.ndarray) -> np.ndarray:
     return linalg.qr(rows.T, mode="economic", check_finite=False)[0]
 
 
-def span_of(rows: Any) -> "Span":
+def row_space(rows: Any) -> "Subspace":
     """Of dense or sparse rows on the host."""
     if not (sparse.issparse(rows) and rows.count_nonzero()):
-        return DenseSpan(orthonormal_basis(HOST.asarray(rows)))
+        return DenseSubspace(orthonormal_basis(HOST.asarray(rows)))
     rows = rows.astype(np.float64)
     lengths = np.sqrt(HOST.squared_norms(rows))
     rows = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows
     factor, order, rank, _ = linalg.lapack.dpstrf((rows @ rows.T).toarray(), DEPENDENT, lower=True)
-    return SparseSpan(rows[order[:rank] - 1], np.ascontiguousarray(factor[:rank, :rank]))
+    return SparseSubspace(rows[order[:rank] - 1], np.ascontiguousarray(factor[:rank, :rank]))
 
 
 @dataclass(frozen=True)
-class DenseSpan:
+class DenseSubspace:
     """x ↦ x Q, for orthonormal columns Q."""
 
     basis: Array
@@ -50,7 +50,7 @@ class DenseSpan:
 
 
 @dataclass(frozen=True)
-class SparseSpan:
+class SparseSubspace:
     """Q = Rᵀ F⁻ᵀ for sparse rows R with R Rᵀ = F Fᵀ. It is dense, so it is never formed."""
 
     rows: sparse.csr_array
@@ -71,4 +71,4 @@ class SparseSpan:
         return (self.rows.T @ HOST.solve_lower(self.factor, coordinates.T, transposed=True)).T
 
 
-Span = DenseSpan | SparseSpan
+Subspace = DenseSubspace | SparseSubspace

@@ -17,17 +17,17 @@ import numpy as np
 
 from elmwood.backend import HOST, Array, Backend
 from elmwood.backend.linalg import firm_cholesky, symmetric
-from elmwood.data.moments import Moments, MomentSum
+from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
-from elmwood.features.subspace import Span, span_of
+from elmwood.features.subspace import Subspace, row_space
 from elmwood.graph.neighbours import Cell, roughness
 from elmwood.ridge.solve import RidgeFit
-from elmwood.ridge.statistics import Summary
+from elmwood.ridge.statistics import SufficientStatistics
 from elmwood.ridge.systems import rounding_floor
-from elmwood.selection.context import Task
-from elmwood.selection.trial_fit import is_clearly_less
+from elmwood.selection.context import FitContext
+from elmwood.selection.trial_fit import is_significantly_lower
 
 # For each power, the sizes of α that are tried, as a share of the mean diagonal of λ K. Few
 # labels cannot tell shapes apart, so the first is the one that leans most on the graph.
@@ -46,19 +46,24 @@ class Geometry:
     floor: float  # the least shift that outweighs the rounding in both
     diagonal: float  # the mean of K / N's, over the nodes
     # With few rows, B lies in the span of their H, and both matrices are in its coordinates.
-    span: Span | None
+    span: Subspace | None
 
     @staticmethod
-    def of(graph: list[Cell], features: FeatureMap, task: Task, intercept: bool) -> "Geometry":
-        backend, rows = task.backend, task.rows
+    def of(
+        graph: list[Cell], features: FeatureMap, context: FitContext, intercept: bool
+    ) -> "Geometry":
+        backend, rows = context.backend, context.rows
         is_few = 2 * len(rows) <= features.width
-        span = span_of(features.transform(rows.X, HOST)) if is_few else None
-        placed, total = (features.then(span) if span else features).on(backend), MomentSum(backend)
+        span = row_space(features.transform(rows.X, HOST)) if is_few else None
+        placed, total = (
+            (features.then(span) if span else features).on(backend),
+            MomentAccumulator(backend),
+        )
 
         def hidden(block: Rows) -> Array:
             return placed(block.X, backend)
 
-        penalty = roughness(graph, rows, hidden, backend, task.progress("graph"), total)
+        penalty = roughness(graph, rows, hidden, backend, context.progress("graph"), total)
         moments = total.result() if intercept else total.result().about_origin()
         floor = rounding_floor(float(moments.covariance.trace()), features.width, backend.dtype)
         diagonal = float(penalty.trace()) / features.width
@@ -120,7 +125,7 @@ class _Whitening:
 
 
 def solve_manifold(
-    labelled: Summary,
+    labelled: SufficientStatistics,
     features: FeatureMap,
     targets: Targets,
     geometry: Geometry,
@@ -141,7 +146,7 @@ def solve_manifold(
         whitening = _Whitening(factor, root if shape.power == 2 else None)
         moments = labelled.moments and whitening.moments(labelled.moments)
         penalty = "auto" if shape.size is None else min(shape.size, 1e50) ** shape.power * total
-        fit = Summary(labelled.sample, moments).solve(
+        fit = SufficientStatistics(labelled.sample, moments).solve(
             features.then(whitening), targets, backend, penalty, intercept, by_heart
         )
         size = (fit.alpha / total) ** (1 / shape.power)
@@ -156,7 +161,7 @@ def solve_manifold(
     best = next(attempts)
     for trial in attempts:
         losses, least = (np.square(fit.residuals).sum(axis=1) for fit, _ in (trial, best))
-        if is_clearly_less(losses, least, weight[: len(losses)]):
+        if is_significantly_lower(losses, least, weight[: len(losses)]):
             best = trial
     return best
 

@@ -9,12 +9,12 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
-from elmwood.data.moments import MomentSum
+from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows, block_slices
 from elmwood.features.layers import FeatureMap, Layer
 
 # Of more distinct rows than this, the graph holds a sample.
-MOST_VERTICES = 2**17
+MAX_VERTICES = 2**17
 # Neighbours are sought within cells of at most this many rows, so the time is linear in the rows.
 CELL_ROWS = 8192
 # Distances are measured in this many principal directions.
@@ -31,12 +31,12 @@ class Cell:
 
 
 def neighbour_graph(
-    rows: Rows, anchors: Rows, inputs: FeatureMap, n_neighbors: int, dtype: np.dtype
+    rows: Rows, subsample: Rows, inputs: FeatureMap, n_neighbors: int, dtype: np.dtype
 ) -> list[Cell]:
     """Rows with equal inputs are one vertex, which has their summed weight."""
-    index, shares = distinct_inputs(rows, MOST_VERTICES)
+    index, shares = distinct_inputs(rows, MAX_VERTICES)
     host = NumpyBackend(dtype)  # So that every device finds the same neighbours.
-    projection = _principal(inputs, anchors, host).on(host)
+    projection = _principal(inputs, subsample, host).on(host)
     parts = block_slices(len(index), projection.block_rows(host))
     points = np.concatenate([projection(rows.X[index[part]], host) for part in parts])
     return [
@@ -51,7 +51,7 @@ def roughness(
     hidden: Callable[[Rows], Array],
     backend: Backend,
     progress: str | None,
-    total: MomentSum | None = None,
+    total: MomentAccumulator | None = None,
 ) -> np.ndarray:
     """HᵀΛH / N = Σ over edges of w (hᵢ − hⱼ)ᵀ(hᵢ − hⱼ) / N. `total` gets the moments of H."""
     size, product = backend.block_rows(rows.X.shape[1]), np.zeros(())
@@ -72,7 +72,7 @@ def graph_bytes(width: float, itemsize: int, n_rows: float, n_neighbors: int) ->
     """An estimate of the peak memory of `neighbour_graph` and `roughness`."""
     cell = min(n_rows, CELL_ROWS)
     vertex = 16 * DIRECTIONS + 48 * min(n_neighbors, cell)
-    return min(n_rows, MOST_VERTICES) * vertex + 4 * itemsize * cell * width + 24 * width**2
+    return min(n_rows, MAX_VERTICES) * vertex + 4 * itemsize * cell * width + 24 * width**2
 
 
 def distinct_inputs(rows: Rows, limit: int) -> tuple[np.ndarray, np.ndarray]:
@@ -80,16 +80,16 @@ def distinct_inputs(rows: Rows, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
     They come in the order of a hash, so the first `limit` are a sample, whatever the rows' order.
     """
-    _, first, vertex = np.unique(rows.input_fingerprints(), return_index=True, return_inverse=True)
+    _, first, vertex = np.unique(rows.input_hashes(), return_index=True, return_inverse=True)
     weight = np.bincount(vertex, rows.weight)
     kept = np.flatnonzero(weight)[:limit]
     return first[kept], weight[kept] / weight[kept].sum()
 
 
-def _principal(inputs: FeatureMap, anchors: Rows, host: NumpyBackend) -> FeatureMap:
+def _principal(inputs: FeatureMap, subsample: Rows, host: NumpyBackend) -> FeatureMap:
     if inputs.width <= DIRECTIONS:
         return inputs
-    Z = inputs.transform(anchors.X[:2048], host)
+    Z = inputs.transform(subsample.X[:2048], host)
     mean = Z.mean(axis=0)
     directions = HOST.asarray(randomized_svd(Z - mean, DIRECTIONS, n_iter=2, random_state=0)[2].T)
     return inputs.then(Layer(directions, -HOST.matmul(mean[None], directions)[0], "linear"))

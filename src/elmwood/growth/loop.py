@@ -11,10 +11,10 @@ from elmwood.backend import HOST
 from elmwood.features.layers import Layer
 from elmwood.growth.splits import GrowthSample, Split
 from elmwood.growth.updates import INDEPENDENT, Update, dot
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # After this many dependent nodes in a row, there is nothing left to add.
-MOST_REJECTED = 50
+MAX_REJECTED = 50
 # Errors this near the least count as equal, and the smaller network is then the better one.
 EQUAL = 1e-3
 # An error that only rounding leaves.
@@ -104,9 +104,9 @@ class Growth:
         rejected = 0
         while len(self) < count and (node := next(self._proposals, None)):
             # Even where no node can help, a network has one.
-            last_chance = rejected == MOST_REJECTED
+            last_chance = rejected == MAX_REJECTED
             rejected = 0 if self.add(node, always=last_chance and not self._parts) else rejected + 1
-            if rejected > MOST_REJECTED:
+            if rejected > MAX_REJECTED:
                 self._proposals = iter(())
 
     def layer(self, count: int) -> Layer:
@@ -173,14 +173,14 @@ class Grown:
             residuals.append(update.residual[:, growth.split.held_out])
         return residuals
 
-    def unseen(self, sample: GrowthSample, residuals: list[np.ndarray]) -> Unseen:
+    def out_of_sample(self, sample: GrowthSample, residuals: list[np.ndarray]) -> OutOfSample:
         """From each judge's E on its held-out rows."""
         index = np.concatenate([one.split.index[one.split.held_out] for one in self.judges])
         roots = np.concatenate([one.roots[one.split.held_out] for one in self.judges])
         scaled = np.hstack(residuals).T / np.where(roots > 0, roots, 1)[:, None]
         # A row that is sure to come again is held out by every judge, and counts once.
         index, first = np.unique(index, return_index=True)
-        return Unseen(sample.T[index], scaled[first] * sample.unit, sample.weight[index])
+        return OutOfSample(sample.T[index], scaled[first] * sample.unit, sample.weight[index])
 
 
 def grow(

@@ -6,7 +6,7 @@ from functools import cache
 from elmwood.growth.loop import EXACT, Method, Stop, grow
 from elmwood.growth.splits import Split
 from elmwood.ridge.line_search import descend
-from elmwood.selection.trial_fit import PILOT_ROWS, SCALE_STEP, SCALE_STEPS
+from elmwood.selection.trial_fit import SCALE_STEP, SCALE_STEPS, TRIAL_FIT_ROWS
 
 PILOT_NODES = 50
 PILOT_SPLITS = 3
@@ -23,7 +23,7 @@ def best_scale(
 ) -> float:
     """Step away from `unit` while the least held-out error falls."""
     judged = [split for split in splits if split.judges]
-    pilots = [split.thinned(PILOT_ROWS) for split in judged[:PILOT_SPLITS]]
+    pilots = [split.thinned(TRIAL_FIT_ROWS) for split in judged[:PILOT_SPLITS]]
     stop = Stop(min(int(max_hidden), PILOT_NODES), patience=10)
 
     @cache

@@ -12,16 +12,16 @@ from elmwood.features.layers import FeatureMap
 from elmwood.ridge.leave_one_out import Folds
 from elmwood.ridge.sample import RowSample
 from elmwood.ridge.systems import target_unit
-from elmwood.selection.context import Task
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.selection.context import FitContext
+from elmwood.uncertainty.residuals import OutOfSample
 
 # One part in this many is held out.
 PARTS = 5
 # Further parts take their turn until this many rows have been held out.
 ENOUGH_HELD_OUT = 250
 # The sample is dense, so wide rows get fewer. Beyond the second size, it is split only once.
-MOST_ROWS, FEWEST_ROWS = 8192, 512
-MOST_VALUES, MOST_VALUES_TO_COPY = 2**24, 2**22
+MAX_ROWS, MIN_ROWS = 8192, 512
+MAX_VALUES, MAX_VALUES_TO_COPY = 2**24, 2**22
 # A row of a truth table is meant to be learnt by heart, as if it had been seen this often.
 BY_HEART = 1e4
 # Scaled inputs are cut off here, or one wild cell could decide when growth stops.
@@ -80,17 +80,20 @@ class GrowthSample:
     unit: np.ndarray  # In it the targets' variances sum to one.
 
     @staticmethod
-    def of(task: Task, max_hidden: int) -> "GrowthSample":
-        capacity = sample_size(task.rows.X.shape[1], max_hidden)
-        sample = RowSample.of(task.rows, task.row_hash(task.rng), capacity)
-        T, weight = task.targets.expand(sample.rows.y), sample.rows.weight * sample.stands_for(None)
-        rows, total = replace(sample.rows, weight=weight), task.rows.weight.sum() / weight.sum()
+    def of(context: FitContext, max_hidden: int) -> "GrowthSample":
+        capacity = sample_size(context.rows.X.shape[1], max_hidden)
+        sample = RowSample.of(context.rows, context.sampling_key(context.rng), capacity)
+        T, weight = (
+            context.targets.expand(sample.rows.y),
+            sample.rows.weight * sample.stands_for(None),
+        )
+        rows, total = replace(sample.rows, weight=weight), context.rows.weight.sum() / weight.sum()
         # One row must not outweigh all the others so far that nodes for those look useless.
         weight = np.minimum(weight, np.median(weight) * max(HEAVIEST, len(weight)))
         shares = weight / weight.sum()
         gaps = T - T[0]  # So that a constant target leaves exact zeros.
         variance = np.average(np.square(gaps - np.average(gaps, 0, shares)), 0, shares)
-        unit = target_unit(variance, task.targets.share_unit) * len(variance) ** 0.5
+        unit = target_unit(variance, context.targets.is_classification) * len(variance) ** 0.5
         total_weight, folds = float(total * weight.sum()), Folds.of(sample)
         return GrowthSample(rows, sample.complete, folds, weight, total_weight, T, unit)
 
@@ -106,16 +109,16 @@ class GrowthSample:
         # Dealt in the order of their targets, all parts get a like share of each class.
         ranks = np.argsort(self.rows.y[folds.first, 0], kind="stable").argsort()
         recurs, share = folds.left_out[folds.fold] < 1, ENOUGH_HELD_OUT / len(ranks)
-        if np.prod(self.rows.X.shape) > MOST_VALUES_TO_COPY:
+        if np.prod(self.rows.X.shape) > MAX_VALUES_TO_COPY:
             share = 1 / PARTS
         parts = deal(ranks[folds.fold], recurs, self.weight, PARTS, share)
         if len(parts) > 1:
             parts.insert(0, Part(everything, Side(np.arange(0), np.zeros(0))))
         return [self._split(Z, *part) for part in parts]
 
-    def losses(self, unseen: Unseen) -> np.ndarray:
+    def losses(self, out_of_sample: OutOfSample) -> np.ndarray:
         """The squared error of each row, as a share of the targets' variance."""
-        return HOST.squared_norms(unseen.residuals / self.unit)
+        return HOST.squared_norms(out_of_sample.residuals / self.unit)
 
     def _split(self, Z: np.ndarray, seen: Side, held: Side) -> Split:
         index, total = np.concatenate([seen.positions, held.positions]), seen.weight.sum()
@@ -125,13 +128,13 @@ class GrowthSample:
 
 
 def sample_size(n_features: int, max_hidden: int) -> int:
-    return max(min(MOST_ROWS, MOST_VALUES // n_features), FEWEST_ROWS, 2 * int(max_hidden))
+    return max(min(MAX_ROWS, MAX_VALUES // n_features), MIN_ROWS, 2 * int(max_hidden))
 
 
 def growing_bytes(max_hidden: int, n_rows: float, n_inputs: int, n_targets: int) -> float:
     """An estimate of the peak memory of growing on all splits."""
     size = min(n_rows, sample_size(n_inputs, max_hidden))
     copied = min(size + 3 * PARTS * ENOUGH_HELD_OUT, (PARTS + 1) * size)
-    inputs = 4 * max(size * n_inputs, min(copied * n_inputs, (PARTS + 1) * MOST_VALUES_TO_COPY))
+    inputs = 4 * max(size * n_inputs, min(copied * n_inputs, (PARTS + 1) * MAX_VALUES_TO_COPY))
     nodes = max_hidden * (2 * copied + 4 * size + 12 * max_hidden + 8 * n_inputs)
     return 8 * (inputs + nodes + 4 * copied * n_targets)

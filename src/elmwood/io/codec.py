@@ -1,18 +1,18 @@
 """Split a value into JSON and numeric arrays, and join it again.
 
 JSON's own scalars and lists stand for themselves. Anything else is an object whose "type" is
-one of the kinds below or the name of a stored type.
+one of the kinds below or the tag of a record.
 """
 
 import math
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from elmwood.backend.device_matrix import DeviceMatrix
-from elmwood.stored import STORED_TYPES
+from elmwood.io.records import from_record, to_record
 
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -48,19 +48,8 @@ class Encoder:
                 return {"type": "RandomState", "state": self.encode(value.get_state(legacy=False))}
             case np.random.Generator():
                 return {"type": "Generator", "state": self.encode(value.bit_generator.state)}
-        return self.instance(value)
-
-    def instance(self, value: Any, state: dict[str, Any] | None = None) -> dict[str, Any]:
-        name = type(value).__name__
-        if STORED_TYPES.get(name) is not type(value):
-            raise TypeError(
-                f"A model file cannot hold a {type(value).__module__}.{name}, only elmwood's own "
-                "models and plain values. Save the elmwood model alone, or use joblib."
-            )
-        if state is None:
-            names = [field.name for field in fields(value)] if is_dataclass(value) else vars(value)
-            state = {key: getattr(value, key) for key in names}
-        return {"type": name, "state": {key: self.encode(item) for key, item in state.items()}}
+        tag, fields = to_record(value)
+        return {"type": tag, "state": {name: self.encode(item) for name, item in fields.items()}}
 
     def _array(self, array: np.ndarray, inline: bool = False) -> dict[str, Any]:
         if array.dtype.kind in "biuf" and not inline:
@@ -77,12 +66,18 @@ class Encoder:
         }
 
 
-def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
+def decode(
+    node: Any,
+    arrays: dict[str, np.ndarray],
+    build: Callable[[str, dict[str, Any]], Any] = from_record,
+) -> Any:
+    """The value that `node` describes. `build` makes each record from its tag and its fields."""
+
     def part(key: str) -> Any:
-        return decode(node[key], arrays)
+        return decode(node[key], arrays, build)
 
     if isinstance(node, list):
-        return [decode(item, arrays) for item in node]
+        return [decode(item, arrays, build) for item in node]
     if not isinstance(node, dict):
         return node
     match node["type"]:
@@ -106,14 +101,8 @@ def decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return np.random.RandomState(_bit_generator(part("state")))
         case "Generator":
             return np.random.Generator(_bit_generator(part("state")))
-    cls: Any = STORED_TYPES[node["type"]]
-    state = {key: decode(item, arrays) for key, item in node["state"].items()}
-    if is_dataclass(cls):
-        return cls(**state)  # type: ignore[operator]
-    # Starting from the defaults, a parameter that is newer than the file needs no migration.
-    estimator = cls()
-    estimator.__setstate__(state)
-    return estimator
+    fields = {name: decode(item, arrays, build) for name, item in node["state"].items()}
+    return build(node["type"], fields)
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:

@@ -3,6 +3,7 @@
 import json
 import os
 import zlib
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from elmwood.io.atomic import replacing
 from elmwood.io.codec import Encoder, decode
+from elmwood.io.migration import from_format_1
+from elmwood.io.records import from_record
 
 FORMAT = "elmwood"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The description is a tensor of bytes, since safetensors limits the size of its header.
 DESCRIPTION = "description"
 
@@ -46,8 +49,9 @@ def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool 
     encoder = Encoder()
     state = model._saved_state(trainable) if hasattr(model, "_saved_state") else vars(model)
     # How scikit-learn routes fit parameters is a matter of the program, not of the model.
-    state = {name: value for name, value in state.items() if name != "_metadata_request"}
-    description = json.dumps(encoder.instance(model, state), allow_nan=False)
+    model = copy(model)
+    model.__dict__ = {name: value for name, value in state.items() if name != "_metadata_request"}
+    description = json.dumps(encoder.encode(model), allow_nan=False)
     arrays = encoder.arrays | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
     metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
     with replacing(Path(path)) as draft:
@@ -65,9 +69,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     ModelFileError
         If the file is cut off, damaged, not a model, or from a newer release.
     """
-    arrays = _read(Path(path))
+    version, arrays = _read(Path(path))
+    build = from_format_1 if version == 1 else from_record
     try:
-        model = decode(json.loads(arrays[DESCRIPTION].tobytes()), arrays)
+        model = decode(json.loads(arrays[DESCRIPTION].tobytes()), arrays, build)
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
         raise ModelFileError(
             f"{path} describes something that this release does not know ({error!r}). "
@@ -93,7 +98,8 @@ def _require_own_model(model: BaseEstimator) -> None:
         )
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
+def _read(path: Path) -> tuple[int, dict[str, np.ndarray]]:
+    """The format version and the tensors of an undamaged file."""
     path.open("rb").close()  # Gives the usual errors for a missing file or a folder.
     try:
         with safe_open(path, framework="numpy") as file:
@@ -106,7 +112,7 @@ def _read(path: Path) -> dict[str, np.ndarray]:
         ) from error
     if metadata.get("crc32") != _checksum(arrays):
         raise ModelFileError(f"{path} is damaged: its checksum does not match. Copy it again.")
-    return arrays
+    return int(metadata["version"]), arrays
 
 
 def _require_known_format(metadata: dict[str, str], path: Path) -> None:

@@ -20,13 +20,11 @@ from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.preprocessing.scaling import typical
 from elmwood.ridge.solve import NOTICEABLE
 from elmwood.ridge.systems import Readout, target_unit
-from elmwood.stored import stored
 
 # Float32's solution is put into the equations of this many rows in float64.
 CHECKED_ROWS = 64
 
 
-@stored
 @dataclass(frozen=True)
 class Points:
     """Rows with distinct inputs, as the kernel sees them."""
@@ -63,7 +61,6 @@ def least_shift(points: Points, kernel: Kernel, dtype: np.dtype[Any]) -> float:
     return 4 * float(np.finfo(dtype).eps) * len(points) ** 0.5 * points.self_similarity(kernel)
 
 
-@stored
 @dataclass(frozen=True)
 class ExactSystem:
     kernel: Kernel
@@ -109,11 +106,11 @@ class ExactSystem:
         """As a model may hold it, and ready for further rows."""
         return replace(self, factor=self.factor.compacted(backend).moved(backend.kept))
 
-    def solve(self, backend: Backend, intercept: bool, share_unit: bool) -> "ExactFit":
+    def solve(self, backend: Backend, intercept: bool, is_classification: bool) -> "ExactFit":
         T, weight = self.points.T, self.points.weight
         # Measured from a row, so that a constant target leaves exact zeros.
         origin = intercept * (T[0] + np.average(T - T[0], 0, weight))
-        unit = target_unit(np.average(np.square(T - origin), 0, weight), share_unit)
+        unit = target_unit(np.average(np.square(T - origin), 0, weight), is_classification)
         rhs = backend.asarray(np.column_stack([(T - origin) / unit, np.ones(len(T))]))
         solution = backend.to_float64(self.factor.solve(rhs, backend))
         A, u = solution[:, :-1], solution[:, -1] * intercept

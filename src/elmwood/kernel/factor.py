@@ -13,13 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmwood.backend import Array, Backend
-from elmwood.stored import stored
 
 # Not a power of two, at which the rows of a panel would share cache lines and slow BLAS by a tenth.
 PANEL_ROWS = 1056
 
 
-@stored
 @dataclass(frozen=True)
 class Panel:
     """Consecutive rows of the factor."""
@@ -32,7 +30,6 @@ class Panel:
         return slice(len(self.left), len(self.left) + len(self.corner))
 
 
-@stored
 @dataclass(frozen=True)
 class GrowingFactor:
     panels: tuple[Panel, ...] = ()

@@ -22,18 +22,18 @@ from elmwood.preprocessing.scaling import Scaler, typical
 
 # Inputs are mapped by M to one of these powers. The gentler is tried first.
 POWERS = (0.25, 0.5)
-MOST_ROUNDS = 5
+MAX_ROUNDS = 5
 # A round must lower the held-out error by this share to be followed by another.
 WORTH_A_ROUND = 0.01
 # After a round that gains this much, γ and α are sought again.
 WORTH_RETUNING = 0.05
 # Below this many distinct rows, held-out errors cannot tell a metric from noise.
-FEWEST_ROWS_FOR_A_METRIC = 40
+MIN_ROWS_FOR_A_METRIC = 40
 GRADIENT_ROWS = 1024
 # More targets than this are mixed into this many, which leaves M the same on average.
-MOST_TARGETS = 32
+MAX_TARGETS = 32
 # Beyond this many columns a full metric is too dear, and only the diagonal is learnt.
-MOST_FULL_COLUMNS = 2048
+MAX_FULL_COLUMNS = 2048
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Metric:
 def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
     """Raw rows after `inputs`. Sparse ones stay so if they are too wide for a full metric."""
     Z = inputs.on(HOST).keeping_sparse(X, HOST)
-    return Z if inputs.width > MOST_FULL_COLUMNS else HOST.asarray(Z)
+    return Z if inputs.width > MAX_FULL_COLUMNS else HOST.asarray(Z)
 
 
 def learn_metric(
@@ -80,13 +80,13 @@ def learn_metric(
     splits: Sequence[Split],
     start: Trial,
     diagonal: bool,
-    most_rounds: int = MOST_ROUNDS,
+    most_rounds: int = MAX_ROUNDS,
 ) -> tuple[Metric | None, Trial]:
     """The metric that does best on the held-out points, or None if none beats `start`.
 
     Each split learns its own, from points that `for_a_metric` gave; the result is their average.
     """
-    diagonal |= splits[0].seen.Z.shape[1] > MOST_FULL_COLUMNS
+    diagonal |= splits[0].seen.Z.shape[1] > MAX_FULL_COLUMNS
     # A Laplace kernel's width hardly matters once distances keep their size.
     search = replace(search, free_gamma=search.free_gamma and start.kernel.form != "laplace")
     best, chosen = start, None
@@ -117,8 +117,8 @@ def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> n
     """M, or its diagonal, with trace one and in the coordinates before `metric`."""
     backend, points = fit.backend, fit.system.points
     layer, A = fit.system.layer.on(backend), fit.readout.weights
-    if A.shape[1] > MOST_TARGETS:
-        mixing = np.random.default_rng(0).standard_normal((A.shape[1], MOST_TARGETS))
+    if A.shape[1] > MAX_TARGETS:
+        mixing = np.random.default_rng(0).standard_normal((A.shape[1], MAX_TARGETS))
         A = backend.matmul(A, backend.asarray(mixing))
     Z = layer.centers[:GRADIENT_ROWS]
     slopes = _slopes(layer, Z, fit)

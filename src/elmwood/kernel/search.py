@@ -11,7 +11,7 @@ from elmwood.features.kernels import Kernel
 from elmwood.features.nodes import squared_distances
 from elmwood.kernel.exact import ExactFit, Points, factorize, least_shift
 from elmwood.preprocessing.scaling import typical
-from elmwood.ridge.leave_one_out import FEWEST_ROWS
+from elmwood.ridge.leave_one_out import MIN_ROWS
 from elmwood.ridge.line_search import descend
 from elmwood.uncertainty.residuals import relative_error
 
@@ -84,7 +84,7 @@ class KernelSearch:
             alpha = 0.1 * typical(points.weight) * points.self_similarity(kernel)
         start = Trial(kernel, alpha)
         # Leaving out one of a handful of rows says nothing about the width.
-        search = self if len(points) > 2 * FEWEST_ROWS else replace(self, free_gamma=False)
+        search = self if len(points) > 2 * MIN_ROWS else replace(self, free_gamma=False)
         trial = replace(search, stride=2).refine(few, search._scan(few, start))
         if trial.error > NOTHING_FOUND and not is_small:
             trial = search._scan(splits, start)
@@ -168,7 +168,7 @@ class KernelSearch:
             drowned = self.free_alpha and alpha < floor
             if drowned or (system := factorize(seen, kernel, alpha, backend)) is None:
                 return Trial(kernel, alpha)
-            fit = system.solve(backend, self.intercept, share_unit=True)
+            fit = system.solve(backend, self.intercept, is_classification=True)
             if split.held is None:
                 missed, weight = fit.residuals(), seen.weight[fit.scored]
             else:

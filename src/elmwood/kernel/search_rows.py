@@ -13,8 +13,8 @@ from elmwood.kernel.exact import Points
 from elmwood.kernel.search import GAMMA_STEP, Split
 from elmwood.kernel.source import Source
 from elmwood.ridge.line_search import descend
-from elmwood.selection.trial_fit import Examples, fit_pilot
-from elmwood.selection.validation import HeldOut, comparable_unit
+from elmwood.selection.trial_fit import Examples, fit_trial
+from elmwood.selection.validation import ValidationSet, comparable_unit
 
 
 def first_points(source: Source, inputs: FeatureMap, count: int) -> Points:
@@ -24,7 +24,7 @@ def first_points(source: Source, inputs: FeatureMap, count: int) -> Points:
     return replace(points, T=points.T / comparable_unit(points.T, source.targets), weight=weight)
 
 
-def splits_of(held_out: HeldOut, Z: Any) -> list[Split]:
+def splits_of(held_out: ValidationSet, Z: Any) -> list[Split]:
     """The splits of a held-out search, from the rows as the kernel sees them."""
     points = Points(Z, held_out.T, held_out.rows.weight, np.ones(len(held_out.rows)))
     return [
@@ -43,6 +43,6 @@ def widen_for_centers(points: Points, kernel: Kernel, n_centers: int) -> Kernel:
 
     @cache
     def error(step: int) -> float:
-        return fit_pilot(at(step).at(centers)(points.Z, HOST), examples, "auto", HOST)[0].error
+        return fit_trial(at(step).at(centers)(points.Z, HOST), examples, "auto", HOST)[0].error
 
     return at(descend(error, 0, -2 if kernel.form == "laplace" else -10, 0, tolerance=0.005))

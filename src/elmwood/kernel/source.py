@@ -11,11 +11,11 @@ from elmwood.features.kernels import as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.exact import Points
 from elmwood.ridge.leave_one_out import Folds
-from elmwood.ridge.sample import RowHash, RowSample
-from elmwood.selection.validation import HeldOut
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.ridge.sample import RowSample, SamplingKey
+from elmwood.selection.validation import ValidationSet
+from elmwood.uncertainty.residuals import OutOfSample
 
-FEWEST_PROBES = 32
+MIN_PROBES = 32
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,12 @@ class Source:
 
     rows: Rows
     targets: Targets
-    row_hash: RowHash
+    sampling_key: SamplingKey
     sample: RowSample
 
     @staticmethod
-    def of(rows: Rows, targets: Targets, row_hash: RowHash, capacity: int) -> "Source":
-        return Source(rows, targets, row_hash, RowSample.of(rows, row_hash, capacity))
+    def of(rows: Rows, targets: Targets, sampling_key: SamplingKey, capacity: int) -> "Source":
+        return Source(rows, targets, sampling_key, RowSample.of(rows, sampling_key, capacity))
 
     @cached_property
     def folds(self) -> Folds:
@@ -38,7 +38,7 @@ class Source:
     @cached_property
     def keys(self) -> np.ndarray:
         """Of all rows. The sample holds those with the least."""
-        return self.row_hash(self.rows)
+        return self.sampling_key(self.rows)
 
     @property
     def n_points(self) -> int:
@@ -60,21 +60,23 @@ class Source:
         """
         sample, n_points = self.sample, self.n_points
         picked = np.unique(np.arange(count) * n_points // count)
-        kept = ~np.isin(self.folds.fold, picked) | (n_points - count < FEWEST_PROBES)
+        kept = ~np.isin(self.folds.fold, picked) | (n_points - count < MIN_PROBES)
         return self.folds.first[picked], sample.only(kept)
 
-    def held_out(self, count: int, n_held: int, n_scored: int) -> HeldOut:
-        return HeldOut.of_sample(self.sample, self.folds, self.targets, count, n_held, n_scored)
+    def held_out(self, count: int, n_held: int, n_scored: int) -> ValidationSet:
+        return ValidationSet.of_sample(
+            self.sample, self.folds, self.targets, count, n_held, n_scored
+        )
 
     def stands_for(self, n_points: int) -> np.ndarray:
         """The factors that give each class its true share among the rows of the first points."""
         stop = self.folds.first[n_points] if n_points < self.n_points else None
         return self.sample.stands_for(stop)
 
-    def unseen(self, scores: np.ndarray, wanted: np.ndarray) -> Unseen:
+    def out_of_sample(self, scores: np.ndarray, wanted: np.ndarray) -> OutOfSample:
         """The `wanted` rows among those of the first points, which got these scores."""
         factors = self.stands_for(len(scores))
         kept = np.flatnonzero(wanted[: len(factors)])
         T = self.targets.expand(self.sample.rows.y[kept])
         weight = self.sample.rows.weight[kept] * factors[kept]
-        return Unseen(T, T - scores[self.folds.fold[kept]], weight)
+        return OutOfSample(T, T - scores[self.folds.fold[kept]], weight)

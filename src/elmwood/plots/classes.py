@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from elmwood.plots.canvas import BLUE, INK, LITERAL, ORANGE, Axes, frame, new_axes, short_labels
 from elmwood.plots.samples import checked_targets, class_codes
 
-MOST_CLASSES = 30
+MAX_CLASSES = 30
 
 
 def confusion_matrix(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Axes:
@@ -61,10 +61,10 @@ def _counts(
     truth: np.ndarray, predicted: np.ndarray, classes: Sequence[Any]
 ) -> tuple[np.ndarray, list[str]]:
     shown, rest = np.arange(len(classes)), []
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         wrong = truth != predicted
         errors = np.bincount(np.r_[truth[wrong], predicted[wrong]], minlength=len(classes))
-        shown = np.sort(np.argsort(-errors, kind="stable")[: MOST_CLASSES - 1])
+        shown = np.sort(np.argsort(-errors, kind="stable")[: MAX_CLASSES - 1])
         rest = [f"{len(classes) - len(shown)} others"]
     labels = short_labels([classes[code] for code in shown.tolist()] + rest)
     places = np.full(len(classes), len(shown))

@@ -8,9 +8,9 @@ from sklearn.base import is_classifier, is_regressor
 from elmwood.plots.canvas import BLUE, GREY, Axes, frame, legend, new_axes
 from elmwood.plots.samples import as_table, class_codes, native, some_rows
 
-MOST_POINTS = 2000
+MAX_POINTS = 2000
 # As many as Matplotlib has colours.
-MOST_CLASSES = 10
+MAX_CLASSES = 10
 DOTS: dict[str, Any] = {"s": 12, "linewidths": 0}
 
 
@@ -28,7 +28,7 @@ def learned_features(
     n_rows = table.shape[0]
     if y is not None and np.shape(y) not in {(n_rows,), (n_rows, 1)}:
         raise ValueError(f"y must hold one value for each of {n_rows} rows; got {np.shape(y)}.")
-    rows = some_rows(n_rows, MOST_POINTS)
+    rows = some_rows(n_rows, MAX_POINTS)
     points = _plane(_features(model, native(table[rows])), method)
     ax = ax or new_axes(6)
     y = None if y is None else np.asarray(y).ravel()[rows]
@@ -76,7 +76,7 @@ def _is_continuous(model: Any, y: np.ndarray) -> bool:
 
 def _draw_classes(ax: Axes, points: np.ndarray, y: np.ndarray) -> None:
     codes, classes = class_codes(y, np.unique(y))
-    shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MOST_CLASSES])
+    shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES])
     names = [classes[code] for code in shown]
     handles = [
         ax.scatter(*points[codes == code].T, color=f"C{place}", alpha=0.75, **DOTS)

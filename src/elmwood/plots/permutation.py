@@ -20,8 +20,8 @@ from elmwood.plots.samples import as_table, checked_targets, class_codes, native
 GROUPS, PARTS = 64, 4
 # About this many rows are predicted in all, with between these numbers in each trial.
 PREDICTED_ROWS = 100_000
-FEWEST_ROWS, MOST_ROWS = 200, 2000
-MOST_REPEATS = 10
+MIN_ROWS, MAX_ROWS = 200, 2000
+MAX_REPEATS = 10
 
 
 class Importance(NamedTuple):
@@ -44,9 +44,7 @@ def column_importance(
     if not len(chosen):
         return Importance([], np.empty(0), np.empty(0))
     n_rounds = 1 + math.ceil(math.log(max(len(chosen) / GROUPS, 1), PARTS))
-    budget = np.clip(
-        PREDICTED_ROWS // (n_rounds * min(len(chosen), GROUPS)), FEWEST_ROWS, MOST_ROWS
-    )
+    budget = np.clip(PREDICTED_ROWS // (n_rounds * min(len(chosen), GROUPS)), MIN_ROWS, MAX_ROWS)
     trial = _trials(model, table, y, int(budget))
     groups = np.array_split(chosen, min(len(chosen), GROUPS))
     while True:
@@ -68,7 +66,7 @@ def _trials(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A function from columns to what each row loses when they are shuffled together."""
     rows, rng = some_rows(len(y), budget), np.random.default_rng(0)
-    n_repeats = min(budget // len(rows), MOST_REPEATS)
+    n_repeats = min(budget // len(rows), MAX_REPEATS)
     own = table[np.tile(rows, n_repeats)]
     donors = table[np.concatenate([rng.permutation(rows) for _ in range(n_repeats)])]
     if isinstance(table, nw.DataFrame):  # pandas would match rows by their index.

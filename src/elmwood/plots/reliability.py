@@ -11,7 +11,7 @@ from elmwood.plots.samples import as_table, checked_targets, class_codes, native
 
 COVERAGES = (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 # Each coverage takes a prediction.
-MOST_INTERVAL_ROWS = 5000
+MAX_INTERVAL_ROWS = 5000
 
 
 def calibration(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Axes:
@@ -27,7 +27,7 @@ def calibration(model: Any, X: Any, y: Any, *, ax: "Axes | None" = None) -> Axes
     if is_classifier(model):
         truth, classes = class_codes(y, model.classes_)
         return draw_calibration(truth, np.asarray(model.predict_proba(X)), classes, ax)
-    rows = some_rows(len(y), MOST_INTERVAL_ROWS)
+    rows = some_rows(len(y), MAX_INTERVAL_ROWS)
     X, y = native(as_table(X)[rows]), y[rows]
 
     def share_inside(coverage: float) -> float:

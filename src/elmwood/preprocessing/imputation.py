@@ -16,9 +16,8 @@ import numpy as np
 from scipy import linalg, sparse
 
 from elmwood.backend import HOST, Array, Backend
-from elmwood.data.rows import Rows, has_gaps
+from elmwood.data.rows import Rows, has_missing
 from elmwood.preprocessing.scaling import Scaler
-from elmwood.stored import stored
 
 # A row with up to this many gaps is solved exactly, and one with more very nearly.
 STEPS = 5
@@ -34,14 +33,13 @@ WIDEST_SPARSE = 4096
 # Examples with gaps are filled and measured this many times.
 ROUNDS = 5
 # The least share of the variance that is taken as noise.
-LEAST_NOISE = 1e-3
+MIN_NOISE = 1e-3
 # No example counts as longer than this many usual ones.
 LONGEST_ROW = 3.0
 
 
-@stored
 @dataclass(frozen=True)
-class Filler:
+class Imputer:
     """u = (x − mean) · gain, and the factors F. A column without gain is filled with its mean."""
 
     mean: np.ndarray
@@ -62,11 +60,11 @@ class Filler:
         return _expected(U, backend.asarray(missing), backend.asarray(self.factors), backend)
 
     @staticmethod
-    def fit(rows: Rows, anchors: Rows, scaler: Scaler) -> "Filler":
-        rank, n_examples = EFFORT["gaps" if has_gaps(anchors.X) else "complete"]
+    def fit(rows: Rows, subsample: Rows, scaler: Scaler) -> "Imputer":
+        rank, n_examples = EFFORT["gaps" if has_missing(subsample.X) else "complete"]
         if rows.is_sparse and scaler.width > WIDEST_SPARSE:
-            return Filler(scaler.center, scaler.gain, np.zeros((scaler.width, 0), np.float32))
-        X = HOST.asarray(anchors.X[:n_examples])
+            return Imputer(scaler.center, scaler.gain, np.zeros((scaler.width, 0), np.float32))
+        X = HOST.asarray(subsample.X[:n_examples])
         U = HOST.standardize(X, scaler.center, scaler.gain, LARGEST_VALUE)
         missing = np.isnan(U)
         counts = np.maximum(len(U) - missing.sum(axis=0), 1)
@@ -81,7 +79,7 @@ class Filler:
             factors[varies] = _factors(
                 U[:, varies] / spread[varies], missing[:, varies], factors.shape[1]
             )
-        return Filler(
+        return Imputer(
             scaler.center + mean / np.where(scaler.gain > 0, scaler.gain, np.inf),
             scaler.gain / np.where(varies, spread, np.inf),
             factors,
@@ -148,6 +146,6 @@ def _measure(
     error = (np.square(A.sum(axis=1)) - HOST.squared_norms(A)).sum() - correlations / n_rows
     shrinkage = np.clip(error / max(correlations, SOLVED), 0, 1)
     signal = (1 - shrinkage) * (values - rest).clip(0)
-    noise = (1 - shrinkage) * rest + (shrinkage + LEAST_NOISE) * trace / width
+    noise = (1 - shrinkage) * rest + (shrinkage + MIN_NOISE) * trace / width
     factors = basis * np.sqrt(signal / (signal + noise))
     return factors, basis, noise / (1 - HOST.squared_norms(factors)) - noise + rest

@@ -5,10 +5,10 @@ from scipy import special
 
 from elmwood.backend import HOST
 
-MOST_MARKS = 256
+MAX_INDICATORS = 256
 
 
-def ranked_marks(
+def rank_indicators(
     missing: np.ndarray, T: np.ndarray, false_alarms: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Columns with gaps, those most correlated with a target first, and which clearly are.
@@ -20,11 +20,11 @@ def ranked_marks(
     _, first = np.unique(np.packbits(missing[:, columns], axis=0), axis=1, return_index=True)
     columns = columns[np.sort(first)]
     if not (len(columns) and T.size):
-        return columns[:MOST_MARKS], np.zeros(min(len(columns), MOST_MARKS), bool)
+        return columns[:MAX_INDICATORS], np.zeros(min(len(columns), MAX_INDICATORS), bool)
     products = HOST.matmul(_standardized(missing[:, columns]).T, _standardized(T))
     # Rounded, so that the last digits cannot decide between equals.
     z = (np.abs(products).max(axis=1) / len(T) ** 0.5).round(6)
-    order = np.argsort(-z, kind="stable")[:MOST_MARKS]
+    order = np.argsort(-z, kind="stable")[:MAX_INDICATORS]
     return columns[order], z[order] > -special.ndtri(false_alarms / 2 / products.size)
 
 

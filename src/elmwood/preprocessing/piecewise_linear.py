@@ -10,23 +10,21 @@ from sklearn.tree import DecisionTreeRegressor
 
 from elmwood.backend import Array, Backend
 from elmwood.data.rows import block_slices
-from elmwood.stored import stored
 
 # A column's ranks are followed by this many straight pieces.
 PIECES = 64
 # Bands spread those over up to this many features a column, and about this many in all.
-MOST_BANDS = 16
+MAX_BANDS = 16
 BAND_FEATURES = 256
-MOST_STEPS = 24
+MAX_STEPS = 24
 STEP_HEIGHT = 0.3
 
 # A column, knots in it, and the heights at those.
 Curve: TypeAlias = tuple[int, np.ndarray, np.ndarray]
 
 
-@stored
 @dataclass(frozen=True)
-class Ramps:
+class PiecewiseLinear:
     """Each feature is a rising, piecewise-linear function of one column z:
 
     Σₖ riseₖ · clip((z − startₖ) · slopeₖ, 0, 1) − offset
@@ -59,17 +57,17 @@ class Ramps:
         return features
 
     @staticmethod
-    def of(curves: list[Curve]) -> "Ramps":
+    def of(curves: list[Curve]) -> "PiecewiseLinear":
         start, slope, rise = np.zeros((3, max(2, *(len(c[1]) for c in curves)) - 1, len(curves)))
         for feature, (_, knots, heights) in enumerate(curves):
             used = slice(len(knots) - 1), feature
             start[used], rise[used] = knots[:-1], np.diff(heights)
             slope[used] = 1 / np.maximum(np.diff(knots), 1e-20)
         columns = np.array([column for column, _, _ in curves])
-        return Ramps(columns, start, slope, rise, rise.sum(axis=0) / 2)
+        return PiecewiseLinear(columns, start, slope, rise, rise.sum(axis=0) / 2)
 
 
-def normal_scores(Z: np.ndarray) -> Ramps:
+def normal_scores(Z: np.ndarray) -> PiecewiseLinear:
     """Each column mapped through its ranks to about a standard normal shape."""
     curves = []
     for column, values in enumerate(Z.T):
@@ -78,15 +76,15 @@ def normal_scores(Z: np.ndarray) -> Ramps:
         # A rare value would otherwise be magnified without limit.
         spread = max(np.interp(values, knots, heights).std(), np.ptp(heights) / 6)
         curves.append((column, knots, heights / (spread or 1)))
-    return Ramps.of(curves)
+    return PiecewiseLinear.of(curves)
 
 
-def rank_bands(Z: np.ndarray, steps: Sequence[Curve] = ()) -> Ramps:
+def rank_bands(Z: np.ndarray, steps: Sequence[Curve] = ()) -> PiecewiseLinear:
     """A few features for each column, each of which rises over one band of its ranks.
 
     Distances then grow more slowly than the gap in a column, and a metric can single out a band.
     """
-    curves, most = list(steps), min(MOST_BANDS, max(3, BAND_FEATURES // Z.shape[1]))
+    curves, most = list(steps), min(MAX_BANDS, max(3, BAND_FEATURES // Z.shape[1]))
     for column, values in enumerate(Z.T):
         knots, ranks = _knots(values, lambda ranks: ranks)
         # Each value of a code, such as a shop's number, may have an effect of its own.
@@ -97,7 +95,7 @@ def rank_bands(Z: np.ndarray, steps: Sequence[Curve] = ()) -> Ramps:
             span = slice(band[0] - 1, band[-1] + 1) if len(band) else slice(None)
             heights = ranks[span] / (np.ptp(ranks[span]) or 1) / n_bands**0.5
             curves.append((column, knots[span], heights))
-    return Ramps.of(curves)
+    return PiecewiseLinear.of(curves)
 
 
 def clear_steps(Z: np.ndarray, T: np.ndarray, weight: np.ndarray) -> list[Curve]:
@@ -109,7 +107,7 @@ def clear_steps(Z: np.ndarray, T: np.ndarray, weight: np.ndarray) -> list[Curve]
     variance = np.average(np.square(T - np.average(T, 0, shares)), 0, shares).mean()
     by_chance = 2 * np.log(Z.size) * variance * np.square(shares).sum()
     tree = DecisionTreeRegressor(
-        max_leaf_nodes=MOST_STEPS + 1,
+        max_leaf_nodes=MAX_STEPS + 1,
         min_samples_leaf=5,
         min_impurity_decrease=by_chance / T.shape[1] ** 0.5,
         random_state=0,

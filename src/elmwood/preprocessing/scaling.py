@@ -7,8 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import HOST, Array, Backend
-from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_gaps, map_blocks
-from elmwood.stored import stored
+from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_missing, map_blocks
 
 # The share of a column's values, among those off its median, that may be outliers.
 OUTLIER_SHARE = 0.02
@@ -16,10 +15,9 @@ OUTLIER_SHARE = 0.02
 LARGEST_INPUT = 1e15
 # A cut-off at about twice the training range.
 NEAR_LIMIT = 8.0
-FEWEST_ALIKE = 50
+MIN_ALIKE = 50
 
 
-@stored
 @dataclass(frozen=True)
 class Scaler:
     """z = (x − center) · gain, cut off at ± limit."""
@@ -45,19 +43,19 @@ class Scaler:
     def shared(self) -> "Scaler | None":
         """One gain for all, if there are many columns that look to share a unit, as pixels do."""
         gains = self.gain[self.gain > 0]
-        if len(gains) < FEWEST_ALIKE or np.quantile(gains, 0.75) > 3 * np.quantile(gains, 0.25):
+        if len(gains) < MIN_ALIKE or np.quantile(gains, 0.75) > 3 * np.quantile(gains, 0.25):
             return None
         return replace(self, gain=np.where(self.gain > 0, np.median(gains), 0))
 
     @staticmethod
-    def fit(rows: Rows, anchors: Rows) -> "Scaler":
+    def fit(rows: Rows, subsample: Rows) -> "Scaler":
         """Centre on the median; divide by the standard deviation or a quarter of the range.
 
         The larger of the two is taken: a pixel that is almost always blank has a tiny standard
         deviation but an ordinary range. Both ignore outliers and gaps. A constant column gets no
         gain.
         """
-        center, spread = (_measure_sparse if anchors.is_sparse else _measure)(anchors.X)
+        center, spread = (_measure_sparse if subsample.is_sparse else _measure)(subsample.X)
         blank = np.isnan(center)
         center[blank] = 0
         gain = gain_of(spread, center)
@@ -96,7 +94,7 @@ def _center_and_spread(X: np.ndarray, n_zeros: int) -> np.ndarray:
     columns.sort(axis=1)  # Gaps go last.
     each, counts = np.arange(len(columns)), np.full(len(columns), len(X))
     center = columns[:, (len(X) - 1) // 2].copy()
-    if has_gaps(columns[:, -1]):
+    if has_missing(columns[:, -1]):
         missing = np.isnan(columns)
         counts = np.maximum(len(X) - missing.sum(axis=1), 1)
         center = columns[each, (counts - 1) // 2]

@@ -13,29 +13,29 @@ from functools import partial
 import numpy as np
 
 from elmwood.backend import Backend
-from elmwood.backend.int8_gram import BLOCK_ROWS, STRIP, ByteGram
+from elmwood.backend.int8_gram import BLOCK_ROWS, STRIP, Int8Gram
 from elmwood.backend.linalg import symmetric
-from elmwood.backend.runtime import MOST_BYTE_TERMS
+from elmwood.backend.runtime import MAX_BYTE_TERMS
 from elmwood.backend.threads import in_threads
 from elmwood.data.moments import Moments
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
-from elmwood.quantization.grid import BASE, TWO_BYTES, Levels
+from elmwood.quantization.grid import BASE, TWO_BYTES, QuantizationGrid
 
 # Fewer rows do not repay the work of turning whole numbers into moments.
-FEWEST_ROWS = 1024
+MIN_ROWS = 1024
 # Ranges are measured on this many rows.
 RANGE_ROWS = 1024
 
 
 def suits_bytes(backend: Backend, n_rows: int, width: int, n_targets: int) -> bool:
     """Whether 8-bit products are the quicker ones. A target costs as much as two nodes."""
-    is_large = n_rows >= FEWEST_ROWS and 4 * n_targets <= width
-    return backend.precision == "int8" and is_large and backend.has_byte_products
+    is_large = n_rows >= MIN_ROWS and 4 * n_targets <= width
+    return backend.precision == "int8" and is_large and backend.has_int8_products
 
 
-class ByteSum:
+class Int8Accumulator:
     """Sums the rows that suit 8 bits, and marks the others in `left_over`. Call `on` first."""
 
     def __init__(
@@ -47,13 +47,15 @@ class ByteSum:
         counted = np.flatnonzero(self.left_over)
         size = min(RANGE_ROWS, len(counted))
         some = rows[np.sort(np.random.default_rng(0).choice(counted, size, replace=False))]
-        self._levels = Levels.of_features(features, some.X, backend)
-        self._target_levels = Levels.of_targets(targets.expand(some.y), targets.share_unit)
+        self._levels = QuantizationGrid.of_features(features, some.X, backend)
+        self._target_levels = QuantizationGrid.of_targets(
+            targets.expand(some.y), targets.is_classification
+        )
 
     def moments(self, progress: str | None) -> Iterator[Moments]:
         for run in _runs(self._rows.weight):
             heaviest = self._rows.weight[run].max()
-            gram = ByteGram(self._features.width + 2 * (self._targets.n_columns + 1))
+            gram = Int8Gram(self._features.width + 2 * (self._targets.n_columns + 1))
             for part in block_slices(len(run), BLOCK_ROWS, progress):
                 put = partial(self._put, gram, run[part], heaviest)
                 self._backend.share_rows(put, len(run[part]), self._features.widest)
@@ -62,7 +64,7 @@ class ByteSum:
                 yield self._moments(gram.sums, len(summed), float(self._rows.weight[summed].sum()))
 
     def _put(
-        self, gram: ByteGram, block: np.ndarray, heaviest: float, part: slice, backend: Backend
+        self, gram: Int8Gram, block: np.ndarray, heaviest: float, part: slice, backend: Backend
     ) -> None:
         """The rows √(w / heaviest) · [h, t, 1], in levels. Those beyond the levels become zero."""
         positions = block[part]
@@ -129,9 +131,9 @@ def _runs(weight: np.ndarray) -> Iterator[np.ndarray]:
 
     A row is scaled by the root of its weight, so a much lighter one would be left few levels.
     """
-    for slab in block_slices(len(weight), 8 * MOST_BYTE_TERMS):
+    for slab in block_slices(len(weight), 8 * MAX_BYTE_TERMS):
         octaves, counts = np.frexp(weight[slab])[1], weight[slab] > 0
         for octave in np.unique(octaves):
             alike = slab.start + np.flatnonzero((octaves == octave) & counts)
-            if len(alike) >= FEWEST_ROWS:
-                yield from np.array_split(alike, -(-len(alike) // MOST_BYTE_TERMS))
+            if len(alike) >= MIN_ROWS:
+                yield from np.array_split(alike, -(-len(alike) // MAX_BYTE_TERMS))

@@ -23,7 +23,7 @@ USUAL_RANGE = 10
 
 
 @dataclass(frozen=True)
-class Levels:
+class QuantizationGrid:
     """The values center + k · step, for whole k within ± `most`."""
 
     center: Any  # for each column, or one for all
@@ -32,18 +32,18 @@ class Levels:
     cover_all: bool = False
 
     @staticmethod
-    def between(low: Any, high: Any, most: int, cover_all: bool = False) -> "Levels":
+    def between(low: Any, high: Any, most: int, cover_all: bool = False) -> "QuantizationGrid":
         # In a column that did not vary, any other value lies beyond the levels.
         step = np.maximum((high - low) / (2 * most), np.finfo(np.result_type(low)).tiny)
-        return Levels((low + high) / 2, step, most, cover_all)
+        return QuantizationGrid((low + high) / 2, step, most, cover_all)
 
     @staticmethod
-    def of_features(features: FeatureMap, X: Any, backend: Backend) -> "Levels":
+    def of_features(features: FeatureMap, X: Any, backend: Backend) -> "QuantizationGrid":
         """One byte over the activation's bounds, or else over the range that X suggests."""
         activation = ACTIVATIONS.get(getattr(features.steps[-1], "activation", ""))
         if activation and activation.bounds:
             low, high = map(np.float32, activation.bounds)
-            return Levels.between(low, high, BYTE, cover_all=True)
+            return QuantizationGrid.between(low, high, BYTE, cover_all=True)
         H = features.transform(X, backend)
         reach = np.abs(H - np.median(H[:15], axis=0)).max(axis=1)
         H = H[reach <= np.quantile(reach, 1 - FAR_SHARE)]
@@ -51,18 +51,18 @@ class Levels:
         # A node that hardly varied here may be one that is seldom on.
         margin = MARGIN * np.maximum(high - low, np.median(high - low))
         low, high = np.maximum(low - margin, low.min()), np.minimum(high + margin, high.max())
-        spaced = Levels.between(low, high, BYTE - 1)
+        spaced = QuantizationGrid.between(low, high, BYTE - 1)
         # Zero is made a level, or a ReLU's many zeros would all be off by the same amount.
         off_zero = np.where((low <= 0) & (high >= 0), spaced.center % spaced.step, 0)
-        return Levels(spaced.center - off_zero, spaced.step, BYTE)
+        return QuantizationGrid(spaced.center - off_zero, spaced.step, BYTE)
 
     @staticmethod
-    def of_targets(T: np.ndarray, one_hot: bool) -> "Levels":
+    def of_targets(T: np.ndarray, one_hot: bool) -> "QuantizationGrid":
         if one_hot:
-            return Levels.between(-1.0, 1.0, TWO_BYTES, cover_all=True)
+            return QuantizationGrid.between(-1.0, 1.0, TWO_BYTES, cover_all=True)
         low, high = np.quantile(T, [FAR_SHARE, 1 - FAR_SHARE], axis=0)
         margin = TARGET_MARGIN * (high - low)
-        return Levels.between(low - margin, high + margin, TWO_BYTES)
+        return QuantizationGrid.between(low - margin, high + margin, TWO_BYTES)
 
     def place(self, values: np.ndarray) -> np.ndarray:
         """Overwrite values with k, not yet rounded. Gives a mask of the rows beyond the levels."""

@@ -12,25 +12,23 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import Array, Backend, NumpyBackend
-from elmwood.backend.runtime import BYTE, MOST_BYTE_TERMS
+from elmwood.backend.runtime import BYTE, MAX_BYTE_TERMS
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
-from elmwood.stored import stored
 
 # With fewer inputs or nodes, rounding the inputs costs more than the product gains.
-FEWEST_INPUTS = 96
-FEWEST_NODES = 128
+MIN_INPUTS = 96
+MIN_NODES = 128
 # Rounding may move half of the columns, and nine in ten, by at most these shares of their spread.
-MOST_LOST = {0.5: 0.04, 0.9: 0.2}
+MAX_LOST = {0.5: 0.04, 0.9: 0.2}
 # This many rows are enough to judge that on.
 JUDGING_ROWS = 256
 TINY = 1e-30
 
 
-@stored
 @dataclass(frozen=True)
-class RoundedLayer:
+class QuantizedLayer:
     """h(x) = g(u · round(x / u) W + b), with u = max |x| / 127 and W = codes · steps.
 
     Each row has its own u, so no value is cut off and no row depends on another.
@@ -42,11 +40,11 @@ class RoundedLayer:
     activation: str
 
     @staticmethod
-    def of(layer: Layer) -> "RoundedLayer":
+    def of(layer: Layer) -> "QuantizedLayer":
         weights = np.asarray(layer.weights, np.float32)
         steps = np.abs(weights).max(axis=0).clip(TINY) / BYTE
         codes = np.rint(weights / steps).astype(np.int8, order="C")
-        return RoundedLayer(codes, steps, layer.bias, layer.activation)
+        return QuantizedLayer(codes, steps, layer.bias, layer.activation)
 
     @property
     def width(self) -> int:
@@ -78,7 +76,7 @@ def _in_units(X: Array, backend: Backend) -> tuple[Array, Array]:
     return backend.apply("round", X / unit), unit
 
 
-def rounded(features: FeatureMap, X: Any) -> FeatureMap:
+def quantize(features: FeatureMap, X: Any) -> FeatureMap:
     """With 8-bit products in each layer where they are quicker and keep the inputs' detail.
 
     That is judged on the raw rows X.
@@ -94,15 +92,13 @@ def rounded(features: FeatureMap, X: Any) -> FeatureMap:
 
 def _rounded_layer(layer: Any, X: Any) -> Any:
     gains = _is_large(layer) and not sparse.issparse(X) and _keeps_detail(X)
-    return RoundedLayer.of(layer) if gains else layer
+    return QuantizedLayer.of(layer) if gains else layer
 
 
 def _is_large(layer: Any) -> bool:
     is_additive = isinstance(layer, Layer) and layer.curvature is None
     return (
-        is_additive
-        and FEWEST_INPUTS <= layer.n_inputs <= MOST_BYTE_TERMS
-        and layer.width >= FEWEST_NODES
+        is_additive and MIN_INPUTS <= layer.n_inputs <= MAX_BYTE_TERMS and layer.width >= MIN_NODES
     )
 
 
@@ -111,22 +107,28 @@ def _keeps_detail(X: np.ndarray) -> bool:
     whole, unit = _in_units(X, NumpyBackend(X.dtype))
     deviations = whole * unit - X, X - np.median(X[:15], axis=0)
     lost, spread = (np.abs(deviation).mean(axis=0) for deviation in deviations)
-    return all(np.mean(lost <= most * spread) >= share for share, most in MOST_LOST.items())
+    return all(np.mean(lost <= most * spread) >= share for share, most in MAX_LOST.items())
 
 
-def has_rounded_layers(features: FeatureMap) -> bool:
-    return any(isinstance(each, RoundedLayer) for step in features.steps for each in _layers(step))
+def has_quantized_layers(features: FeatureMap) -> bool:
+    return any(
+        isinstance(each, QuantizedLayer) for step in features.steps for each in _layers(step)
+    )
 
 
 def block_features(placed: FeatureMap, X: Any, backend: Backend) -> Array:
     """Of one block. BLAS shares a float product among threads by itself, but not a rounded one."""
-    return placed.placed_transform(X, backend) if has_rounded_layers(placed) else placed(X, backend)
+    return (
+        placed.placed_transform(X, backend) if has_quantized_layers(placed) else placed(X, backend)
+    )
 
 
 def with_exact_inputs(step: Any) -> Any:
     """The same weights, applied to inputs that are not rounded."""
     layers = [
-        Layer(each.weights, each.bias, each.activation) if isinstance(each, RoundedLayer) else each
+        Layer(each.weights, each.bias, each.activation)
+        if isinstance(each, QuantizedLayer)
+        else each
         for each in _layers(step)
     ]
     return _with_layers(step, layers)

@@ -15,7 +15,7 @@ from sklearn.base import is_classifier
 import elmwood
 from elmwood import plots
 from elmwood.io.atomic import replacing
-from elmwood.plots.classes import MOST_CLASSES, draw_confusion
+from elmwood.plots.classes import MAX_CLASSES, draw_confusion
 from elmwood.plots.reliability import draw_calibration
 from elmwood.plots.samples import checked_targets, class_codes
 from elmwood.plots.values import draw_residuals
@@ -23,9 +23,9 @@ from elmwood.report.metrics import SCORE_NAMES, class_scores, value_scores
 from elmwood.report.svg import svg_of
 
 # Beyond this many classes, the confusion matrix takes the page's whole width.
-MOST_NARROW_CLASSES = 12
-MOST_LISTED_CLASSES = 1000
-MOST_DRAWN_TARGETS = 4
+MAX_NARROW_CLASSES = 12
+MAX_LISTED_CLASSES = 1000
+MAX_DRAWN_TARGETS = 4
 MEANINGS = {
     "accuracy": "share of rows predicted right",
     "recall": "share found, mean over classes",
@@ -107,13 +107,13 @@ def _of_classes(
     probabilities = np.asarray(model.predict_proba(X))
     (truth, classes), predicted = class_codes(y, model.classes_), probabilities.argmax(axis=1)
     note = "Rows by true and predicted class. Blue is right and orange is wrong."
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         note += " Only the classes with the most errors are named; the last cell holds errors too."
     confusion = Card(
         "Confusion matrix",
         note,
         svg_of(partial(draw_confusion, truth, predicted, classes)),
-        wide=len(classes) > MOST_NARROW_CLASSES,
+        wide=len(classes) > MAX_NARROW_CLASSES,
     )
     calibration = Card(
         "Calibration",
@@ -137,7 +137,7 @@ def _class_table(truth: np.ndarray, predicted: np.ndarray, classes: list[Any]) -
             "recall": hits[code] / counts[code] if counts[code] else None,
             "precision": hits[code] / claims[code] if claims[code] else None,
         }
-        for code in np.argsort(-counts, kind="stable")[:MOST_LISTED_CLASSES]
+        for code in np.argsort(-counts, kind="stable")[:MAX_LISTED_CLASSES]
     ]
     note = (
         "Recall is the share of a class that was found, and precision the share of its "
@@ -145,7 +145,7 @@ def _class_table(truth: np.ndarray, predicted: np.ndarray, classes: list[Any]) -
     )
     if len(rows) < len(classes):
         note += f" These are the {len(rows)} largest of {len(classes):,}."
-    return Card("Classes", note, rows=rows, wide=len(classes) > MOST_NARROW_CLASSES)
+    return Card("Classes", note, rows=rows, wide=len(classes) > MAX_NARROW_CLASSES)
 
 
 def _of_values(
@@ -158,7 +158,7 @@ def _of_values(
             "An even band around zero is good. A bend means bias, and a funnel uneven errors.",
             svg_of(partial(draw_residuals, y[:, target], predicted[:, target])),
         )
-        for target in range(min(y.shape[1], MOST_DRAWN_TARGETS))
+        for target in range(min(y.shape[1], MAX_DRAWN_TARGETS))
     ]
     if hasattr(model, "predict_interval"):
         note = "On the dashed line, a 90 % interval holds the true value in 90 % of the rows."
@@ -167,7 +167,7 @@ def _of_values(
 
 
 def _error_table(errors: np.ndarray) -> Card:
-    targets = errors[:, :MOST_DRAWN_TARGETS].T
+    targets = errors[:, :MAX_DRAWN_TARGETS].T
     names = ["error"] if len(targets) == 1 else [f"target {n + 1}" for n in range(len(targets))]
     rows = [
         {"share of rows": f"{percent} %"}

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from elmwood.backend import Backend
-from elmwood.data.moments import Moments, MomentSum
+from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.augmentation import each_view
 from elmwood.features.layers import FeatureMap
-from elmwood.quantization.accumulator import ByteSum, suits_bytes
+from elmwood.quantization.accumulator import Int8Accumulator, suits_bytes
 from elmwood.quantization.layers import block_features
 
 
@@ -31,19 +31,19 @@ def measure_kept(
             chunk = Rows(chunk.X, chunk.y, chunk.weight / len(views))
         return _summed(chunk, views, targets, backend, progress)
 
-    return rows.fold(of_chunk, Moments.merge, progress)
+    return rows.map_reduce(of_chunk, Moments.merge, progress)
 
 
 def _summed(
     rows: Rows, views: list[FeatureMap], targets: Targets, backend: Backend, progress: str | None
 ) -> Moments:
     """What suits 8 bits, and then the rest in floating point."""
-    total = MomentSum(backend)
+    total = MomentAccumulator(backend)
     rounded: Moments | None = None
     for view in views:
         size = min(view.block_rows(backend), backend.block_rows(targets.n_columns))
         if suits_bytes(backend, len(rows), view.width, targets.n_columns):
-            in_bytes = ByteSum(rows, view, targets, backend)
+            in_bytes = Int8Accumulator(rows, view, targets, backend)
             for run in in_bytes.moments(progress):
                 rounded = rounded.merge(run) if rounded else run
             rest = np.flatnonzero(in_bytes.left_over)

@@ -5,7 +5,7 @@ import numpy as np
 from elmwood.backend import Array, Backend
 from elmwood.features.augmentation import each_view, n_views
 from elmwood.features.layers import FeatureMap
-from elmwood.ridge.systems import Probes
+from elmwood.ridge.systems import HiddenRows
 
 # The added rows weigh so little that the intercept and its leverage do not notice them.
 LIGHTNESS = 1e-16
@@ -17,8 +17,8 @@ def dual_size(n_rows: int, features: FeatureMap) -> int:
 
 
 def with_views(
-    rows: Probes, X: Array, features: FeatureMap, backend: Backend, intercept: bool
-) -> Probes:
+    rows: HiddenRows, X: Array, features: FeatureMap, backend: Backend, intercept: bool
+) -> HiddenRows:
     """`rows`, which hold the mean view h̄ of X, and then rows for the terms ‖dₖ B‖² / K.
 
     The K deviations dₖ = hₖ − h̄ sum to zero, so the K − 1 rows dₖ − d₀ / (1 + √K) give that sum.
@@ -36,7 +36,7 @@ def with_views(
     for k, view in enumerate(views, 1):
         H[k * n_rows : (k + 1) * n_rows] += (view - middle) / (count * LIGHTNESS) ** 0.5
     mean_target = (shares.T * rows.T).sum(axis=0)
-    return Probes(
+    return HiddenRows(
         H,
         np.vstack([rows.T, np.tile(mean_target, (len(H) - n_rows, 1))]),
         np.r_[rows.weight, np.tile(LIGHTNESS * rows.weight, count - 1)],

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from elmwood.backend import Array, Backend
-from elmwood.data.moments import Moments, MomentSum
+from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.cascade import Cascade
@@ -18,10 +18,9 @@ from elmwood.quantization.layers import block_features
 from elmwood.ridge.line_search import descend
 from elmwood.ridge.sample import RowSample
 from elmwood.ridge.solve import PenaltySearch, RidgeFit
-from elmwood.ridge.statistics import Summary
+from elmwood.ridge.statistics import SufficientStatistics
 from elmwood.ridge.systems import Readout, prefers_dual
-from elmwood.stored import stored
-from elmwood.uncertainty.residuals import Unseen, relative_error
+from elmwood.uncertainty.residuals import OutOfSample, relative_error
 
 # Many inputs that say little by themselves would swamp the nodes under one α. So "auto" may shrink
 # the direct links by this factor, at most this many times.
@@ -32,12 +31,12 @@ Layers: TypeAlias = tuple[Moments | None, ...]
 
 
 @dataclass(frozen=True)
-class EnsembleFit(RidgeFit):
+class LayerwiseFit(RidgeFit):
     layers: list[RidgeFit]
     link_steps: int
 
-    def choices(self, held_out: Unseen | None = None) -> dict[str, Any]:
-        return super().choices(held_out) | {
+    def attributes(self, held_out: OutOfSample | None = None) -> dict[str, Any]:
+        return super().attributes(held_out) | {
             "alpha": [fit.alpha for fit in self.layers],
             "link_alpha": [fit.alpha * LINK_STEP ** (2 * self.link_steps) for fit in self.layers],
             "penalty_path": [fit.path for fit in self.layers],
@@ -48,12 +47,11 @@ class EnsembleFit(RidgeFit):
         return PenaltySearch(weight, self.alpha, self.path, layers, self.link_steps)
 
 
-@stored
 @dataclass(frozen=True)
-class EnsembleSummary(Summary):
+class LayerwiseStatistics(SufficientStatistics):
     """The moments of each layer's [x, hₗ]. Those of all layers at once would grow as depth²."""
 
-    layers: Layers  # None where the sample serves, as in `Summary`
+    layers: Layers  # None where the sample serves, as in `SufficientStatistics`
 
     @property
     def summed_weight(self) -> float:
@@ -67,23 +65,23 @@ class EnsembleSummary(Summary):
         targets: Targets,
         backend: Backend,
         progress: str | None,
-    ) -> "EnsembleSummary":
+    ) -> "LayerwiseStatistics":
         layers = _measure(rows, _wanted(sample, features), features, targets, backend, progress)
-        return EnsembleSummary(sample, None, layers)
+        return LayerwiseStatistics(sample, None, layers)
 
     def merge(
-        self, other: Summary, features: FeatureMap, targets: Targets, backend: Backend
-    ) -> "EnsembleSummary":
-        assert isinstance(other, EnsembleSummary)
+        self, other: SufficientStatistics, features: FeatureMap, targets: Targets, backend: Backend
+    ) -> "LayerwiseStatistics":
+        assert isinstance(other, LayerwiseStatistics)
         sample = self.sample.merge(other.sample)
         wanted = _wanted(sample, features)
 
-        def caught_up(part: EnsembleSummary) -> Layers:
+        def caught_up(part: LayerwiseStatistics) -> Layers:
             late = [now and then is None for now, then in zip(wanted, part.layers, strict=True)]
             found = _measure(part.sample.rows, late, features, targets, backend, None)
             return _merged(part.layers, found)
 
-        return EnsembleSummary(sample, None, _merged(caught_up(self), caught_up(other)))
+        return LayerwiseStatistics(sample, None, _merged(caught_up(self), caught_up(other)))
 
     def solve(
         self,
@@ -93,7 +91,7 @@ class EnsembleSummary(Summary):
         alpha: float | str | PenaltySearch,
         intercept: bool,
         by_heart: bool = False,
-    ) -> EnsembleFit:
+    ) -> LayerwiseFit:
         """Scores are averaged, so the mean of the leave-one-out residuals is the ensemble's."""
         first, cascade = _split(features)
 
@@ -103,9 +101,13 @@ class EnsembleSummary(Summary):
             gain[: cascade.n_inputs] = LINK_STEP**-step
             stage = _Stage(replace(cascade, layers=cascade.layers[:depth]), gain)
             moments = self.layers[depth]
-            summary = Summary(self.sample, moments.scaled(gain) if moments and step else moments)
+            statistics = SufficientStatistics(
+                self.sample, moments.scaled(gain) if moments and step else moments
+            )
             penalty = alpha.layers[depth] if isinstance(alpha, PenaltySearch) else alpha
-            fit = summary.solve(first.then(stage), targets, backend, penalty, intercept, by_heart)
+            fit = statistics.solve(
+                first.then(stage), targets, backend, penalty, intercept, by_heart
+            )
             weights = fit.readout.weights * gain[:, None].astype(backend.dtype)
             return replace(fit, readout=replace(fit.readout, weights=weights))
 
@@ -116,7 +118,7 @@ class EnsembleSummary(Summary):
         readout = _average([fit.readout for fit in fits], cascade.n_inputs)
         n_scored = min(len(fit.residuals) for fit in fits)
         residuals = sum(fit.residuals[:n_scored] for fit in fits) / np.float64(len(fits))
-        return EnsembleFit(
+        return LayerwiseFit(
             readout,
             fits[-1].alpha,
             relative_error(np.asarray(residuals), readout.unit, self.sample.rows.weight[:n_scored]),
@@ -172,7 +174,7 @@ def _measure(
     """One pass over the rows, for all layers that are wanted."""
 
     def of_chunk(chunk: Rows, progress: str | None) -> Layers:
-        totals = [MomentSum(backend) if is_wanted else None for is_wanted in wanted]
+        totals = [MomentAccumulator(backend) if is_wanted else None for is_wanted in wanted]
         placed, cascade = features.on(backend), _split(features)[1]
         edges = list(pairwise(np.cumsum([cascade.n_inputs, *cascade.widths])))
         size = min(placed.block_rows(backend), backend.block_rows(targets.n_columns))
@@ -184,7 +186,7 @@ def _measure(
                     total.add(stage, T, block.weight)
         return tuple(total.kept_result() if total else None for total in totals)
 
-    return rows.fold(of_chunk, _merged, progress) if any(wanted) else (None,) * len(wanted)
+    return rows.map_reduce(of_chunk, _merged, progress) if any(wanted) else (None,) * len(wanted)
 
 
 def _merged(first: Layers, second: Layers) -> Layers:

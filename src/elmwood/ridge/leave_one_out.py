@@ -16,15 +16,15 @@ from elmwood.data.rows import Rows
 from elmwood.ridge.sample import RowSample
 
 # In a table of cells, a row that comes more often than this is expected to come again.
-MOST_COPIES = 8
+MAX_COPIES = 8
 # The most values that a column of such a table takes, and the most columns.
-MOST_LEVELS = 32
-MOST_COLUMNS = 256
+MAX_LEVELS = 32
+MAX_COLUMNS = 256
 # Up to this many inputs count as blank rows if they are far commoner than all the others.
 # Oversampling makes more of them common.
-MOST_BLANKS = 3
+MAX_BLANKS = 3
 # With so few rows, leaving one out says nothing.
-FEWEST_ROWS = 4
+MIN_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -37,20 +37,20 @@ class Folds:
 
     @staticmethod
     def of(sample: RowSample) -> "Folds":
-        fold, first = _numbered(sample.fingerprints)
+        fold, first = _numbered(sample.hashes)
         # Repeating the whole table, or streaming it again, changes nothing.
         copies = sample.copies // np.gcd.reduce(sample.copies)
         # A truth table lists every case, and is meant to be learnt by heart.
-        few = len(fold) <= FEWEST_ROWS or (len(fold) <= 8 and len(np.unique(sample.rows.y)) <= 4)
-        repeats = len(first) < len(fold) or copies.max() > MOST_COPIES
+        few = len(fold) <= MIN_ROWS or (len(fold) <= 8 and len(np.unique(sample.rows.y)) <= 4)
+        repeats = len(first) < len(fold) or copies.max() > MAX_COPIES
         # Inputs that come back with other targets, or very often, are surely discrete.
-        discrete = len(fold) >= 1.5 * len(first) or np.median(copies) > MOST_COPIES
+        discrete = len(fold) >= 1.5 * len(first) or np.median(copies) > MAX_COPIES
         rows = np.arange(len(fold))
-        one_copy = np.where(copies > MOST_COPIES, 1 / copies, float(not few))
+        one_copy = np.where(copies > MAX_COPIES, 1 / copies, float(not few))
         if few or (repeats and is_table_of_cells(sample.rows[first], discrete)):
             return Folds(rows, rows, one_copy)
         counts = np.bincount(fold, copies)
-        is_blank = (counts > MOST_COPIES * np.sort(counts)[-MOST_BLANKS - 1 :][0])[fold]
+        is_blank = (counts > MAX_COPIES * np.sort(counts)[-MAX_BLANKS - 1 :][0])[fold]
         # In a part of the rows, a row's twin is seldom there to be found.
         if sample.complete and (twins := twin_groups(sample.rows[first])) is not None:
             fold = twins[fold]
@@ -75,10 +75,10 @@ def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def is_table_of_cells(cells: Rows, discrete: bool = False) -> bool:
     """Whether these distinct inputs fill much of the grid that their columns' values span."""
-    if cells.X.shape[1] > MOST_COLUMNS:
+    if cells.X.shape[1] > MAX_COLUMNS:
         return False
     counts = [np.unique(column, return_counts=True)[1] for column in HOST.asarray(cells.X).T]
-    if max(map(len, counts)) > MOST_LEVELS and not discrete:
+    if max(map(len, counts)) > MAX_LEVELS and not discrete:
         return False
     # Twice, since one-hot columns span a grid of up to the square of their cells.
     return bool(

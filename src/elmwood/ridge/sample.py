@@ -6,65 +6,62 @@ from functools import reduce
 import numpy as np
 
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Labels, Targets
+from elmwood.data.targets import ClassTargets, Targets
 from elmwood.preprocessing.scaling import Scaler
-from elmwood.stored import stored
 
-MOST_FAVOUR = 2.0**30
+MAX_PRIORITY = 2.0**30
 
 
-@stored
 @dataclass(frozen=True)
-class RowHash:
+class SamplingKey:
     """Maps a row to [0, 1): the fractional part of a long projection of its scaled values.
 
     Equal rows get equal keys. Unlike a hash of the bytes, it survives a change of units.
-    The keys of a class with heavy rows are divided by its `favour`, so that more of them are kept.
+    The keys of a class with heavy rows are divided by its `priority`, to keep more of them.
     """
 
     x_direction: np.ndarray
     y_direction: np.ndarray
     center: np.ndarray
     origin: float
-    favour: tuple[float, ...] = ()  # for each class; none if all are alike
+    priority: tuple[float, ...] = ()  # for each class; none if all are alike
 
     @staticmethod
-    def draw(scaler: Scaler, anchors: Rows, rng: np.random.Generator) -> "RowHash":
-        spread = anchors.y.std(axis=0)
+    def draw(scaler: Scaler, subsample: Rows, rng: np.random.Generator) -> "SamplingKey":
+        spread = subsample.y.std(axis=0)
         x_direction = scaler.gain * rng.uniform(500, 1000, scaler.width)
-        positions = anchors.project(x_direction, np.zeros(len(spread)), scaler.center)
+        positions = subsample.project(x_direction, np.zeros(len(spread)), scaler.center)
         # Rows with the same inputs fall together, unless so many do that they would fill a sample.
-        crowded = np.unique_counts(positions).counts.max() > max(8, len(anchors) / 50)
+        crowded = np.unique_counts(positions).counts.max() > max(8, len(subsample) / 50)
         y_gain = crowded / np.where(spread > 0, spread, np.inf)
         y_direction = y_gain * rng.uniform(500, 1000, len(spread))
-        origin = anchors[:1].project(x_direction, y_direction, scaler.center)[0] + rng.random()
-        return RowHash(x_direction, y_direction, scaler.center, float(origin))
+        origin = subsample[:1].project(x_direction, y_direction, scaler.center)[0] + rng.random()
+        return SamplingKey(x_direction, y_direction, scaler.center, float(origin))
 
-    def favouring(self, rows: Rows, targets: Targets) -> "RowHash":
+    def with_class_priority(self, rows: Rows, targets: Targets) -> "SamplingKey":
         """Favour each class by the mean weight of its rows, to the nearest power of two."""
-        if not isinstance(targets, Labels) or rows.weight.min() == rows.weight.max():
+        if not isinstance(targets, ClassTargets) or rows.weight.min() == rows.weight.max():
             return self
         totals, counts = (
             np.sum([np.bincount(codes, weight, targets.n_columns) for codes in rows.y.T], axis=0)
             for weight in (rows.weight, rows.weight > 0)
         )
         means = totals / np.maximum(counts, 1)
-        powers = np.log2((means / means[means > 0].min()).clip(1, MOST_FAVOUR)).round()
-        return replace(self, favour=tuple((2**powers).tolist()) if powers.any() else ())
+        powers = np.log2((means / means[means > 0].min()).clip(1, MAX_PRIORITY)).round()
+        return replace(self, priority=tuple((2**powers).tolist()) if powers.any() else ())
 
-    def favour_of(self, rows: Rows) -> np.ndarray:
-        if not self.favour:
+    def priority_of(self, rows: Rows) -> np.ndarray:
+        if not self.priority:
             return np.ones(len(rows))
         # A class that came later is not favoured.
-        return np.take([*self.favour, 1], rows.y, mode="clip").max(axis=1)
+        return np.take([*self.priority, 1], rows.y, mode="clip").max(axis=1)
 
     def __call__(self, rows: Rows) -> np.ndarray:
         position = rows.project(self.x_direction, self.y_direction, self.center) - self.origin
         position = np.fmax(np.fmin(position, 2.0**53), -(2.0**53))  # A wild row may overflow.
-        return (position - np.floor(position)) / self.favour_of(rows)
+        return (position - np.floor(position)) / self.priority_of(rows)
 
 
-@stored
 @dataclass(frozen=True)
 class RowSample:
     """The distinct rows with the smallest keys, each with the summed weight of all its copies."""
@@ -72,8 +69,8 @@ class RowSample:
     rows: Rows
     copies: np.ndarray
     keys: np.ndarray  # ascending
-    favour: np.ndarray  # what each key was divided by
-    fingerprints: np.ndarray  # of the inputs alone
+    priority: np.ndarray  # what each key was divided by
+    hashes: np.ndarray  # of the inputs alone
     limit: float  # Every row with a key below this is here.
     capacity: int
 
@@ -88,35 +85,35 @@ class RowSample:
         Times its weight, it gives every class its true share. The least is one.
         """
         cut = self.limit if count is None or count >= len(self.keys) else self.keys[count]
-        chances = np.minimum(self.favour[:count] * max(cut, 1 / MOST_FAVOUR), 1)
+        chances = np.minimum(self.priority[:count] * max(cut, 1 / MAX_PRIORITY), 1)
         return chances.max() / chances
 
     @staticmethod
-    def of(rows: Rows, row_hash: RowHash, capacity: int) -> "RowSample":
+    def of(rows: Rows, sampling_key: SamplingKey, capacity: int) -> "RowSample":
         def of_chunk(chunk: Rows, _: str | None) -> RowSample:
             samples = (
-                RowSample._of_block(part, row_hash, capacity) for part in chunk.blocks(2**17)
+                RowSample._of_block(part, sampling_key, capacity) for part in chunk.blocks(2**17)
             )
             return reduce(RowSample.merge, samples)
 
-        return rows.fold(of_chunk, RowSample.merge)
+        return rows.map_reduce(of_chunk, RowSample.merge)
 
     @staticmethod
-    def _of_block(rows: Rows, row_hash: RowHash, capacity: int) -> "RowSample":
+    def _of_block(rows: Rows, sampling_key: SamplingKey, capacity: int) -> "RowSample":
         # If all rows are kept, they get the host's keys, which a GPU's match only up to rounding.
         rows = rows.on_host() if len(rows) <= capacity else rows
-        keys = row_hash(rows)
+        keys = sampling_key(rows)
         distinct = np.unique(keys)
         limit = float(distinct[capacity]) if len(distinct) > capacity else 2.0
         if limit < 1:
             kept = np.flatnonzero(keys < limit)
             rows, keys = rows[kept], keys[kept]
         rows, copies = rows.on_host(), np.ones(len(rows), np.int64)
-        favour, fingerprints = row_hash.favour_of(rows), rows.input_fingerprints()
-        return RowSample(rows, copies, keys, favour, fingerprints, limit, capacity)._condensed()
+        priority, hashes = sampling_key.priority_of(rows), rows.input_hashes()
+        return RowSample(rows, copies, keys, priority, hashes, limit, capacity)._condensed()
 
     def only(self, kept: np.ndarray) -> "RowSample":
-        parts = "rows", "copies", "keys", "favour", "fingerprints"
+        parts = "rows", "copies", "keys", "priority", "hashes"
         return replace(self, **{name: getattr(self, name)[kept] for name in parts})
 
     def merge(self, other: "RowSample") -> "RowSample":
@@ -124,15 +121,15 @@ class RowSample:
             Rows.concatenate([self.rows, other.rows]),
             np.concatenate([self.copies, other.copies]),
             np.concatenate([self.keys, other.keys]),
-            np.concatenate([self.favour, other.favour]),
-            np.concatenate([self.fingerprints, other.fingerprints]),
+            np.concatenate([self.priority, other.priority]),
+            np.concatenate([self.hashes, other.hashes]),
             min(self.limit, other.limit),
             self.capacity,
         )._condensed()
 
     def _condensed(self) -> "RowSample":
         """Join equal rows, sort by key and cut to size."""
-        whole_rows = self.fingerprints + self.rows.target_fingerprints()
+        whole_rows = self.hashes + self.rows.target_hashes()
         _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
         keys = self.keys[first]
         order = np.argsort(keys, kind="stable")
@@ -142,5 +139,5 @@ class RowSample:
         kept = self.rows[first[order]]
         rows = Rows(kept.X, kept.y, np.bincount(group, self.rows.weight)[order])
         copies = np.bincount(group, self.copies)[order].astype(np.int64)
-        favour, fingerprints = self.favour[first[order]], self.fingerprints[first[order]]
-        return RowSample(rows, copies, keys[order], favour, fingerprints, limit, self.capacity)
+        priority, hashes = self.priority[first[order]], self.hashes[first[order]]
+        return RowSample(rows, copies, keys[order], priority, hashes, limit, self.capacity)

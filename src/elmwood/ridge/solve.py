@@ -11,13 +11,12 @@ from elmwood.data.rows import block_slices
 from elmwood.ridge.factorization import Cholesky, Factorization, PenalizedCholesky, Spectral
 from elmwood.ridge.line_search import descend
 from elmwood.ridge.systems import Readout, System
-from elmwood.stored import stored
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # Beyond this size one eigendecomposition costs more than the few Cholesky factors of a descent.
 LARGEST_SPECTRAL = 1500
 # With more targets, scoring every penalty costs more than the eigendecomposition.
-MOST_SCANNED_TARGETS = 32
+MAX_SCANNED_TARGETS = 32
 # Rounding "limits" a fit when it could move the scores by this share of their squared error.
 NOTICEABLE = 0.015
 # The floor of floating point is a cautious bound. That of 8 bits is reached, so less is tolerated
@@ -29,7 +28,6 @@ STILL_FALLING = 0.03
 EQUAL = 1e-4
 
 
-@stored
 @dataclass(frozen=True)
 class PenaltySearch:
     """What a search for the penalty found, on rows of this total weight."""
@@ -51,7 +49,7 @@ class RidgeFit:
     path: np.ndarray  # rows of (alpha, error), for every penalty tried
     rounding_limited: bool
 
-    def choices(self, held_out: Unseen | None = None) -> dict[str, Any]:
+    def attributes(self, held_out: OutOfSample | None = None) -> dict[str, Any]:
         """The fitted attributes. Held-out rows, if any, give the error."""
         unit = self.readout.unit
         error = held_out.widened(len(unit)).error(unit) if held_out else self.error
@@ -88,7 +86,7 @@ def solve_ridge(
         path.floor = max(path.floor, 10 * shift)  # Rounding is worse than estimated.
         return np.inf
 
-    if is_spectral and len(system.unit) <= MOST_SCANNED_TARGETS:
+    if is_spectral and len(system.unit) <= MAX_SCANNED_TARGETS:
         path.evaluate((floor * 10 ** np.arange(0, decades, 0.5)).tolist())
     else:
         descend(error, max(0, int(decades) - 7), 0, int(decades))
@@ -187,7 +185,7 @@ class _Path:
         noticeable = min(NOTICEABLE_IN_BYTES * max(shift / self.floor, 1) ** 2, NOTICEABLE)
         if np.any(system.noise) and not moved(system.noise) <= noticeable * error:
             return True
-        if system.share_unit and self._has_levelled_out():
+        if system.is_classification and self._has_levelled_out():
             return False  # Classes are noisy targets, whose error will not fall again.
         return not moved(self.floor - np.median(system.noise)) <= NOTICEABLE * error
 

@@ -7,17 +7,16 @@ import numpy as np
 from elmwood.backend import Backend
 from elmwood.data.moments import Moments
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import most_anchors
+from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.ridge.accumulate import measure_kept
 from elmwood.ridge.augmented import dual_size, with_views
 from elmwood.ridge.leave_one_out import Folds
-from elmwood.ridge.sample import RowHash, RowSample
+from elmwood.ridge.sample import RowSample, SamplingKey
 from elmwood.ridge.solve import LARGEST_SPECTRAL, PenaltySearch, RidgeFit, solve_ridge
-from elmwood.ridge.systems import Dual, Primal, Probes, System, prefers_dual
-from elmwood.stored import stored
+from elmwood.ridge.systems import Dual, HiddenRows, Primal, System, prefers_dual
 
 # Rows scored by leave-one-out.
 PROBE_ROWS = 4096
@@ -35,9 +34,8 @@ def _sample_serves(sample: RowSample, features: FeatureMap) -> bool:
     return sample.complete and prefers_dual(n_rows, features.width) and not on_centers
 
 
-@stored
 @dataclass(frozen=True)
-class Summary:
+class SufficientStatistics:
     sample: RowSample
     moments: Moments | None  # None while the sample holds every row and nodes outnumber them
 
@@ -55,12 +53,14 @@ class Summary:
         targets: Targets,
         backend: Backend,
         progress: str | None,
-        earlier: "Summary | None" = None,
-    ) -> "Summary":
+        earlier: "SufficientStatistics | None" = None,
+    ) -> "SufficientStatistics":
         """The summary of `rows`, of which `sample` was taken, and of any earlier ones."""
         rows = sample.rows if sample.complete else rows
-        summary = cls._measured(rows, sample, features, targets, backend, progress)
-        return summary if earlier is None else earlier.merge(summary, features, targets, backend)
+        statistics = cls._measured(rows, sample, features, targets, backend, progress)
+        return (
+            statistics if earlier is None else earlier.merge(statistics, features, targets, backend)
+        )
 
     @staticmethod
     def _measured(
@@ -70,42 +70,50 @@ class Summary:
         targets: Targets,
         backend: Backend,
         progress: str | None,
-    ) -> "Summary":
+    ) -> "SufficientStatistics":
         if _sample_serves(sample, features):
-            return Summary(sample, None)
-        return Summary(sample, measure_kept(rows, features, targets, backend, progress))
+            return SufficientStatistics(sample, None)
+        return SufficientStatistics(
+            sample, measure_kept(rows, features, targets, backend, progress)
+        )
 
     @classmethod
     def in_one_pass(
         cls,
         rows: Rows,
-        row_hash: RowHash,
+        sampling_key: SamplingKey,
         capacity: int,
         features: FeatureMap,
         targets: Targets,
         backend: Backend,
         progress: str | None,
-    ) -> "Summary":
+    ) -> "SufficientStatistics":
         """Each chunk is sampled and summed while it is at hand."""
 
-        def of_chunk(chunk: Rows, progress: str | None) -> Summary:
-            sample = RowSample.of(chunk, row_hash, capacity)
+        def of_chunk(chunk: Rows, progress: str | None) -> SufficientStatistics:
+            sample = RowSample.of(chunk, sampling_key, capacity)
             return cls.of(chunk, sample, features, targets, backend, progress)
 
-        return rows.fold(of_chunk, lambda a, b: a.merge(b, features, targets, backend), progress)
+        return rows.map_reduce(
+            of_chunk, lambda a, b: a.merge(b, features, targets, backend), progress
+        )
 
     def merge(
-        self, other: "Summary", features: FeatureMap, targets: Targets, backend: Backend
-    ) -> "Summary":
+        self,
+        other: "SufficientStatistics",
+        features: FeatureMap,
+        targets: Targets,
+        backend: Backend,
+    ) -> "SufficientStatistics":
         """The summary of both sets of rows."""
         sample = self.sample.merge(other.sample)
         if _sample_serves(sample, features):
-            return Summary(sample, None)
+            return SufficientStatistics(sample, None)
         first, second = (
             part.moments or measure_kept(part.sample.rows, features, targets, backend, None)
             for part in (self, other)
         )
-        return Summary(sample, first.merge(second))
+        return SufficientStatistics(sample, first.merge(second))
 
     def solve(
         self,
@@ -131,18 +139,18 @@ class Summary:
         n_probes = PROBE_ROWS // (4 if alpha != "auto" else 2 if size > LARGEST_SPECTRAL else 1)
         used = slice(n_probes if self.moments else None)
         X = rows.X[folds.first[used]]
-        probes = Probes(features.placed_transform(X, backend), pooled_T[used], weight[used])
+        probes = HiddenRows(features.placed_transform(X, backend), pooled_T[used], weight[used])
         system: System
         if self.moments:
             moments = self.moments.widened(targets.n_columns)
-            system = Primal(moments, probes, backend, intercept, targets.share_unit)
+            system = Primal(moments, probes, backend, intercept, targets.is_classification)
             if isinstance(layer := features.steps[-1], KernelLayer):
                 # With this penalty, α means what it does in the exact kernel ELM.
                 system.penalty = layer.on(backend).gram(backend)
         else:
             n_probes = min(n_probes, len(weight))
             probes = with_views(probes, X, features, backend, intercept)
-            system = Dual(probes, n_probes, backend, intercept, targets.share_unit)
+            system = Dual(probes, n_probes, backend, intercept, targets.is_classification)
         del probes, X
         scored = slice(folds.first[n_probes] if len(weight) > n_probes else None)
         importance = rows.weight[scored] * self.sample.stands_for(scored.stop)
@@ -165,6 +173,6 @@ def working_bytes(width: int, n_rows: float, n_inputs: int, n_targets: int, item
     solving = 2.2 * size**2 + 3 * probed_rows * width
     factorizing = max(size**2, 3 * min(size, LARGEST_SPECTRAL) ** 2)
     merging = 2 * width**2 if n_rows > 2**17 else 0
-    drawing = n_inputs * (3 * width + 4 * min(n_rows, most_anchors(n_inputs)))
+    drawing = n_inputs * (3 * width + 4 * min(n_rows, max_subsample_size(n_inputs)))
     scoring = n_targets * (4 * width + 6 * min(n_rows, PROBE_ROWS))
     return itemsize * solving + 8 * (factorizing + merging + drawing + scoring + 8 * width)

@@ -18,7 +18,6 @@ import numpy as np
 
 from elmwood.backend import Array, Backend
 from elmwood.data.moments import Moments
-from elmwood.stored import stored
 
 
 def rounding_floor(trace: float, size: int, dtype: Any) -> float:
@@ -34,7 +33,6 @@ def prefers_dual(n_rows: int, width: int) -> bool:
     return n_rows <= width + 1
 
 
-@stored
 @dataclass(frozen=True)
 class Readout:
     """scores = (H B) · unit + intercept. The unit keeps targets of any size out of float32."""
@@ -61,7 +59,7 @@ class Readout:
 
 
 @dataclass(frozen=True)
-class Probes:
+class HiddenRows:
     """The rows on which a fit is scored."""
 
     H: Array
@@ -79,7 +77,7 @@ class System(ABC):
     mean: np.ndarray
     target_mean: np.ndarray
     unit: np.ndarray
-    share_unit: bool  # true of classes
+    is_classification: bool  # true of classes
     trace: float
     penalty: Array = None  # P, to penalise tr(Bᵀ P B) in place of ‖B‖²
     noise: Any = 0.0  # as in `Moments`
@@ -114,13 +112,18 @@ class Primal(System):
     """As large as the layer is wide. It needs only the moments of the rows."""
 
     def __init__(
-        self, moments: Moments, probes: Probes, backend: Backend, intercept: bool, share_unit: bool
+        self,
+        moments: Moments,
+        probes: HiddenRows,
+        backend: Backend,
+        intercept: bool,
+        is_classification: bool,
     ) -> None:
         moments = moments if intercept else moments.about_origin()
         self.backend, self.weight, self.noise = backend, moments.weight, moments.noise
         self.mean, self.target_mean = moments.mean, moments.target_mean
-        self.share_unit = share_unit
-        self.unit = target_unit(moments.target_variance, share_unit)
+        self.is_classification = is_classification
+        self.unit = target_unit(moments.target_variance, is_classification)
         self.matrix = backend.asarray(moments.covariance)
         self.trace = float(moments.covariance.trace(dtype=np.float64))
         self.rhs = backend.asarray(moments.cross / self.unit)
@@ -152,7 +155,12 @@ class Dual(System):
     """As large as there are rows. It needs them all, and probes the first `n_probes`."""
 
     def __init__(
-        self, rows: Probes, n_probes: int, backend: Backend, intercept: bool, share_unit: bool
+        self,
+        rows: HiddenRows,
+        n_probes: int,
+        backend: Backend,
+        intercept: bool,
+        is_classification: bool,
     ) -> None:
         self.backend, self.weight = backend, float(rows.weight.sum())
         shares = rows.weight / self.weight
@@ -162,8 +170,8 @@ class Dual(System):
         # Measured from a row, so that a constant target leaves exact zeros.
         self.target_mean = intercept * (rows.T[0] + (shares[:, None] * (rows.T - rows.T[0])).sum(0))
         T = (rows.T - self.target_mean) * roots
-        self.share_unit = share_unit
-        self.unit = target_unit(np.square(T).sum(axis=0), share_unit)
+        self.is_classification = is_classification
+        self.unit = target_unit(np.square(T).sum(axis=0), is_classification)
         self.rhs = backend.asarray(T / self.unit)
         self._H = rows.H - mean
         self._H *= backend.asarray(roots)
@@ -195,6 +203,6 @@ class Dual(System):
         return self.backend.matmul(self._H.T, solution)
 
 
-def target_unit(variance: np.ndarray, share_unit: bool) -> np.ndarray:
-    variance = np.full_like(variance, variance.mean()) if share_unit else variance
+def target_unit(variance: np.ndarray, is_classification: bool) -> np.ndarray:
+    variance = np.full_like(variance, variance.mean()) if is_classification else variance
     return np.sqrt(np.where(variance > 0, variance, 1.0))

@@ -4,40 +4,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood.preprocessing.missing_indicators import ranked_marks
+from elmwood.preprocessing.missing_indicators import rank_indicators
 from elmwood.selection.trial_fit import (
-    PILOT_ROWS,
+    TRIAL_FIT_ROWS,
     Examples,
     held_out,
-    held_out_losses,
-    is_clearly_less,
+    is_significantly_lower,
+    validation_losses,
 )
 
 # In scaled units, in which a column's standard deviation is at most 1.
-MARK = 1.0
+INDICATOR_VALUE = 1.0
 # The most marks that are kept without a sign that each of them matters.
-MOST_UNPROVEN = 32
+MAX_UNPROVEN = 32
 # Fewer rows cannot show that a mark says nothing.
-FEWEST_ROWS = 60
+MIN_ROWS = 60
 
 
-def choose_marks(filled: Examples, missing: np.ndarray, one_class: bool) -> np.ndarray:
+def choose_indicators(filled: Examples, missing: np.ndarray, single_label: bool) -> np.ndarray:
     """The columns whose gaps go with a target; or more, if a pilot fit gains by them.
 
     The pilot finds gaps that matter only together with something else.
     """
-    columns, correlated = ranked_marks(missing, filled.T, false_alarms=0.05)
-    proven, wider = columns[correlated], columns[: correlated.sum() + MOST_UNPROVEN]
-    can_judge = len(missing) >= FEWEST_ROWS and np.ptp(filled.T, axis=0).any()
+    columns, correlated = rank_indicators(missing, filled.T, false_alarms=0.05)
+    proven, wider = columns[correlated], columns[: correlated.sum() + MAX_UNPROVEN]
+    can_judge = len(missing) >= MIN_ROWS and np.ptp(filled.T, axis=0).any()
     if len(proven) == len(wider) or not can_judge:
         return np.sort(wider)
-    filled, missing = filled[:PILOT_ROWS], missing[:PILOT_ROWS]
+    filled, missing = filled[:TRIAL_FIT_ROWS], missing[:TRIAL_FIT_ROWS]
     out = held_out(len(missing))
 
-    def losses(marked: np.ndarray) -> np.ndarray:
-        examples = replace(filled, Z=np.hstack([filled.Z, MARK * missing[:, marked]]))
-        return held_out_losses(examples[~out], examples[out], 0, one_class)
+    def losses(indicator_columns: np.ndarray) -> np.ndarray:
+        examples = replace(
+            filled, Z=np.hstack([filled.Z, INDICATOR_VALUE * missing[:, indicator_columns]])
+        )
+        return validation_losses(examples[~out], examples[out], 0, single_label)
 
     # Two pilots also differ by their nodes, so the gain must stand well above its standard error.
-    gains = is_clearly_less(1.1 * losses(wider), losses(proven), filled.weight[out])
+    gains = is_significantly_lower(1.1 * losses(wider), losses(proven), filled.weight[out])
     return np.sort(wider if gains else proven)

@@ -8,7 +8,7 @@ PRECISIONS = ("int8", "float32", "float64")
 # Below this many multiplications, float64 costs less than finding out whether it is needed.
 SMALL_WORK = 1e10
 # With fewer nodes, the work around the products outweighs what 8 bits save.
-FEWEST_BYTE_NODES = 200
+MIN_BYTE_NODES = 200
 # With fewer rows for each node, rounding misleads the search for a penalty.
 SEARCHED_ROWS_PER_NODE = 5
 
@@ -24,7 +24,7 @@ def first_backend(precision: str, device: str, rows: Rows, width: int) -> Backen
 
 def precisions_to_try(precision: str, first: Backend, narrowest: str) -> tuple[str, ...]:
     """For the user's `precision`, where a pilot fit expects nothing below `narrowest` to serve."""
-    if precision == "int8" and first.has_byte_products:
+    if precision == "int8" and first.has_int8_products:
         return ("int8",)
     if precision != "auto" or first.precision == "float64":
         return (first.precision,)
@@ -33,7 +33,7 @@ def precisions_to_try(precision: str, first: Backend, narrowest: str) -> tuple[s
     return PRECISIONS[PRECISIONS.index(narrowest) :]
 
 
-def rounds_layers(precision: str, backend: Backend) -> bool:
+def quantizes_layers(precision: str, backend: Backend) -> bool:
     """Whether large layers multiply in 8 bits. Their rounding costs far less than that of sums."""
     if precision == "auto" and backend.precision == "float32":
         return _gains_by_bytes(backend)
@@ -41,12 +41,12 @@ def rounds_layers(precision: str, backend: Backend) -> bool:
 
 
 def _gains_by_bytes(backend: Backend) -> bool:
-    return backend.has_byte_products and has_thread_limit()
+    return backend.has_int8_products and has_thread_limit()
 
 
 def narrowest_for_shape(n_rows: int, width: int, alpha: float | str) -> str:
     rows_per_node = SEARCHED_ROWS_PER_NODE if alpha == "auto" else 1
-    return "int8" if FEWEST_BYTE_NODES <= width < n_rows / rows_per_node - 1 else "float32"
+    return "int8" if MIN_BYTE_NODES <= width < n_rows / rows_per_node - 1 else "float32"
 
 
 def widest_of(*precisions: str) -> str:

@@ -13,18 +13,18 @@ from elmwood.data.splits import Part, Side, deal
 from elmwood.data.targets import Targets
 from elmwood.ridge.leave_one_out import Folds
 from elmwood.ridge.sample import RowSample
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 N_FOLDS = 4
 # A user's splits are merged into fewer if there are more than this, and refused past the second.
-MOST_FITS = 10
-MOST_SPLITS = 1000
+MAX_FITS = 10
+MAX_SPLITS = 1000
 
 Splits: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class ValidationSet:
     rows: Rows
     targets: Targets
     parts: tuple[Part, ...]
@@ -34,17 +34,17 @@ class HeldOut:
     @staticmethod
     def of_sample(
         sample: RowSample, folds: Folds, targets: Targets, count: int, n_held: int, n_scored: int
-    ) -> "HeldOut":
+    ) -> "ValidationSet":
         """Up to `count` rows, of which quarters are held out in turn until `n_held` have been."""
         # The rows of a favoured class come first, and cannot be spared.
-        apart = len(folds.first) >= count + n_scored and sample.favour.max() == 1
+        apart = len(folds.first) >= count + n_scored and sample.priority.max() == 1
         start = int(folds.first[n_scored]) if apart else 0
         used = slice(start, start + count)
         rows = sample.rows[used]
         rows = Rows(rows.X, rows.y, rows.weight * sample.stands_for(used.stop)[used])
         fold = folds.fold[used]
         parts = deal(fold, folds.left_out[fold] < 1, rows.weight, N_FOLDS, n_held / len(rows))
-        return HeldOut(rows, targets, tuple(parts), apart)
+        return ValidationSet(rows, targets, tuple(parts), apart)
 
     @staticmethod
     def of_splits(
@@ -54,7 +54,7 @@ class HeldOut:
         count: int,
         n_held: int,
         rng: np.random.Generator,
-    ) -> "HeldOut":
+    ) -> "ValidationSet":
         """A user's splits, from the last, each cut to about `count` rows."""
         rank, chosen, n_chosen = rng.permutation(len(rows)), [], 0
 
@@ -65,7 +65,7 @@ class HeldOut:
             if not len(positions):
                 return Side(positions, rows.weight[positions])
             picked = rows[positions]
-            _, first, copy_of = np.unique(picked.fingerprints(), True, True)
+            _, first, copy_of = np.unique(picked.hashes(), True, True)
             return Side(positions[first], np.bincount(copy_of, picked.weight))
 
         for train, test in reversed(splits):
@@ -80,7 +80,7 @@ class HeldOut:
             Part(*(Side(np.searchsorted(used, side.positions), side.weight) for side in part))
             for part in chosen
         )
-        return HeldOut(rows[used], targets, tuple(parts))
+        return ValidationSet(rows[used], targets, tuple(parts))
 
     def rows_of(self, side: Side) -> Rows:
         return replace(self.rows[side.positions], weight=side.weight)
@@ -94,24 +94,24 @@ class HeldOut:
         """The targets, divided by `unit`."""
         return self.targets.expand(self.rows.y) / self.unit
 
-    def unseen(self, residuals: Sequence[np.ndarray]) -> Unseen:
+    def out_of_sample(self, residuals: Sequence[np.ndarray]) -> OutOfSample:
         """From the residuals of `T` in each part."""
         held = np.concatenate([part.held.positions for part in self.parts])
         weight = np.concatenate([part.held.weight for part in self.parts])
         T = self.targets.expand(self.rows.y[held])
-        return Unseen(T, np.concatenate(residuals) * self.unit, weight)
+        return OutOfSample(T, np.concatenate(residuals) * self.unit, weight)
 
 
 def comparable_unit(T: np.ndarray, targets: Targets) -> np.ndarray:
     """What to divide each target by, so that errors in all of them can be added up."""
-    spread = T.std(axis=0) * (not targets.share_unit)
+    spread = T.std(axis=0) * (not targets.is_classification)
     return np.where(spread > 0, spread, 1)
 
 
 def few_splits(splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int) -> Splits:
     """Many small splits, such as one for each group, joined into few. No side gains a wrong row."""
     masks = []
-    for split in islice(splits, MOST_SPLITS + 1):
+    for split in islice(splits, MAX_SPLITS + 1):
         sides = np.zeros((2, n_rows), bool)
         try:
             sides[0, split[0]] = sides[1, split[1]] = True
@@ -120,13 +120,13 @@ def few_splits(splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int) -> 
         if sides.all(axis=0).any():
             raise ValueError("cv puts a row on both sides of a split, so it would score itself.")
         masks.append(np.packbits(sides, axis=1))
-    if len(masks) > MOST_SPLITS:
-        raise ValueError(f"cv gives over {MOST_SPLITS} splits. Use a few, such as GroupKFold(5).")
+    if len(masks) > MAX_SPLITS:
+        raise ValueError(f"cv gives over {MAX_SPLITS} splits. Use a few, such as GroupKFold(5).")
     tested_twice = np.bitwise_count(masks).sum(axis=(0, 2))[1] > n_rows if masks else True
-    if len(masks) > MOST_FITS and not tested_twice:
+    if len(masks) > MAX_FITS and not tested_twice:
         masks = [
             np.array([np.bitwise_and.reduce(group[:, 0]), np.bitwise_or.reduce(group[:, 1])])
             for group in np.array_split(np.array(masks), N_FOLDS + 1)
         ]
-    unpacked = (np.unpackbits(sides, axis=1) for sides in masks[-MOST_FITS:])
+    unpacked = (np.unpackbits(sides, axis=1) for sides in masks[-MAX_FITS:])
     return [(np.flatnonzero(train), np.flatnonzero(test)) for train, test in unpacked]

@@ -11,11 +11,17 @@ from elmwood.data.rows import Rows
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import Layer
 from elmwood.quantization.grid import expected_noise
-from elmwood.ridge.leave_one_out import FEWEST_ROWS
+from elmwood.ridge.leave_one_out import MIN_ROWS
 from elmwood.ridge.line_search import descend
 from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.systems import System
-from elmwood.selection.trial_fit import PILOT_ROWS, PILOT_WIDTH, SCALE_STEP, Examples, fit_pilot
+from elmwood.selection.trial_fit import (
+    SCALE_STEP,
+    TRIAL_FIT_ROWS,
+    TRIAL_FIT_WIDTH,
+    Examples,
+    fit_trial,
+)
 
 # 8 bits are worth a try if the penalty is this many times their noise,
 CLEAR_PENALTY = 2
@@ -40,7 +46,7 @@ def choose_scale(
 ) -> tuple[float, str]:
     """The best factor within `steps` of `unit`, and the narrowest precision likely to serve."""
     rows, alpha = full.rows, full.alpha
-    examples, narrow = examples[:PILOT_ROWS], layer.first(PILOT_WIDTH)
+    examples, narrow = examples[:TRIAL_FIT_ROWS], layer.first(TRIAL_FIT_WIDTH)
     is_searched, total_weight = isinstance(alpha, str), float(rows.weight.sum())
     # Only float64 can show that a penalty below float32's reach would be better.
     backend = NumpyBackend(np.float64 if is_searched else full.precision)
@@ -54,7 +60,7 @@ def choose_scale(
     @cache
     def pilot(step: int) -> tuple[RidgeFit, System]:
         H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
-        return fit_pilot(H, examples, penalty, backend, PILOT_ROWS if is_searched else 1024)
+        return fit_trial(H, examples, penalty, backend, TRIAL_FIT_ROWS if is_searched else 1024)
 
     def noise_of(system: System) -> float:
         return expected_noise(activation, system.trace / narrow.width)
@@ -66,7 +72,7 @@ def choose_scale(
         floor = system.floor(np.float32) + noise_of(system) * (full.widest == "int8")
         return _least_error(fit, system.weight * floor)
 
-    steps *= len(examples.T) > 2 * FEWEST_ROWS
+    steps *= len(examples.T) > 2 * MIN_ROWS
     best = descend(error, 0, -steps, steps, tolerance=0.005)
     scale, (fit, system) = unit * SCALE_STEP**best, pilot(best)
     # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.

@@ -11,11 +11,10 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.data.rows import Rows, gaps_in, has_gaps
+from elmwood.data.rows import Rows, has_missing, missing_mask
 from elmwood.data.targets import Targets
 from elmwood.estimators.network import Learner, Network
 from elmwood.ridge.solve import PenaltySearch
-from elmwood.stored import stored
 from elmwood.streaming.batches import GATHERED_ROWS, gathered
 from elmwood.streaming.new_columns import wakes_too_soon
 
@@ -24,13 +23,12 @@ WARM_UP_ROWS = 8192
 # After that, an open stream redraws its map only when its rows have grown by this factor.
 REDRAW_GROWTH = 1.1
 # A stream closes at these sizes however its rows look.
-MOST_OPEN_ROWS = 2**18
-MOST_OPEN_BYTES = 2**29
+MAX_OPEN_ROWS = 2**18
+MAX_OPEN_BYTES = 2**29
 # Two halves differ if a column's mean moves by this many standard deviations.
 DRIFT = 0.3
 
 
-@stored
 @dataclass(frozen=True)
 class Stream:
     is_open: bool = True
@@ -98,7 +96,7 @@ class Stream:
 
 def fits_open(batches: tuple[Rows, ...]) -> bool:
     n_rows, n_bytes = sum(map(len, batches)), sum(batch.nbytes for batch in batches)
-    return n_rows <= MOST_OPEN_ROWS and n_bytes <= MOST_OPEN_BYTES
+    return n_rows <= MAX_OPEN_ROWS and n_bytes <= MAX_OPEN_BYTES
 
 
 def _is_steady(stream: Stream, targets: Targets) -> bool:
@@ -110,7 +108,7 @@ def _is_steady(stream: Stream, targets: Targets) -> bool:
     if _drifts(early.X, late.X):
         return False
     early_targets, late_targets = targets.expand(early.y), targets.expand(late.y)
-    if targets.share_unit:
+    if targets.is_classification:
         seen = [np.unique(half.y) for half in halves]
         if min(map(len, seen)) < max(2, targets.n_columns):
             return False
@@ -119,8 +117,8 @@ def _is_steady(stream: Stream, targets: Targets) -> bool:
 
 def _drifts(early: Any, late: Any) -> bool:
     both, cut = np.concatenate([HOST.asarray(early), HOST.asarray(late)]), early.shape[0]
-    if has_gaps(both):  # Gaps drift too, by becoming more or less common.
+    if has_missing(both):  # Gaps drift too, by becoming more or less common.
         means = np.ma.masked_invalid(both).mean(axis=0).filled(0)
-        both = np.hstack([np.where(gaps_in(both), means, both), gaps_in(both)])
+        both = np.hstack([np.where(missing_mask(both), means, both), missing_mask(both)])
     moved = np.abs(both[:cut].mean(axis=0) - both[cut:].mean(axis=0))
     return bool((moved > DRIFT * both.std(axis=0)).any())

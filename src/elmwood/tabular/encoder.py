@@ -10,7 +10,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_array
 
-from elmwood.stored import stored
 from elmwood.tabular.choice import choose
 from elmwood.tabular.column import Column
 from elmwood.tabular.effects import Lesson, Others, crossed
@@ -19,7 +18,6 @@ from elmwood.tabular.recipes import Effects, Measure, Recipe, Unused
 NUMBER, BOOLEAN = Measure("number"), Measure("boolean")
 
 
-@stored
 @dataclass(frozen=True)
 class ColumnEncoder:
     """Turns a pandas or Polars frame, or an array, into a matrix of numbers with NaN for gaps."""

@@ -20,7 +20,6 @@ from sklearn.utils.validation import (
 )
 
 from elmwood.data.parameters import draw_seed
-from elmwood.stored import stored
 from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
 from elmwood.tabular.column import KIND_OF_DTYPE, Column
 from elmwood.tabular.effects import Others
@@ -30,12 +29,18 @@ from elmwood.tabular.names import numbered
 from elmwood.tabular.schema import Schema
 
 
-@stored
 class TableModel(BaseEstimator):
     """An estimator behind the reading and encoding of a table's columns.
 
     X is a pandas or Polars frame, whose columns are matched by name and whose text is read as it
     was in the file of the fit; or an array with the columns of that file, less the target.
+
+    Parameters
+    ----------
+    estimator : estimator
+        The unfitted elmwood model that takes the encoded columns.
+    schema : Schema
+        The type of each column, as `elmwood fit` inferred it from the file.
 
     Attributes
     ----------

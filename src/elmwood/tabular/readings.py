@@ -6,7 +6,6 @@ from functools import cached_property
 
 import polars as pl
 
-from elmwood.stored import stored
 from elmwood.tabular import spellings
 from elmwood.tabular.cells import TRUTH_WORDS
 from elmwood.tabular.files.plain_numbers import plain_numbers
@@ -30,7 +29,6 @@ QUESTIONS = {
 CONVENTIONS = {",": "decimal comma", "dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
-@stored
 @dataclass(frozen=True)
 class Reading:
     kind: str  # number, date, clock (time of day), duration, boolean, text or category (by request)

@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from elmwood.stored import stored
 from elmwood.tabular.cells import respelt
 from elmwood.tabular.column import Column
 
@@ -17,7 +16,6 @@ PERIODS = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 GAP = ""  # the category of a gap
 
 
-@stored
 @dataclass(frozen=True)
 class Unused:
     reason: str
@@ -27,7 +25,6 @@ class Unused:
         return f"not used: {self.reason}"
 
 
-@stored
 @dataclass(frozen=True)
 class Measure:
     """A number as it is; a time in days, with its place on the circle of each cycle."""
@@ -56,7 +53,6 @@ class Measure:
         return np.column_stack([values / DAY, *waves])
 
 
-@stored
 @dataclass(frozen=True)
 class Switch:
     """0 for the first category and 1 for the second. Anything else is a gap."""
@@ -71,7 +67,6 @@ class Switch:
         return np.array([0, 1, np.nan])[places_among(self.levels, column), None]
 
 
-@stored
 @dataclass(frozen=True)
 class Marks:
     """A column of 0 and 1 for each level. Any other category has no mark."""
@@ -98,7 +93,6 @@ class Marks:
         return places[:, None] == np.arange(len(self.levels))
 
 
-@stored
 @dataclass(frozen=True)
 class Effects:
     """The usual target of the row's category, or of its words. Unseen ones have no effect."""

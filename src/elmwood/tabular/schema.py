@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from elmwood.stored import stored
 from elmwood.tabular.encoder import missing_columns
 from elmwood.tabular.files.table import Table
 from elmwood.tabular.names import match, numbered
@@ -13,7 +12,6 @@ from elmwood.tabular.readings import UNLIKELY_MARKS, Reading, read_columns
 from elmwood.tabular.target import Target
 
 
-@stored
 @dataclass(frozen=True)
 class Schema:
     layout: list[str]  # every column of the file, in order

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from elmwood.stored import stored
 from elmwood.tabular.cells import GAP_WORDS, TRUTH_WORDS, category_key, respelt
 from elmwood.tabular.notes import listed, note
 from elmwood.tabular.readings import Reading
@@ -19,7 +18,6 @@ MOST_CLASSES = 1000
 NUMBER = re.compile(r"\+?(-?\d+)(?:[.,](?!000$)(\d*?)0*)?")
 
 
-@stored
 @dataclass(frozen=True)
 class Target:
     name: str

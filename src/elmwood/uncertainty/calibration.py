@@ -6,19 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.stored import stored
 
 # A one-hot ridge score estimates a probability, so the link resembles a logarithm and is given
 # room to bend at small scores.
 KNOTS = np.array([0.03, 0.15, 0.5])
 # The fit uses as many rows as keeps rows × classes below this.
-MOST_SCORES = 2**17
+MAX_SCORES = 2**17
 # The logarithm of a slope stays within ± this.
 STEEPEST = 7.0
-MOST_STEPS = 50
+MAX_STEPS = 50
 
 
-@stored
 @dataclass(frozen=True)
 class Calibration:
     """p = softmax(f(s)), with one rising, piecewise-linear f for all classes."""
@@ -35,7 +33,7 @@ class Calibration:
     def fit(scores: np.ndarray, one_hot: np.ndarray, weight: np.ndarray) -> "Calibration":
         """Maximise the weighted likelihood of scores that their fit did not see."""
         n_classes = scores.shape[1]
-        kept = slice(max(256, MOST_SCORES // n_classes))
+        kept = slice(max(256, MAX_SCORES // n_classes))
         scores, one_hot, shares = scores[kept].T, one_hot[kept].T, weight[kept] / weight[kept].sum()
         n_rows = 1 / np.square(shares).sum()
         # One made-up row of doubt keeps a flawless sample from claiming certainty.
@@ -76,7 +74,7 @@ def _newton(
     For so few unknowns, it takes a third of the time of SciPy's minimisers.
     """
     least, step = np.inf, np.zeros(len(point))
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         trial = (point + step).clip(-STEEPEST, STEEPEST)
         value, gradient, curvature = loss(trial)
         if value > least:

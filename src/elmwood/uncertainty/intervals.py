@@ -5,17 +5,15 @@ from numbers import Real
 
 import numpy as np
 
-from elmwood.stored import stored
-from elmwood.uncertainty.residuals import Unseen
+from elmwood.uncertainty.residuals import OutOfSample
 
 # The coverages whose quantiles are kept. Any other is rounded up to the next.
 COVERAGES = np.r_[1:100, 99.5, 99.8, 99.9, 99.95] / 100
 # The size of the errors is measured in bins of the prediction, each of at least this many rows.
 ROWS_PER_BIN = 200
-MOST_BINS = 8
+MAX_BINS = 8
 
 
-@stored
 @dataclass(frozen=True)
 class Intervals:
     """ŷ ± q s(ŷ), where s is the usual size of an error at ŷ and q a quantile of |e| / s."""
@@ -26,11 +24,15 @@ class Intervals:
     coverages: np.ndarray
 
     @staticmethod
-    def fit(unseen: Unseen) -> "Intervals":
-        scores, errors, n_rows = unseen.scores, np.abs(unseen.residuals), len(unseen.weight)
+    def fit(out_of_sample: OutOfSample) -> "Intervals":
+        scores, errors, n_rows = (
+            out_of_sample.scores,
+            np.abs(out_of_sample.residuals),
+            len(out_of_sample.weight),
+        )
         # Uneven weights leave fewer rows that count.
-        n_effective = 1 / np.square(unseen.weight / unseen.weight.sum()).sum()
-        n_bins = min(max(round(n_effective) // ROWS_PER_BIN, 1), MOST_BINS)
+        n_effective = 1 / np.square(out_of_sample.weight / out_of_sample.weight.sum()).sum()
+        n_bins = min(max(round(n_effective) // ROWS_PER_BIN, 1), MAX_BINS)
         bins = np.array_split(scores.argsort(axis=0, kind="stable"), n_bins)
         knots, sizes = (
             np.column_stack([np.take_along_axis(values, rows, 0).mean(axis=0) for rows in bins])
@@ -45,7 +47,7 @@ class Intervals:
             errors / _interpolate(scores, knots, sizes),
             (levels[known] - 1e-9).clip(max=1),
             axis=0,
-            weights=unseen.weight,
+            weights=out_of_sample.weight,
             method="inverted_cdf",
         )
         return Intervals(knots, sizes, quantiles, COVERAGES[known])

@@ -4,12 +4,9 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from elmwood.stored import stored
 
-
-@stored
 @dataclass(frozen=True)
-class Unseen:
+class OutOfSample:
     """Rows in random order, so that the first few stand for all."""
 
     T: np.ndarray  # (n_rows, n_targets), expanded and in the user's units
@@ -23,18 +20,18 @@ class Unseen:
     def error(self, unit: np.ndarray) -> float:
         return relative_error(self.residuals, unit, self.weight)
 
-    def then(self, older: "Unseen", most: int) -> "Unseen":
+    def then(self, older: "OutOfSample", most: int) -> "OutOfSample":
         """These rows and older ones, up to `most` in all."""
         older = older.widened(self.T.shape[1])
         pairs = zip(astuple(self), astuple(older), strict=True)
-        return Unseen(*(np.concatenate(pair)[:most] for pair in pairs))
+        return OutOfSample(*(np.concatenate(pair)[:most] for pair in pairs))
 
-    def widened(self, n_targets: int) -> "Unseen":
+    def widened(self, n_targets: int) -> "OutOfSample":
         """With further classes, which came after these rows were scored."""
         if n_targets == self.T.shape[1]:
             return self
         extra = (0, 0), (0, n_targets - self.T.shape[1])
-        return Unseen(np.pad(self.T, extra), np.pad(self.residuals, extra), self.weight)
+        return OutOfSample(np.pad(self.T, extra), np.pad(self.residuals, extra), self.weight)
 
 
 def relative_error(residuals: np.ndarray, unit: np.ndarray, weight: np.ndarray) -> float:

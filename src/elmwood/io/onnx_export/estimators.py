@@ -11,12 +11,12 @@ import onnx
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood import __version__
-from elmwood.data.targets import Labels, Values
+from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.estimators import ConvELMClassifier
 from elmwood.estimators.base import Model
 from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
-from elmwood.preprocessing.preprocessor import Inputs
+from elmwood.preprocessing.preprocessor import Preprocessor
 from elmwood.tabular.encoder import BOOLEAN, NUMBER, ColumnEncoder
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.recipes import Unused
@@ -25,7 +25,7 @@ from elmwood.uncertainty.calibration import Calibration
 
 ROWS = "rows"
 # Inputs are float32 unless that rounds a column by more than this share of its spread.
-MOST_BLUR = 1e-4
+MAX_BLUR = 1e-4
 
 Outputs = dict[str, tuple[Value, Shape]]
 
@@ -44,7 +44,7 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
         shape = shape if encoders else model._stacked_as or shape
         X = convert(model._format, X.reshape(0, -1), None)
     scores, targets = convert(predictor, X, None), model._targets
-    if isinstance(targets, Labels):
+    if isinstance(targets, ClassTargets):
         outputs = _classes(scores, targets, predictor.calibrations)
     else:
         outputs = _values(scores, targets)
@@ -95,9 +95,9 @@ def _numeric_columns(encoder: ColumnEncoder, X: Value) -> Value:
     return X[:, used]
 
 
-def _inputs(part: Any) -> Iterator[Inputs]:
+def _inputs(part: Any) -> Iterator[Preprocessor]:
     """The input steps within a predictor."""
-    if isinstance(part, Inputs):
+    if isinstance(part, Preprocessor):
         yield part
     elif isinstance(part, tuple):
         for item in part:
@@ -106,22 +106,24 @@ def _inputs(part: Any) -> Iterator[Inputs]:
         yield from _inputs(tuple(getattr(part, field.name) for field in fields(part)))
 
 
-def _needs_float64(inputs: Inputs) -> bool:
+def _needs_float64(inputs: Preprocessor) -> bool:
     # The filler knows a column's spread even if it is not scaled, unless it varied rarely or late.
-    gain = np.where(inputs.filler.gain > 0, inputs.filler.gain, inputs.scaler.gain)
+    gain = np.where(inputs.imputer.gain > 0, inputs.imputer.gain, inputs.scaler.gain)
     varies, single = gain > 0, np.finfo(np.float32)
-    size, spread = np.abs(inputs.filler.mean[varies]), 1 / gain[varies]
+    size, spread = np.abs(inputs.imputer.mean[varies]), 1 / gain[varies]
     rounding = np.maximum(size * (float(single.eps) / 2), float(single.tiny))
-    return bool((rounding > MOST_BLUR * spread).any() or (spread > MOST_BLUR * single.max).any())
+    return bool((rounding > MAX_BLUR * spread).any() or (spread > MAX_BLUR * single.max).any())
 
 
-def _values(scores: Value, targets: Values) -> Outputs:
+def _values(scores: Value, targets: RegressionTargets) -> Outputs:
     if targets.flat:
         return {"prediction": (scores[:, 0], [ROWS])}
     return {"prediction": (scores, [ROWS, targets.n_columns])}
 
 
-def _classes(scores: Value, targets: Labels, calibrations: tuple[Calibration, ...]) -> Outputs:
+def _classes(
+    scores: Value, targets: ClassTargets, calibrations: tuple[Calibration, ...]
+) -> Outputs:
     graph, labels = scores.graph, []
     chances: list[tuple[Value, Shape]] = []
     for classes, columns, calibration in zip(

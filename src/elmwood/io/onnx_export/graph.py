@@ -15,7 +15,7 @@ from scipy import sparse
 
 OPSET = 18
 # Protocol buffers end at 2 GiB. The margin is for the nodes.
-MOST_BYTES = 2**31 - 2**24
+MAX_BYTES = 2**31 - 2**24
 
 Shape = Sequence[int | str]
 
@@ -44,7 +44,7 @@ class Graph:
         return Value(self, name, array.dtype)
 
     def _require_room(self, n_bytes: int) -> None:
-        if self._n_bytes + n_bytes > MOST_BYTES:
+        if self._n_bytes + n_bytes > MAX_BYTES:
             raise ValueError(
                 f"Cannot export this model: its weights take {(self._n_bytes + n_bytes) / 1e9:.1f} "
                 "GB or more, and an ONNX file holds 2 GB. Fit with fewer nodes or n_centers, or "

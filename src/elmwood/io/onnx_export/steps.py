@@ -8,7 +8,7 @@ import numpy as np
 from elmwood.auto.ensemble import Blend
 from elmwood.auto.regional import Regions
 from elmwood.data.images import ImageFormat
-from elmwood.features.augmentation import Views
+from elmwood.features.augmentation import Augmentation
 from elmwood.features.cascade import Cascade
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
@@ -17,10 +17,10 @@ from elmwood.features.receptive_fields import ReceptiveFields
 from elmwood.io.onnx_export.graph import Value, concatenate
 from elmwood.io.onnx_export.recorder import Recorder
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.piecewise_linear import Ramps
-from elmwood.preprocessing.preprocessor import Inputs
+from elmwood.preprocessing.piecewise_linear import PiecewiseLinear
+from elmwood.preprocessing.preprocessor import Preprocessor
 from elmwood.preprocessing.scaling import Scaler
-from elmwood.quantization.layers import RoundedLayer
+from elmwood.quantization.layers import QuantizedLayer
 
 
 @singledispatch
@@ -31,7 +31,13 @@ def convert(step: Any, X: Value, backend: Any) -> Value:
 
 @convert.register
 def _recorded(
-    step: Partition | Scaler | Layer | RoundedLayer | DirectLinks | ReceptiveFields | Views,
+    step: Partition
+    | Scaler
+    | Layer
+    | QuantizedLayer
+    | DirectLinks
+    | ReceptiveFields
+    | Augmentation,
     X: Value,
     backend: Any,
 ) -> Value:
@@ -56,7 +62,7 @@ def _cascade(step: Cascade, X: Value, backend: Any) -> Value:
 
 
 @convert.register
-def _ramps(step: Ramps, X: Value, backend: Any) -> Value:
+def _ramps(step: PiecewiseLinear, X: Value, backend: Any) -> Value:
     """Piece by piece, since all at once would take as many times the memory."""
     Z, features = X[:, step.columns], X.like(-step.offset)
     for start, slope, rise in zip(step.start, step.slope, step.rise, strict=True):
@@ -82,15 +88,15 @@ def _regions(step: Regions, X: Value, backend: Any) -> Value:
 
 
 @convert.register
-def _inputs(step: Inputs, X: Value, backend: Any) -> Value:
+def _inputs(step: Preprocessor, X: Value, backend: Any) -> Value:
     graph = X.graph
     missing: Any = X.is_nan()
 
     def filled() -> Value:
-        at_means: Any = X.astype(np.float64).replaced(missing, step.filler.mean)
+        at_means: Any = X.astype(np.float64).replaced(missing, step.imputer.mean)
         Z = step.scaler(at_means, backend)
-        if step.filler.factors.size:
-            Z += step.filler.deviations(at_means, missing, backend) * step.deviation_gain
+        if step.imputer.factors.size:
+            Z += step.imputer.deviations(at_means, missing, backend) * step.deviation_gain
         return Z.clip(-step.scaler.limit, step.scaler.limit)
 
     Z = graph.node(
@@ -100,9 +106,11 @@ def _inputs(step: Inputs, X: Value, backend: Any) -> Value:
         then_branch=graph.subgraph(filled),
         else_branch=graph.subgraph(lambda: step.scaler(X, backend)),
     )
-    if not len(step.marked):
+    if not len(step.indicator_columns):
         return Z
-    return concatenate([Z, missing[:, step.marked].astype(backend.dtype) * step.mark])
+    return concatenate(
+        [Z, missing[:, step.indicator_columns].astype(backend.dtype) * step.indicator_value]
+    )
 
 
 @convert.register

@@ -1,0 +1,218 @@
+"""Format 2: the tag and the fields of every record that a model file may hold.
+
+Tags and field names belong to the format, and docs/model-format.md explains them. The classes and
+attributes beside them belong to the code, so renaming one changes this table and no file. Loading
+builds these classes and no others, and imports only those that the file holds.
+"""
+
+from pkgutil import resolve_name
+from typing import Any
+
+import elmwood
+
+
+class Record:
+    """How the instances of a dataclass are stored.
+
+    A field is given as `field="attribute"`, or by its name alone if the attribute has that name.
+    """
+
+    def __init__(self, location: str, *fields: str, **renamed_fields: str) -> None:
+        self.location = f"elmwood.{location}"
+        self.attributes = {field: field for field in fields} | renamed_fields
+
+
+# fmt: off
+RECORDS = {
+    # What predicts
+    "predictor": Record(
+        "predictor:Predictor",
+        "features", "readout", "precision", "calibrations", "intervals", "attributes",
+    ),
+    "readout": Record("ridge.systems:Readout", "weights", "intercept", scale="unit"),
+    "calibration": Record("uncertainty.calibration:Calibration", "knots", "slopes"),
+    "intervals": Record(
+        "uncertainty.intervals:Intervals", "knots", "quantiles", "coverages", error_sizes="sizes"
+    ),
+    "regression_targets": Record("data.targets:RegressionTargets", "n_columns", "flat"),
+    "class_targets": Record("data.targets:ClassTargets", "classes", "columns"),
+    "image_format": Record("data.images:ImageFormat", "shape", shrink_factor="factor"),
+
+    # Steps of a feature map
+    "feature_map": Record("features.layers:FeatureMap", "steps"),
+    "preprocessor": Record(
+        "preprocessing.preprocessor:Preprocessor",
+        "scaler", "imputer", "indicator_columns", "indicator_value",
+    ),
+    "scaler": Record(
+        "preprocessing.scaling:Scaler", "center", "gain", "limit", empty_columns="empty"
+    ),
+    "imputer": Record("preprocessing.imputation:Imputer", "mean", "gain", "factors"),
+    "piecewise_linear": Record(
+        "preprocessing.piecewise_linear:PiecewiseLinear",
+        "columns", "start", "slope", "rise", "offset",
+    ),
+    "layer": Record("features.layers:Layer", "weights", "bias", "activation", "curvature"),
+    "gaussian_layer": Record(
+        "features.gaussians:GaussianLayer", "weights", "bias", "activation", "curvature"
+    ),
+    "quantized_layer": Record(
+        "quantization.layers:QuantizedLayer", "codes", "bias", "activation", scales="steps"
+    ),
+    "direct_links": Record("features.layers:DirectLinks", "layer"),
+    "cascade": Record("features.cascade:Cascade", "layers", "n_inputs", "first_width"),
+    "kernel": Record("features.kernels:Kernel", "gamma", "degree", "coef0", name="form"),
+    "kernel_layer": Record("features.kernels:KernelLayer", "kernel", "centers", "squared_norms"),
+    "receptive_fields": Record(
+        "features.receptive_fields:ReceptiveFields", "pixels", "convolution"
+    ),
+    "convolution": Record(
+        "backend.convolution:Convolution",
+        "weights", "bias", "contrast_floor", "squared",
+        patch_shape="patch", row_pooling="rows", column_pooling="columns",
+    ),
+    "augmentation": Record("features.augmentation:Augmentation", views="steps"),
+    "partition": Record("features.partition:Partition", "normals", "bias", "sides"),
+    "regions": Record("auto.regional:Regions", "router", predictors="models"),
+    "blend": Record("auto.ensemble:Blend", "weights", predictors="members"),
+
+    # What learns more rows
+    "stream": Record(
+        "streaming.stream:Stream",
+        "batches", "n_drawn_from", warming_up="is_open", n_learnt="n_summed", learner="network",
+    ),
+    "rows": Record("data.rows:Rows", "weight", inputs="X", targets="y"),
+    "ridge_learner": Record(
+        "estimators.network:Network",
+        "features", "precision", "attributes", "sampling_key", "statistics",
+        validation="out_of_sample", penalty_search="search",
+    ),
+    "statistics": Record("ridge.statistics:SufficientStatistics", "sample", "moments"),
+    "layerwise_statistics": Record(
+        "ridge.layerwise:LayerwiseStatistics", "sample", "moments", "layers"
+    ),
+    "moments": Record(
+        "data.moments:Moments",
+        "weight", "mean", "target_mean", "covariance", "target_variance",
+        cross_covariance="cross", quantization_noise="noise",
+    ),
+    "row_sample": Record(
+        "ridge.sample:RowSample",
+        "rows", "copies", "keys", "priority", "capacity", input_hashes="hashes", key_limit="limit",
+    ),
+    "sampling_key": Record(
+        "ridge.sample:SamplingKey",
+        "center", "origin",
+        input_direction="x_direction", target_direction="y_direction", class_priority="priority",
+    ),
+    "penalty_search": Record(
+        "ridge.solve:PenaltySearch", "weight", "alpha", "path", "layers", "link_steps"
+    ),
+    "out_of_sample": Record(
+        "uncertainty.residuals:OutOfSample", "residuals", "weight", targets="T"
+    ),
+    "exact_kernel_learner": Record(
+        "estimators.exact_network:ExactNetwork",
+        "inputs", "precision", "sampling_key", "batches", "keys", "system", "readout",
+        "rounding_limited",
+        fit_intercept="intercept", leave_one_out="scored", validation="out_of_sample",
+    ),
+    "kernel_system": Record(
+        "kernel.exact:ExactSystem", "kernel", "points", "alpha", "factor", jitter="floor"
+    ),
+    "kernel_points": Record(
+        "kernel.exact:Points", "weight", "left_out", inputs="Z", targets="T"
+    ),
+    "cholesky_factor": Record("kernel.factor:GrowingFactor", "panels"),
+    "cholesky_panel": Record("kernel.factor:Panel", "left", "corner"),
+    "growth_state": Record(
+        "estimators.incremental:GrowthState",
+        "seed", "n_features", "inputs", "layers", "weight_scale",
+    ),
+    "ensemble": Record(
+        "auto.ensemble:Ensemble",
+        "weights", "leaderboard", base_models="members", validation="out_of_sample",
+    ),
+    "base_model": Record("auto.base_model:BaseModel", "alpha", "readout", learner="network"),
+    "regional_model": Record("auto.regional:RegionalModel", "router", base_models="members"),
+
+    # Tables
+    "table_schema": Record(
+        "tabular.schema:Schema",
+        "target", "separator",
+        columns="layout", column_types="readings", trailing_separator="closes_rows",
+    ),
+    "column_type": Record(
+        "tabular.readings:Reading", "kind", "convention", "unit", unparsed_words="strays"
+    ),
+    "target_column": Record(
+        "tabular.target:Target",
+        "name", "labels", "is_integer", "is_verbatim",
+        column_type="reading", missing_words="gap_words",
+    ),
+    "column_encoder": Record(
+        "tabular.encoder:ColumnEncoder", "n_columns", "names", encodings="recipes"
+    ),
+    "dropped_column": Record("tabular.recipes:Unused", "reason"),
+    "numeric_encoding": Record("tabular.recipes:Measure", "kind", "cycles", "skips_words"),
+    "binary_encoding": Record("tabular.recipes:Switch", categories="levels"),
+    "one_hot_encoding": Record("tabular.recipes:Marks", "n_categories", categories="levels"),
+    "target_encoding": Record("tabular.recipes:Effects", "tokens", "by_word", values="effects"),
+}
+# fmt: on
+
+# The public name of each estimator.
+ESTIMATORS = {
+    "auto_classifier": "AutoELMClassifier",
+    "auto_regressor": "AutoELMRegressor",
+    "convolutional_classifier": "ConvELMClassifier",
+    "deep_kernel_classifier": "DeepKernelELMClassifier",
+    "deep_kernel_regressor": "DeepKernelELMRegressor",
+    "deep_rvfl_classifier": "DeepRVFLClassifier",
+    "deep_rvfl_regressor": "DeepRVFLRegressor",
+    "elm_classifier": "ELMClassifier",
+    "elm_regressor": "ELMRegressor",
+    "incremental_classifier": "IncrementalELMClassifier",
+    "incremental_regressor": "IncrementalELMRegressor",
+    "kernel_classifier": "KernelELMClassifier",
+    "kernel_regressor": "KernelELMRegressor",
+    "multilayer_classifier": "MultilayerELMClassifier",
+    "multilayer_regressor": "MultilayerELMRegressor",
+    "semi_supervised_classifier": "SemiSupervisedELMClassifier",
+    "denoising_autoencoder": "DenoisingAutoencoder",
+    "fisher_autoencoder": "FisherAutoencoder",
+    "graph_autoencoder": "GraphAutoencoder",
+    "kernel_autoencoder": "KernelAutoencoder",
+    "l21_autoencoder": "L21Autoencoder",
+    "plain_autoencoder": "ELMAutoencoder",
+    "sparse_autoencoder": "SparseAutoencoder",
+    "table_model": "TableModel",
+}
+
+_TAGS = {record.location: tag for tag, record in RECORDS.items()}
+_ESTIMATOR_TAGS = {name: tag for tag, name in ESTIMATORS.items()}
+
+
+def to_record(value: Any) -> tuple[str, dict[str, Any]]:
+    """The tag and the fields under which `value` is stored."""
+    cls = type(value)
+    if tag := _TAGS.get(f"{cls.__module__}:{cls.__name__}"):
+        attributes = RECORDS[tag].attributes
+        return tag, {field: getattr(value, name) for field, name in attributes.items()}
+    if (tag := _ESTIMATOR_TAGS.get(cls.__name__)) and cls is getattr(elmwood, cls.__name__):
+        return tag, vars(value)
+    raise TypeError(
+        f"A model file cannot hold a {cls.__module__}.{cls.__name__}, only elmwood's own "
+        "models and plain values. Save the elmwood model alone, or use joblib."
+    )
+
+
+def from_record(tag: str, fields: dict[str, Any]) -> Any:
+    """The value that a stored tag and its fields stand for."""
+    if tag in ESTIMATORS:
+        estimator = getattr(elmwood, ESTIMATORS[tag])()
+        estimator.__setstate__(fields)
+        return estimator
+    record = RECORDS[tag]
+    cls = resolve_name(record.location)
+    return cls(**{record.attributes[field]: value for field, value in fields.items()})
