@@ -109,12 +109,12 @@ def test_auto_takes_8_bits_for_a_noisy_task(table, as_input):
 @pytest.mark.parametrize("alpha", ["auto", 1e-6])
 @pytest.mark.parametrize("task", ["smooth", "faint direction", "linear"])
 @pytest.mark.usefixtures("all_work_is_large")
-def test_auto_loses_nothing_where_rounding_would_limit_the_fit(rng, context, alpha):
-    X = rng.normal(size=(5000, 1 if context == "smooth" else 100))
+def test_auto_loses_nothing_where_rounding_would_limit_the_fit(rng, task, alpha):
+    X = rng.normal(size=(5000, 1 if task == "smooth" else 100))
     y = np.sinc(X[:, 0])
-    if context == "linear":
+    if task == "linear":
         y = X.sum(axis=1)
-    if context == "faint direction":
+    if task == "faint direction":
         y, X = X[:, 0] - X[:, 1], rng.normal(size=(5000, 1)) + 0.003 * X
     auto, wide = (
         ELMRegressor(300, alpha=alpha, precision=name, random_state=0).fit(X[:4000], y[:4000])

@@ -100,7 +100,7 @@ class ModelSearch:
         inputs = self.context.inputs(True)
         if inputs.width > MAX_RANKED_COLUMNS:
             return None
-        Z, (seen, weight) = inputs.transform(X, HOST), self.held_out.parts[0].seen
+        Z, (seen, weight) = inputs.transform(X, HOST), self.held_out.parts[0].train
         if name == "ranks":
             ramps = normal_scores(Z)
         else:
@@ -156,11 +156,11 @@ class ModelSearch:
     def _network(self, name: str) -> Candidate:
         held_out, residuals = self.held_out, []
         for part in held_out.parts:
-            member = self._fit_network(name, held_out.rows_of(part.seen))
+            member = self._fit_network(name, held_out.rows_of(part.train))
             scores = member.predictor.scores(
-                held_out.rows.X[part.held.positions], self.setting.device
+                held_out.rows.X[part.validation.positions], self.setting.device
             )
-            residuals.append(held_out.T[part.held.positions] - scores / held_out.unit)
+            residuals.append(held_out.T[part.validation.positions] - scores / held_out.unit)
         return Candidate(NETWORKS[name], tuple(residuals), partial(self._fit_network, name))
 
     def _fit_network(self, name: str, rows: Rows) -> BaseModel:

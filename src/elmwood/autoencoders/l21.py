@@ -10,7 +10,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Block, Reconstruction
 from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST
-from elmwood.backend.linalg import solve_definite
+from elmwood.backend.linalg import solve_positive_definite
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
 from elmwood.data.rows import Rows
@@ -170,7 +170,9 @@ class _Reweighting:
         moments, dtype = self.problem.moments(total.result()), self.problem.backend.dtype
         floor = rounding_floor(float(moments.covariance.trace()), len(nodes), dtype)
         matrix = moments.covariance + np.diag(np.maximum(alpha / moments.weight / nodes, floor))
-        return _Fit(solve_definite(matrix, moments.cross, floor), moments.target_mean, moments.mean)
+        return _Fit(
+            solve_positive_definite(matrix, moments.cross, floor), moments.target_mean, moments.mean
+        )
 
     def _dual(self, blocks: Iterable[HiddenRows], nodes: np.ndarray, alpha: float) -> _Fit:
         """With H √Q⁻¹ for H it is a plain ridge."""
@@ -180,6 +182,6 @@ class _Reweighting:
         system = Dual(HiddenRows(H * roots, X, weight), 1, HOST, self.problem.intercept, True)
         floor = system.floor(backend.dtype)
         matrix = system.matrix + max(alpha / system.weight, floor) * np.eye(len(X))
-        readout = system.readout(solve_definite(matrix, system.rhs, floor))
+        readout = system.readout(solve_positive_definite(matrix, system.rhs, floor))
         decoder = readout.weights * readout.unit * roots[:, None]
         return _Fit(decoder, system.target_mean, system.mean / roots)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from elmwood.backend import HOST, Backend
-from elmwood.backend.linalg import solve_definite, symmetric
+from elmwood.backend.linalg import solve_positive_definite, symmetric
 from elmwood.data.moments import Moments
 
 
@@ -50,7 +50,7 @@ class Spectrum:
 
         def solve(strength: float, alpha: float) -> Solution:
             matrix = strength / self.moments.weight * rotated + np.diagflat(self.shifted(alpha))
-            return self.unrotate(solve_definite(matrix, self.cross, self.floor))
+            return self.unrotate(solve_positive_definite(matrix, self.cross, self.floor))
 
         return solve
 

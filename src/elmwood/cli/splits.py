@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from elmwood.data.rows import Rows
-from elmwood.ridge.leave_one_out import is_table_of_cells
+from elmwood.data.duplicates import is_contingency_table
 from elmwood.tabular.column import IDENTIFIER_NAME, MIN_UNIQUE_SHARE, Column
 
 N_FOLDS = 5
@@ -48,7 +47,7 @@ def copies_are_usual(inputs: pl.DataFrame) -> bool:
     if (is_first := inputs.hash_rows().is_first_distinct()).all():
         return False
     cells = np.column_stack([codes_of(column) for column in inputs.filter(is_first)])
-    return is_table_of_cells(Rows(cells, cells[:, :0], np.ones(len(cells))))
+    return is_contingency_table(cells)
 
 
 def copies_in(inputs: pl.DataFrame) -> np.ndarray:

@@ -152,10 +152,10 @@ class Rows:
         return self.input_hashes() + self.target_hashes()
 
     def input_hashes(self) -> np.ndarray:
-        return _hash_rows(self.X, self.cached_rows, seed=0)
+        return hash_rows(self.X)
 
     def target_hashes(self) -> np.ndarray:
-        return _hash_rows(self.y, self.cached_rows, seed=1)
+        return hash_rows(self.y, seed=1)
 
 
 def _gap_terms(direction: np.ndarray, center: np.ndarray) -> np.ndarray:
@@ -182,7 +182,10 @@ def _split_gaps(X: Any) -> tuple[Any, Any]:
     return values, gaps
 
 
-def _hash_rows(X: Any, block_rows: int, seed: int) -> np.ndarray:
+def hash_rows(X: Any, seed: int = 0) -> np.ndarray:
+    """A 64-bit hash of each row, which does not depend on the type or the format of X."""
+    n_values = X.nnz if sparse.issparse(X) else X.size
+    block_rows = max(16, CACHED_VALUES * X.shape[0] // (n_values + X.shape[0] + 1))
     salts = np.random.default_rng(seed).bit_generator.random_raw(X.shape[1]) | 1
 
     def of_block(X: Any) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood.backend import Backend
+from elmwood.backend.linalg import retry_with_jitter
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import Kernel
@@ -21,8 +22,8 @@ from elmwood.streaming.batches import gathered
 from elmwood.streaming.new_columns import wake_columns
 from elmwood.uncertainty.residuals import OutOfSample
 
-# No rounding explains a failure at this many times the expected floor.
-MAX_RAISE = 1e6
+# Rounding cannot explain a failure with a million times the expected jitter.
+MAX_RETRIES = 6
 REVERSED = slice(None, None, -1)
 
 
@@ -137,13 +138,16 @@ def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> OutOfSample:
 
 def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> ExactSystem:
     """Factorise, and where rounding defeats that, start again with more on the diagonal."""
-    most = MAX_RAISE * least_shift(system.points, system.kernel, backend.dtype)
-    while (factorized := system.factorized(backend, progress)) is None:
-        if system.floor > most:
-            raise ValueError(
-                "The kernel matrix is not positive semi-definite. Use a valid kernel, or a larger "
-                "alpha."
-            )
-        floor = max(10 * system.floor, min(2 * system.shifts.min(), most))
-        system = replace(system, floor=floor, factor=GrowingFactor())
-    return factorized
+
+    def factorize(added: float) -> ExactSystem | None:
+        restarted = replace(system, floor=system.floor + added, factor=GrowingFactor())
+        return (restarted if added else system).factorized(backend, progress)
+
+    jitter = 10 * least_shift(system.points, system.kernel, backend.dtype)
+    try:
+        return retry_with_jitter(factorize, jitter, MAX_RETRIES)
+    except np.linalg.LinAlgError as error:
+        raise ValueError(
+            "The kernel matrix is not positive semi-definite. Use a valid kernel, or a larger "
+            "alpha."
+        ) from error

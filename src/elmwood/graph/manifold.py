@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from elmwood.backend import HOST, Array, Backend
-from elmwood.backend.linalg import firm_cholesky, symmetric
+from elmwood.backend.linalg import jittered_cholesky, symmetric
 from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
@@ -134,7 +134,7 @@ def solve_manifold(
     intercept: bool,
 ) -> tuple[RidgeFit, dict[str, float]]:
     """The fit, and its `graph`, `alpha` and `laplacian_power`, which may be given as "auto"."""
-    root = np.tril(firm_cholesky(geometry.spread, geometry.floor))
+    root = np.tril(jittered_cholesky(geometry.spread, geometry.floor))
     weight, total = labelled.sample.rows.weight, geometry.weight
     features = features.then(span) if (span := geometry.span) else features
     by_heart = _has_lone_classes(labelled.sample.rows)
@@ -142,7 +142,7 @@ def solve_manifold(
     def attempt(shape: _Shape) -> tuple[RidgeFit, dict[str, float]]:
         matrix = shape.graph * geometry.roughness
         matrix.flat[:: len(matrix) + 1] += max(shape.ridge, shape.graph * geometry.floor)
-        factor = firm_cholesky(matrix, shape.graph * geometry.floor)
+        factor = jittered_cholesky(matrix, shape.graph * geometry.floor)
         whitening = _Whitening(factor, root if shape.power == 2 else None)
         moments = labelled.moments and whitening.moments(labelled.moments)
         penalty = "auto" if shape.size is None else min(shape.size, 1e50) ** shape.power * total

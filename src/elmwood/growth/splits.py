@@ -1,12 +1,13 @@
 """The rows that a network grows on, and those held out to tell it when to stop."""
 
 from dataclasses import dataclass, replace
+from math import ceil
 
 import numpy as np
 
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
-from elmwood.data.splits import Part, Side, deal
+from elmwood.data.splits import Subset, assign_folds, k_fold_splits
 from elmwood.data.subsample import HEAVIEST
 from elmwood.features.layers import FeatureMap
 from elmwood.ridge.leave_one_out import Folds
@@ -103,24 +104,25 @@ class GrowthSample:
         Few rows cannot spare a part, so their network grows on all, and others are judged instead.
         """
         Z, folds = inputs.transform(self.rows.X, HOST), self.folds
-        everything = Side(np.arange(len(Z)), self.weight)
+        everything = Subset(np.arange(len(Z)), self.weight)
         if len(folds.first) < PARTS or not folds.left_out.any():
             return [self._split(Z, everything, everything)]
         # Dealt in the order of their targets, all parts get a like share of each class.
-        ranks = np.argsort(self.rows.y[folds.first, 0], kind="stable").argsort()
-        recurs, share = folds.left_out[folds.fold] < 1, ENOUGH_HELD_OUT / len(ranks)
+        fold = assign_folds(folds.fold, PARTS, strata=self.rows.y[:, 0])
+        recurs, share = folds.left_out[folds.fold] < 1, ENOUGH_HELD_OUT / len(folds.first)
         if np.prod(self.rows.X.shape) > MAX_VALUES_TO_COPY:
             share = 1 / PARTS
-        parts = deal(ranks[folds.fold], recurs, self.weight, PARTS, share)
+        parts = k_fold_splits(fold, PARTS, self.weight, recurs)[: ceil(share * PARTS)]
+        splits = [self._split(Z, *part) for part in parts]
         if len(parts) > 1:
-            parts.insert(0, Part(everything, Side(np.arange(0), np.zeros(0))))
-        return [self._split(Z, *part) for part in parts]
+            splits.insert(0, self._split(Z, everything, Subset(np.arange(0), np.zeros(0))))
+        return splits
 
     def losses(self, out_of_sample: OutOfSample) -> np.ndarray:
         """The squared error of each row, as a share of the targets' variance."""
         return HOST.squared_norms(out_of_sample.residuals / self.unit)
 
-    def _split(self, Z: np.ndarray, seen: Side, held: Side) -> Split:
+    def _split(self, Z: np.ndarray, seen: Subset, held: Subset) -> Split:
         index, total = np.concatenate([seen.positions, held.positions]), seen.weight.sum()
         T, share = self.T[index] / self.unit, np.concatenate([seen.weight, held.weight]) / total
         copies = 1 / np.maximum(self.folds.left_out[self.folds.fold[index]], 1 / BY_HEART)

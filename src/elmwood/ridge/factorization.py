@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from elmwood.backend import Array, Backend
+from elmwood.backend.linalg import retry_with_jitter
 
 
 class Factorization(Protocol):
@@ -99,8 +100,8 @@ class PenalizedCholesky(Cholesky):
         self._penalty, self._floor = penalty, floor
 
     def _factorized(self, shift: float) -> Array:
-        penalized, ridge = self._penalty * shift, self._floor
+        penalized = self._penalty * shift
         penalized += self._matrix
-        while (factor := self._backend.cholesky(penalized, ridge)) is None:
-            ridge *= 4
-        return factor
+        return retry_with_jitter(
+            lambda added: self._backend.cholesky(penalized, self._floor + added), 3 * self._floor
+        )

@@ -8,18 +8,14 @@ with a blank row that keeps coming back.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
-from elmwood.backend import HOST
+from elmwood.data.duplicates import group_by, is_contingency_table
 from elmwood.data.near_duplicates import twin_groups
-from elmwood.data.rows import Rows
 from elmwood.ridge.sample import RowSample
 
 # In a table of cells, a row that comes more often than this is expected to come again.
 MAX_COPIES = 8
-# The most values that a column of such a table takes, and the most columns.
-MAX_LEVELS = 32
-MAX_COLUMNS = 256
 # Up to this many inputs count as blank rows if they are far commoner than all the others.
 # Oversampling makes more of them common.
 MAX_BLANKS = 3
@@ -37,7 +33,7 @@ class Folds:
 
     @staticmethod
     def of(sample: RowSample) -> "Folds":
-        fold, first = _numbered(sample.hashes)
+        fold, first = group_by(sample.hashes)
         # Repeating the whole table, or streaming it again, changes nothing.
         copies = sample.copies // np.gcd.reduce(sample.copies)
         # A truth table lists every case, and is meant to be learnt by heart.
@@ -47,14 +43,14 @@ class Folds:
         discrete = len(fold) >= 1.5 * len(first) or np.median(copies) > MAX_COPIES
         rows = np.arange(len(fold))
         one_copy = np.where(copies > MAX_COPIES, 1 / copies, float(not few))
-        if few or (repeats and is_table_of_cells(sample.rows[first], discrete)):
+        if few or (repeats and is_contingency_table(sample.rows.X[first], discrete)):
             return Folds(rows, rows, one_copy)
         counts = np.bincount(fold, copies)
         is_blank = (counts > MAX_COPIES * np.sort(counts)[-MAX_BLANKS - 1 :][0])[fold]
         # In a part of the rows, a row's twin is seldom there to be found.
         if sample.complete and (twins := twin_groups(sample.rows[first])) is not None:
             fold = twins[fold]
-        fold, first = _numbered(np.where(is_blank, -1 - rows, fold))
+        fold, first = group_by(np.where(is_blank, -1 - rows, fold))
         return Folds(fold, first, np.where(is_blank, one_copy, 1)[first])
 
     def pooled(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,22 +61,3 @@ class Folds:
         shares = sparse.csr_array((weight / total[self.fold], (self.fold, np.arange(len(T)))))
         origin = T[self.first]  # So that a fold of one row keeps its target exactly.
         return origin + shares @ (T - origin[self.fold]), total
-
-
-def _numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Number distinct values as they appear. Gives each entry's number, and each one's first."""
-    _, first, group = np.unique(values, return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(first))[group], np.sort(first)
-
-
-def is_table_of_cells(cells: Rows, discrete: bool = False) -> bool:
-    """Whether these distinct inputs fill much of the grid that their columns' values span."""
-    if cells.X.shape[1] > MAX_COLUMNS:
-        return False
-    counts = [np.unique(column, return_counts=True)[1] for column in HOST.asarray(cells.X).T]
-    if max(map(len, counts)) > MAX_LEVELS and not discrete:
-        return False
-    # Twice, since one-hot columns span a grid of up to the square of their cells.
-    return bool(
-        special.entr(np.concatenate(counts) / len(cells)).sum() <= 2.001 * np.log(len(cells))
-    )

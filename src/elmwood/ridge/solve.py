@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import Array
+from elmwood.backend.linalg import retry_with_jitter
 from elmwood.data.rows import block_slices
 from elmwood.ridge.factorization import Cholesky, Factorization, PenalizedCholesky, Spectral
 from elmwood.ridge.line_search import descend
@@ -104,9 +105,10 @@ def _solve_fixed(path: "_Path", cholesky: Cholesky, alpha: float) -> RidgeFit:
         fit = path.fit(alpha)
         if shift >= path.floor or not fit.rounding_limited:
             return fit
-    shift = max(shift, path.floor)
-    while not cholesky.factorize(shift):
-        shift *= 4
+    least = max(shift, path.floor)
+    shift = retry_with_jitter(
+        lambda added: least + added if cholesky.factorize(least + added) else None, 3 * least
+    )
     raised = _Path(system, cholesky, path.left_out, path.importance)
     raised.floor = shift
     raised.evaluate([shift])

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from math import ceil
 from typing import TypeAlias
 
 import numpy as np
 
 from elmwood.data.rows import Rows
-from elmwood.data.splits import Part, Side, deal
+from elmwood.data.splits import Split, Subset, k_fold_splits
 from elmwood.data.targets import Targets
 from elmwood.ridge.leave_one_out import Folds
 from elmwood.ridge.sample import RowSample
@@ -27,7 +28,7 @@ Splits: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
 class ValidationSet:
     rows: Rows
     targets: Targets
-    parts: tuple[Part, ...]
+    parts: tuple[Split, ...]
     # Whether the sample's first rows, which score a final fit, are not among these.
     apart: bool = False
 
@@ -43,7 +44,8 @@ class ValidationSet:
         rows = sample.rows[used]
         rows = Rows(rows.X, rows.y, rows.weight * sample.stands_for(used.stop)[used])
         fold = folds.fold[used]
-        parts = deal(fold, folds.left_out[fold] < 1, rows.weight, N_FOLDS, n_held / len(rows))
+        parts = k_fold_splits(fold % N_FOLDS, N_FOLDS, rows.weight, folds.left_out[fold] < 1)
+        parts = parts[: ceil(N_FOLDS * n_held / len(rows))]
         return ValidationSet(rows, targets, tuple(parts), apart)
 
     @staticmethod
@@ -58,31 +60,31 @@ class ValidationSet:
         """A user's splits, from the last, each cut to about `count` rows."""
         rank, chosen, n_chosen = rng.permutation(len(rows)), [], 0
 
-        def some(positions: np.ndarray, most: int) -> Side:
+        def some(positions: np.ndarray, most: int) -> Subset:
             """In random order, and with equal rows joined."""
             positions = positions[rows.weight[positions] > 0]
             positions = np.sort(positions[np.argsort(rank[positions])[:most]])
             if not len(positions):
-                return Side(positions, rows.weight[positions])
+                return Subset(positions, rows.weight[positions])
             picked = rows[positions]
             _, first, copy_of = np.unique(picked.hashes(), True, True)
-            return Side(positions[first], np.bincount(copy_of, picked.weight))
+            return Subset(positions[first], np.bincount(copy_of, picked.weight))
 
         for train, test in reversed(splits):
-            part = Part(some(train, count - count // N_FOLDS), some(test, count // N_FOLDS))
+            part = Split(some(train, count - count // N_FOLDS), some(test, count // N_FOLDS))
             if n_chosen < n_held and all(len(side.positions) for side in part):
                 chosen.append(part)
-                n_chosen += len(part.held.positions)
+                n_chosen += len(part.validation.positions)
         if not chosen:
             raise ValueError("cv gave no split with weighted rows on both sides.")
         used = np.unique(np.concatenate([side.positions for part in chosen for side in part]))
         parts = (
-            Part(*(Side(np.searchsorted(used, side.positions), side.weight) for side in part))
+            Split(*(Subset(np.searchsorted(used, side.positions), side.weight) for side in part))
             for part in chosen
         )
         return ValidationSet(rows[used], targets, tuple(parts))
 
-    def rows_of(self, side: Side) -> Rows:
+    def rows_of(self, side: Subset) -> Rows:
         return replace(self.rows[side.positions], weight=side.weight)
 
     @cached_property
@@ -96,8 +98,8 @@ class ValidationSet:
 
     def out_of_sample(self, residuals: Sequence[np.ndarray]) -> OutOfSample:
         """From the residuals of `T` in each part."""
-        held = np.concatenate([part.held.positions for part in self.parts])
-        weight = np.concatenate([part.held.weight for part in self.parts])
+        held = np.concatenate([part.validation.positions for part in self.parts])
+        weight = np.concatenate([part.validation.weight for part in self.parts])
         T = self.targets.expand(self.rows.y[held])
         return OutOfSample(T, np.concatenate(residuals) * self.unit, weight)
 
