@@ -93,7 +93,7 @@ def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
     for network in (member.network for member in model._ensemble.members):
         exact = n_rows < 500
         assert (network.n_rows if exact else network.statistics.moments.weight) == n_rows
-    assert len(model._ensemble.unseen.weight) == 200
+    assert len(model._ensemble.out_of_sample.weight) == 200
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
 
