@@ -17,7 +17,7 @@ HOMES = Path(__file__).parents[1] / "examples" / "homes.csv"
 READ = """
 import pathlib, sys, time
 from elmwood.tabular.files.table import FileOptions
-from elmwood.tabular.readings import read_columns
+from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.sample import sample_file
 start = time.perf_counter()
 table = sample_file(pathlib.Path(sys.argv[1]), FileOptions(), ["price"], lambda _: []).table

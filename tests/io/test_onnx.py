@@ -260,7 +260,7 @@ def test_unused_columns_of_a_frame_keep_their_place(path):
     frame = pd.DataFrame(X).add_prefix("x").assign(flag=X[:, 3] > 0)
     frame.insert(0, "id", np.arange(300))
     model = AutoELMRegressor(random_state=0).fit(frame[:200], values[:200])
-    assert "id" not in model._encoder.used
+    assert "id" not in model._encoder.encoder.used
     assert_agrees(model, frame[200:], path, 1e-3)
 
 

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from elmwood.io.codec import Encoder, decode
-from elmwood.tabular.encoder import ColumnEncoder
+from elmwood.tabular.frame_encoder import FrameEncoder
+from elmwood.tabular.notes import TableWarning
 
 NAN = np.nan
 MIXED = {
@@ -36,8 +37,13 @@ TABLES = {
 }
 
 
+def fit(table, y=None, weight=None, groups=None):
+    y = np.zeros((len(table), 1)) if y is None else y
+    return FrameEncoder.fit_transform(table, y, weight, groups=groups)
+
+
 def matrix(table, y=None, weight=None):
-    return ColumnEncoder.fit_transform(table, y, weight)[1]
+    return fit(table, y, weight)[1]
 
 
 def correlation(a, b):
@@ -47,26 +53,28 @@ def correlation(a, b):
 def shops(n_rows=3000, n_shops=300, effect=1.0, seed=0):
     rng = np.random.default_rng(seed)
     shop = rng.integers(n_shops, size=n_rows)
-    usual = effect * np.random.default_rng(7).normal(size=n_shops)[shop]
+    true_effect = effect * np.random.default_rng(7).normal(size=n_shops)[shop]
     table = pl.DataFrame({"x": rng.normal(size=n_rows), "shop": [f"shop {k}" for k in shop]})
-    return table, (usual + rng.normal(size=n_rows))[:, None], usual
+    return table, (true_effect + rng.normal(size=n_rows))[:, None], true_effect
 
 
 @pytest.mark.parametrize("fitted_on", TABLES)
 @pytest.mark.parametrize("called_on", TABLES)
 def test_every_kind_of_table_gives_the_same_numbers(fitted_on, called_on):
-    encoder, X = ColumnEncoder.fit_transform(TABLES[fitted_on])
+    encoder, X = fit(TABLES[fitted_on])
     assert_allclose(X, ENCODED, atol=1e-12)
-    assert_array_equal(encoder(TABLES[called_on]), X)
-    assert not encoder.plain
-    assert len(encoder.output_names) == X.shape[1]
+    assert_array_equal(encoder.transform(TABLES[called_on]), X)
+    assert not encoder.encoder.is_identity
+    assert len(encoder.encoder.output_names) == X.shape[1]
 
 
 def test_it_says_what_it_made_of_each_column():
-    encoder = ColumnEncoder.fit_transform(TABLES["polars"])[0]
+    encoder = fit(TABLES["polars"])[0]
     kinds = ["number", "number", "3 categories", "true or false", "date", "time of day"]
-    assert encoder.describe() == dict(zip(MIXED, [*kinds, "duration", "number"], strict=True))
-    assert encoder.output_names[2:4] == ["town is missing", "town=bern"]
+    assert encoder.encoder.describe() == dict(
+        zip(MIXED, [*kinds, "duration", "number"], strict=True)
+    )
+    assert encoder.encoder.output_names[2:4] == ["town is missing", "town=bern"]
 
 
 def test_text_that_spells_numbers_or_dates_is_read_but_codes_are_not():
@@ -77,43 +85,42 @@ def test_text_that_spells_numbers_or_dates_is_read_but_codes_are_not():
 def test_numbers_pass_through_without_a_copy():
     X = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
     for table in (X, pd.DataFrame(X, copy=False), pd.DataFrame(X, columns=list("abc"), copy=False)):
-        encoder, encoded = ColumnEncoder.fit_transform(table)
-        assert encoder.plain
+        encoder, encoded = fit(table)
+        assert encoder.encoder.is_identity
         assert np.shares_memory(encoded, X)
-        assert np.shares_memory(encoder(table), X)
-    wide = sparse.csr_array(([1.0], ([0], [5])), (2, 10**7))
-    encoder, encoded = ColumnEncoder.fit_transform(wide)
-    assert encoded is wide
-    assert encoder(wide) is wide
+        assert np.shares_memory(encoder.transform(table), X)
+        assert sparse.issparse(encoder.transform(sparse.csr_array(X)))
 
 
 @pytest.mark.parametrize("names", [["size", "rooms"], list(MIXED)])
 @pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame])
 def test_frames_are_matched_by_name(frame, names):
-    encoder, X = ColumnEncoder.fit_transform(frame({name: MIXED[name] for name in names}))
-    assert_array_equal(encoder(frame({"extra": list("abcd")} | dict(reversed(MIXED.items())))), X)
+    encoder, X = fit(frame({name: MIXED[name] for name in names}))
+    assert_array_equal(
+        encoder.transform(frame({"extra": list("abcd")} | dict(reversed(MIXED.items())))), X
+    )
     misspelt = {name.replace("rooms", "room"): cells for name, cells in MIXED.items()}
     with pytest.raises(ValueError, match=r"column 'rooms'.*If 'room' is 'rooms'"):
-        encoder(frame(misspelt))
+        encoder.transform(frame(misspelt))
 
 
 def test_unseen_categories_and_other_spellings():
     table = pl.DataFrame({"town": ["Bâle", "Rome", "Oslo"], "gene": ["Aa", "aa", "aa"]})
-    encoder = ColumnEncoder.fit_transform(table)[0]
+    encoder = fit(table)[0]
     new = pl.DataFrame({"town": [" BA\u0302LE", "Lima", None], "gene": ["aa", "AA", None]})
-    assert_array_equal(encoder(new), [[1, 0, 0, 1], [0, 0, 0, NAN], [0, 0, 0, NAN]])
+    assert_array_equal(encoder.transform(new), [[1, 0, 0, 1], [0, 0, 0, NAN], [0, 0, 0, NAN]])
 
 
 def test_declared_categories_match_their_numbers_in_any_type():
-    encoder = ColumnEncoder.fit_transform(pd.DataFrame({"zone": pd.Categorical([7, 8, 9])}))[0]
+    encoder = fit(pd.DataFrame({"zone": pd.Categorical([7, 8, 9])}))[0]
     for zone in ([8.0, NAN], ["8", None]):
-        assert_array_equal(encoder(pd.DataFrame({"zone": zone})), [[0, 1, 0], [0, 0, 0]])
+        assert_array_equal(encoder.transform(pd.DataFrame({"zone": zone})), [[0, 1, 0], [0, 0, 0]])
 
 
 def test_dates_get_the_cycles_that_they_cover_in_any_time_zone():
     def cycles(step, count):
         table = pd.DataFrame({"at": pd.date_range("2020-01-01", periods=count, freq=step)})
-        return ColumnEncoder.fit_transform(table)[0].recipes[0].cycles
+        return fit(table)[0].encoder.encodings["at"].cycles
 
     assert cycles("h", 100) == ("day",)
     assert cycles("D", 100) == ("week",)
@@ -132,9 +139,9 @@ def test_identifiers_and_idle_text_are_left_out_and_not_needed():
         blank=pl.lit(None, pl.String),
         paid=rows,
     )
-    encoder, X = ColumnEncoder.fit_transform(table, y)
-    assert encoder.used == ["x", "paid"]
-    assert_array_equal(encoder(table.select("paid", "x")), X)
+    encoder, X = fit(table, y)
+    assert encoder.encoder.used == ["x", "paid"]
+    assert_array_equal(encoder.transform(table.select("paid", "x")), X)
     with pytest.raises(ValueError, match=r"No column is left.*'key' is not used: an identifier"):
         matrix(table.select("key"))
 
@@ -142,32 +149,32 @@ def test_identifiers_and_idle_text_are_left_out_and_not_needed():
 @pytest.mark.parametrize("columns", [["x", "shop"], ["shop"]])
 def test_many_categories_take_one_column_that_is_as_good_on_new_rows(columns):
     table, y, _ = shops()
-    encoder, X = ColumnEncoder.fit_transform(table.select(columns), y)
-    new, y_new, usual = shops(seed=1)
+    encoder, X = fit(table.select(columns), y)
+    new, y_new, true_effect = shops(seed=1)
     assert X.shape[1] == len(columns)
-    assert correlation(encoder(new)[:, -1], usual) > 0.9
+    assert correlation(encoder.transform(new)[:, -1], true_effect) > 0.9
     assert correlation(X[:, -1], y) == pytest.approx(
-        correlation(encoder(new)[:, -1], y_new), abs=0.04
+        correlation(encoder.transform(new)[:, -1], y_new), abs=0.04
     )
-    assert encoder(pl.DataFrame({"x": [0.0], "shop": ["new"]}))[0, -1] == 0
+    assert encoder.transform(pl.DataFrame({"x": [0.0], "shop": ["new"]}))[0, -1] == 0
 
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_categories_that_say_nothing_leak_no_target(copies):
     table, y, _ = shops(1000, effect=0)
-    table = pl.concat([table.with_columns(gaps=pl.when(pl.col("x") > 1).then("x"))] * copies)
+    table = pl.concat([table.with_columns(sparse=pl.when(pl.col("x") > 1).then("x"))] * copies)
     table = table.with_row_index("id")
     assert matrix(table, np.tile(y, (copies, 1))).shape[1] == 2
 
 
 def test_a_category_that_lives_in_one_group_says_nothing_of_other_groups():
     table, y, _ = shops()
-    assert ColumnEncoder.fit_transform(table, y, groups=table["shop"])[1].shape[1] == 1
+    assert fit(table, y, groups=table["shop"])[1].shape[1] == 1
 
 
 def test_width_is_bounded_for_many_classes_and_for_no_target():
-    table, _, usual = shops()
-    classes = np.eye(40)[np.argsort(np.argsort(usual)) * 40 // len(usual)]
+    table, _, true_effect = shops()
+    classes = np.eye(40)[np.argsort(np.argsort(true_effect)) * 40 // len(true_effect)]
     assert matrix(table, classes).shape[1] == 1 + 8
     assert matrix(shops(n_shops=40)[0]).shape[1] == 1 + 24
 
@@ -175,29 +182,31 @@ def test_width_is_bounded_for_many_classes_and_for_no_target():
 def test_rows_of_no_weight_teach_nothing():
     table, y, _ = shops()
     weight = np.arange(len(y)) % 2
-    spoilt = np.where(weight[:, None], y, 1e6)
-    assert_allclose(matrix(table, spoilt, weight), matrix(table, y, weight), atol=1e-9)
+    corrupted = np.where(weight[:, None], y, 1e6)
+    assert_allclose(matrix(table, corrupted, weight), matrix(table, y, weight), atol=1e-9)
 
 
-def test_free_text_gives_its_telling_words_and_survives_a_model_file():
+def test_free_text_gives_its_predictive_words_and_survives_a_model_file():
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=400)
     notes = [f"{['poor', 'great'][k]} stay in room {row}" for row, k in enumerate(y)]
-    encoder, X = ColumnEncoder.fit_transform(pl.DataFrame({"note": notes}), np.eye(2)[y])
+    encoder, X = fit(pl.DataFrame({"note": notes}), np.eye(2)[y])
     assert X.shape[1] == 1
     assert abs(correlation(X, y)) > 0.99
     writer = Encoder()
     loaded = decode(writer.encode(encoder), writer.arrays)
-    poor, great, gap = loaded(pl.DataFrame({"note": ["Poor!", "so great", None]}))[:, 0]
+    poor, great, missing = loaded.transform(pl.DataFrame({"note": ["Poor!", "so great", None]}))[
+        :, 0
+    ]
     assert poor * great < 0
-    assert gap == 0
+    assert missing == 0
 
 
 @pytest.mark.parametrize(
     ("table", "error", "message"),
     [
-        (pl.DataFrame(MIXED | {"size": ["big"] * 4}), ValueError, "'size' held numbers.*'big'"),
-        (pl.DataFrame(MIXED | {"sold": [1] * 4}), ValueError, "'sold' held dates"),
+        (pl.DataFrame(MIXED | {"size": ["big"] * 4}), ValueError, "'size' held a number.*'big'"),
+        (pl.DataFrame(MIXED | {"sold": [1] * 4}), ValueError, "'sold' held a date"),
         (pd.DataFrame(MIXED | {"town": [[1]] * 4}), TypeError, "'town' holds collections"),
         (np.zeros((2, 3)), ValueError, "X has 3 features"),
         (pl.DataFrame(MIXED).head(0), ValueError, "empty"),
@@ -205,7 +214,7 @@ def test_free_text_gives_its_telling_words_and_survives_a_model_file():
 )
 def test_new_rows_that_do_not_fit_are_refused(table, error, message):
     with pytest.raises(error, match=message):
-        ColumnEncoder.fit_transform(TABLES["polars"])[0](table)
+        fit(TABLES["polars"])[0].transform(table)
 
 
 @pytest.mark.parametrize(("unit", "days"), [("D", [0, 1]), ("M", [0, 31]), ("Q", [0, 90])])
@@ -216,26 +225,31 @@ def test_a_period_is_the_date_of_its_start(unit, days):
 
 def test_a_few_words_do_not_turn_measurements_into_an_identifier():
     values = np.arange(40) / 8
-    encoder, X = ColumnEncoder.fit_transform(pl.DataFrame({"dose": [*map(str, values), "n.d."]}))
+    with pytest.warns(TableWarning, match="'dose' has no number in 1 cell, such as 'n.d.'"):
+        encoder, X = fit(pl.DataFrame({"dose": [*map(str, values), "n.d."]}))
     assert_array_equal(X[:, 0], [*values, NAN])
-    assert encoder.describe() == {"dose": "number, with words as gaps"}
-    assert_array_equal(encoder(pd.DataFrame({"dose": ["<0.1", 2, None]}))[:, 0], [NAN, 2, NAN])
-    assert_array_equal(encoder(pd.DataFrame({"dose": [0.5]})), [[0.5]])
+    with pytest.warns(TableWarning, match="no number in 1 cell"):
+        later = encoder.transform(pd.DataFrame({"dose": ["lost", 2, None]}))
+    assert_array_equal(later[:, 0], [NAN, 2, NAN])
+    assert_array_equal(encoder.transform(pd.DataFrame({"dose": [0.5]})), [[0.5]])
 
 
+@pytest.mark.filterwarnings("ignore:.*no number in 1 cell")
 @pytest.mark.parametrize(("name", "form"), [("id", "{}"), ("code", "{:04}"), ("code", "A{}")])
 def test_an_identifier_with_a_word_among_it_is_still_unused(name, form):
     table = pl.DataFrame({"x": range(41), name: [*map(form.format, range(40)), "lost"]})
-    assert ColumnEncoder.fit_transform(table)[0].used == ["x"]
+    assert fit(table)[0].encoder.used == ["x"]
 
 
 @pytest.mark.parametrize("form", ["C{}", "note {}"])
-def test_the_gaps_of_an_unrepeated_column_are_used_if_they_tell(rng, form):
-    is_gap, noise = rng.random(200) < 0.5, rng.normal(size=(200, 1))
-    cells = [None if gap else form.format(row) for row, gap in enumerate(is_gap)]
+def test_missing_values_of_a_unique_column_are_used_if_they_predict(rng, form):
+    is_missing, noise = rng.random(200) < 0.5, rng.normal(size=(200, 1))
+    cells = [None if missing else form.format(row) for row, missing in enumerate(is_missing)]
     table = pl.DataFrame({"x": range(200), "cabin": cells})
-    encoder, X = ColumnEncoder.fit_transform(table, noise + 2 * is_gap[:, None])
-    assert_array_equal(X[:, 1], is_gap)
-    assert encoder.describe()["cabin"] == "only whether it has a value"
-    assert_array_equal(encoder(pl.DataFrame({"x": [0, 0], "cabin": ["new", None]}))[:, 1], [0, 1])
-    assert ColumnEncoder.fit_transform(table, noise)[0].used == ["x"]
+    encoder, X = fit(table, noise + 2 * is_missing[:, None])
+    assert_array_equal(X[:, 1], is_missing)
+    assert encoder.encoder.describe()["cabin"] == "only whether it has a value"
+    assert_array_equal(
+        encoder.transform(pl.DataFrame({"x": [0, 0], "cabin": ["new", None]}))[:, 1], [0, 1]
+    )
+    assert fit(table, noise)[0].encoder.used == ["x"]

@@ -22,7 +22,7 @@ from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.predictor import Predictor
 from elmwood.selection.validation import N_FOLDS, Splits, few_splits
 from elmwood.streaming.batches import GATHERED_ROWS, gathered
-from elmwood.tabular.encoder import ColumnEncoder
+from elmwood.tabular.frame_encoder import FrameEncoder
 
 
 class _AutoELM(Model):
@@ -31,7 +31,7 @@ class _AutoELM(Model):
     effort: str
     cv: Any
 
-    _encoder: ColumnEncoder | None  # None for an array of numbers
+    _encoder: FrameEncoder | None  # None for an array of numbers
     _ensemble: Ensemble | None  # None in a model that was saved for prediction only
     # A stream's first rows, and how many of them the search has seen.
     _early: tuple[Rows, ...]
@@ -69,17 +69,17 @@ class _AutoELM(Model):
             for number, (_, test) in enumerate(splits, start=1):
                 groups[test] = number
         T = self._targets.expand(rows.y)
-        self._encoder, matrix = ColumnEncoder.fit_transform(X, T, rows.weight, self._seed, groups)
-        self.n_features_in_ = self._encoder.n_columns
+        self._encoder, matrix = FrameEncoder.fit_transform(X, T, rows.weight, self._seed, groups)
+        self.n_features_in_ = len(self._encoder.types)
         self.__dict__.pop("feature_names_in_", None)
-        if self._encoder.names is not None:
-            self.feature_names_in_ = np.array(self._encoder.names, object)
+        if self._encoder.has_names:
+            self.feature_names_in_ = np.array(list(self._encoder.types), object)
         return replace(rows, X=_checked(matrix)), splits
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         if self._encoder is None:
             return validation.check_inputs(self, X, reset=reset)
-        return _checked(self._encoder(_with_text_kept(X)))
+        return _checked(self._encoder.transform(_with_text_kept(X)))
 
     @property
     def _setting(self) -> Setting:
@@ -107,7 +107,7 @@ class _AutoELM(Model):
         with validation.all_or_nothing(self):
             if not self.__sklearn_is_fitted__():
                 rows, splits = self._start(X, y, sample_weight, None, **options)
-                if self._encoder and not self._encoder.plain:
+                if self._encoder and not self._encoder.encoder.is_identity:
                     raise ValueError(
                         "What to make of text, dates and constant columns is learnt once, and a "
                         "first batch may not show it. Call fit on a fair sample of the rows, and "

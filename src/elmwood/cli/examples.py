@@ -11,12 +11,13 @@ import polars as pl
 
 from elmwood.cli.splits import codes_of
 from elmwood.tabular.column import IDENTIFIER_NAME, MIN_IDENTIFIER_ROWS, Column
+from elmwood.tabular.column_types import ColumnType
+from elmwood.tabular.encodings import MISSING_LEVEL
+from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.sample import FileSample, sample_file
 from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.names import find, find_all, numbered
 from elmwood.tabular.notes import counted, note_count, summed_notes
-from elmwood.tabular.readings import Reading, read_columns
-from elmwood.tabular.recipes import GAP
 from elmwood.tabular.schema import Schema
 from elmwood.tabular.target import Target
 
@@ -60,7 +61,7 @@ class Examples:
     times: np.ndarray | None  # sorted, as the rows are
     roles: Roles
     unused: dict[str, str]  # why, for each column that is no input
-    readings: dict[str, Reading]  # of the inputs, the time, and a target of numbers
+    readings: dict[str, ColumnType]  # of the inputs, the time, and a target of numbers
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         groups, times = (
@@ -74,7 +75,7 @@ class Examples:
         frame = read_columns(part, list(self.readings), self.readings)[0]
         y = self.schema.with_target(part, frame, is_fit=True)[2]
         keys = _keys(part, frame, self.roles)[0]
-        inputs = frame[list(self.schema.readings)]
+        inputs = frame[list(self.schema.types)]
         return replace(self, inputs=inputs, y=y, keys=keys, groups=None, times=None)
 
 
@@ -128,11 +129,11 @@ def _examples(
         unused[roles.group] = "it groups the rows"
     names = [name for name in layout if name not in unused or name == roles.time]
     # Labels are kept as they were written, so they need not make sense as numbers or dates.
-    forced = {roles.target: Reading("text")} if task == "classification" else {}
-    forced |= dict.fromkeys(roles.text, Reading("category"))
+    forced = {roles.target: ColumnType("text")} if task == "classification" else {}
+    forced |= dict.fromkeys(roles.text, ColumnType("category"))
     frame, readings = read_columns(table, names, forced)
-    target = Target.of(frame[roles.target], readings.pop(roles.target), task)
-    target = replace(target, gap_words=target.gap_words + no_label)
+    target = Target.infer(frame[roles.target], readings.pop(roles.target), task)
+    target = replace(target, missing_words=target.missing_words + no_label)
     unnamed = numbered(1) * table.has_header
     counters = [
         name
@@ -153,7 +154,7 @@ def _examples(
     keys, groups = _keys(table, frame, roles)
     times = codes_of(keys[TIME]) if roles.time else None
     readings = inputs | ({roles.time: readings[roles.time]} if roles.time else {})
-    readings |= {target.name: target.reading} if target.reading else {}
+    readings |= {target.name: target.number_type} if target.number_type else {}
     examples = Examples(
         schema, frame[list(inputs)], y, keys, groups, times, roles, unused, readings
     )
@@ -179,10 +180,10 @@ def _keys(
     """As in `Examples`, and a number for each row's group."""
     keys, groups = {ROW: table.rows}, None
     if name := roles.group:
-        cells = read_columns(table, [name], {name: Reading("category")})[0][name]
-        levels, groups = Column(name, cells.to_numpy()).categories
+        cells = read_columns(table, [name], {name: ColumnType("category")})[0][name]
+        levels, groups = Column.from_series(name, cells).categories
         groups = groups + 1
-        keys[GROUP] = pl.Series([GAP, *levels]).hash()[groups]
+        keys[GROUP] = pl.Series([MISSING_LEVEL, *levels]).hash()[groups]
         _tally_gaps(name, int(np.sum(groups == 0)), "are kept together as one group")
     if roles.time:
         keys[TIME] = times = frame[roles.time]

@@ -10,12 +10,12 @@ from sklearn.base import is_classifier
 
 from elmwood.tabular.batches import Batch
 from elmwood.tabular.column import Column
+from elmwood.tabular.encodings import BinaryEncoding, OneHotEncoding, level_indices
 from elmwood.tabular.files.sample import FileSample, sample_file
 from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.names import match
 from elmwood.tabular.notes import counted, listed, note, note_count, summed_notes, with_summed_notes
-from elmwood.tabular.recipes import Marks, Switch, places_among
 from elmwood.tabular.schema import Schema
 
 
@@ -90,14 +90,14 @@ class NewRows:
 
 def _note_surprises(model: TableModel, inputs: pl.DataFrame, empty: list[str]) -> list[str]:
     """A new category may be a slip, such as 1 for "yes". Gives the columns that are still empty."""
-    encoder = model.encoder_
-    for name, recipe in zip(encoder.names or [], encoder.recipes or [], strict=True):
-        if isinstance(recipe, Switch) or (isinstance(recipe, Marks) and recipe.is_complete):
-            cells = inputs[name].cast(pl.String)
-            distinct = Column(name, cells.unique(maintain_order=True).to_numpy())
-            is_new = (places_among(recipe.levels, distinct) < 0) & (distinct.categories[1] >= 0)
-            if new := distinct.cells[is_new].tolist():
-                _tally_unseen(name, new[0], int(cells.is_in(new).sum()))
+    for name, encoding in model.encoder_.encodings.items():
+        if isinstance(encoding, BinaryEncoding) or (
+            isinstance(encoding, OneHotEncoding) and encoding.is_complete
+        ):
+            column = Column.from_series(name, inputs[name].cast(pl.String))
+            is_new = (level_indices(encoding.levels, column) < 0) & (column.categories[1] >= 0)
+            if is_new.any():
+                _tally_unseen(name, column.cells[is_new.argmax()], int(is_new.sum()))
     return [name for name in empty if not inputs[name].count()]
 
 

@@ -10,9 +10,9 @@ import polars as pl
 from elmwood.cli import splits
 from elmwood.cli.examples import GROUP, ROW, TIME, Examples
 from elmwood.tabular.batches import Batch, RemainingRows
-from elmwood.tabular.effects import N_FOLDS
 from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.notes import with_summed_notes
+from elmwood.tabular.target_encoding import N_FOLDS
 
 
 @dataclass

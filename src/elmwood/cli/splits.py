@@ -32,9 +32,9 @@ def _is_identifier(cells: pl.Series) -> bool:
         return False
     filled = cells.drop_nulls()
     # Polars counts repeats much faster, and a few cells show the rest.
-    glimpse = Column(cells.name, filled[:1000].to_numpy())
+    glimpse = Column.from_series(cells.name, filled[:1000])
     is_unrepeated = filled.is_unique().sum() > MIN_UNIQUE_SHARE * len(filled)
-    return is_unrepeated and glimpse.kind == "text" and glimpse.is_identifier
+    return is_unrepeated and glimpse.is_identifier
 
 
 def compared_columns(inputs: pl.DataFrame) -> list[str]:

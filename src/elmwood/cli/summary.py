@@ -39,7 +39,7 @@ def _columns(model: TableModel) -> dict[str, str]:
     schema = model.schema
     made = {name: f"not used: {why}" for name, why in model.facts_.get("unused", {}).items()}
     for name, text in model.encoder_.describe().items():
-        made[name] = "; ".join([text, *schema.readings[name].describe()])
+        made[name] = "; ".join([text, *schema.types[name].describe()])
     return {name: made[name] for name in schema.layout if name in made}
 
 

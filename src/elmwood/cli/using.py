@@ -60,7 +60,7 @@ def predictions(
 def _answers(
     model: TableModel, inputs: pl.DataFrame, probabilities: bool, coverage: float | None
 ) -> dict[str, np.ndarray]:
-    estimator, matrix = model.estimator_, model.encoder_(inputs)
+    estimator, matrix = model.estimator_, model.encode(inputs)
     if probabilities:
         shares = estimator.predict_proba(matrix)
         names = [f"probability_{label}" for label in model.classes_]
@@ -78,7 +78,7 @@ def evaluate(rows: NewRows, learns: bool = False) -> dict[str, Any]:
     answers = Answers(copy(model.estimator_), model.facts_["usual"])
     batches = rows.labelled("Updating" if learns else "Scoring")
     for inputs, labels, _ in rebatch(batches, model.batch_rows):
-        matrix, y = model.encoder_(inputs), labels.to_numpy()
+        matrix, y = model.encode(inputs), labels.to_numpy()
         seen |= leaks.seen_witnesses(model, matrix)
         answers.add(matrix, y)
         if learns:

@@ -87,10 +87,8 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     "Values": ("regression_targets", {}),
     "Views": ("augmentation", {"steps": "views"}),
     # Tables
-    "ColumnEncoder": ("column_encoder", {"recipes": "encodings"}),
     "Effects": ("target_encoding", {"effects": "values"}),
     "Marks": ("one_hot_encoding", {"levels": "categories"}),
-    "Measure": ("numeric_encoding", {}),
     "Reading": ("column_type", {"strays": "unparsed_words"}),
     "Schema": (
         "table_schema",
@@ -104,6 +102,14 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
 
 def from_format_1(name: str, state: dict[str, Any]) -> Any:
     """The value for a class name and its attributes, which have been converted already."""
+    if name == "Measure":
+        return state  # It becomes two records, in `_frame_encoder`.
+    if name == "ColumnEncoder":
+        return _frame_encoder(**state)
+    if name == "Reading" and state["kind"] == "clock":
+        state["kind"] = "time"
+    if name == "TableModel" and "encoder_" in state:
+        state["encoder_"] = state["encoder_"].encoder  # Its schema has the column types.
     if name in RENAMED:
         tag, renamed = RENAMED[name]
         return from_record(tag, {renamed.get(key, key): value for key, value in state.items()})
@@ -111,3 +117,20 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
     if "_committee" in state:
         state["_ensemble"] = state.pop("_committee")
     return from_record(tag, state)
+
+
+def _frame_encoder(n_columns: int, names: list[str] | None, recipes: list[Any] | None) -> Any:
+    """Split each column's recipe into a type and an encoding."""
+    number = {"kind": "number", "cycles": ()}
+    types, encodings = {}, {}
+    for position, recipe in enumerate(recipes or [number] * n_columns):
+        name = names[position] if names else f"x{position}"
+        column_type, encodings[name] = {"kind": "text"}, recipe
+        if isinstance(recipe, dict):
+            column_type = {"kind": recipe["kind"], "ignores_text": recipe.get("skips_words", False)}
+            fields = {"kind": recipe["kind"], "cycles": recipe["cycles"]}
+            encodings[name] = from_record("numeric_encoding", fields)
+        types[name] = from_record("column_type", column_type)
+    encoder = from_record("column_encoder", {"encodings": encodings})
+    fields = {"column_types": types, "encoder": encoder, "has_names": names is not None}
+    return from_record("frame_encoder", fields)

@@ -140,24 +140,29 @@ RECORDS = {
     "table_schema": Record(
         "tabular.schema:Schema",
         "target", "separator",
-        columns="layout", column_types="readings", trailing_separator="closes_rows",
+        columns="layout", column_types="types", trailing_separator="has_trailing_separator",
     ),
     "column_type": Record(
-        "tabular.readings:Reading", "kind", "convention", "unit", unparsed_words="strays"
+        "tabular.column_types:ColumnType",
+        "kind", "convention", "unit", "ignores_text", unparsed_words="unparsed",
     ),
     "target_column": Record(
         "tabular.target:Target",
-        "name", "labels", "is_integer", "is_verbatim",
-        column_type="reading", missing_words="gap_words",
+        "name", "labels", "missing_words", "is_integer", "is_verbatim", column_type="number_type",
     ),
-    "column_encoder": Record(
-        "tabular.encoder:ColumnEncoder", "n_columns", "names", encodings="recipes"
+    "frame_encoder": Record(
+        "tabular.frame_encoder:FrameEncoder", "encoder", "has_names", column_types="types"
     ),
-    "dropped_column": Record("tabular.recipes:Unused", "reason"),
-    "numeric_encoding": Record("tabular.recipes:Measure", "kind", "cycles", "skips_words"),
-    "binary_encoding": Record("tabular.recipes:Switch", categories="levels"),
-    "one_hot_encoding": Record("tabular.recipes:Marks", "n_categories", categories="levels"),
-    "target_encoding": Record("tabular.recipes:Effects", "tokens", "by_word", values="effects"),
+    "column_encoder": Record("tabular.encoder:ColumnEncoder", "encodings"),
+    "dropped_column": Record("tabular.encodings:Unused", "reason"),
+    "numeric_encoding": Record("tabular.encodings:NumericEncoding", "kind", "cycles"),
+    "binary_encoding": Record("tabular.encodings:BinaryEncoding", categories="levels"),
+    "one_hot_encoding": Record(
+        "tabular.encodings:OneHotEncoding", "n_categories", categories="levels"
+    ),
+    "target_encoding": Record(
+        "tabular.encodings:TargetEncoding", "tokens", "by_word", values="effects"
+    ),
 }
 # fmt: on
 

@@ -1,20 +1,20 @@
-"""One column of any frame or array, in NumPy."""
+"""One column of a file, a frame or an array, held in NumPy."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
-from elmwood.tabular.cells import MEASURES, MISFITS, category_key, is_gap, is_number
+from elmwood.tabular.cells import category_key, is_missing
 
 KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("iuf", "number")
-LEADING_ZERO = re.compile(r"\s*0\d+\s*")
-# With fewer rows, any column may happen to have no repeats.
+# With fewer rows, any column may happen to have no repeated value.
 MIN_IDENTIFIER_ROWS = 12
+# Identifiers and free text have a value of their own in more than this share of the rows.
 MIN_UNIQUE_SHARE = 0.8
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
@@ -24,117 +24,137 @@ IDENTIFIER_NAME = re.compile(
 
 @dataclass(frozen=True)
 class Column:
+    """The cells of a column, and what they are known to be.
+
+    `kind` is one of those of `ColumnType`. Strings and other Python objects are "text" until
+    `parse_columns` has made something else of them.
+    """
+
     name: str
     cells: np.ndarray
-    is_categorical: bool = False  # declared so by its frame
-    coded: tuple[list[Any], np.ndarray] | None = None  # as `distinct`, but with the gaps
+    kind: str = "text"
+    decimal_mark: str | None = None  # for numbers that a file reader has already parsed
+    # The distinct cells and each row's index among them, if the frame's library has found them.
+    factorized: tuple[list[Any], np.ndarray] | None = None
 
     @classmethod
-    def of_series(cls, series: nw.Series[Any]) -> Self:
+    def from_array(cls, name: str, cells: np.ndarray) -> Self:
+        return cls(name, cells, KIND_OF_DTYPE.get(cells.dtype.kind, "text"))
+
+    @classmethod
+    def from_series(cls, name: str, native: Any) -> Self:
+        """Convert a series of pandas, Polars or any other library that Narwhals knows."""
+        series = nw.from_native(native, series_only=True)
         dtype = series.dtype
-        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        is_categorical = isinstance(dtype, nw.Categorical | nw.Enum)
+        if series.implementation.is_polars() and (is_categorical or dtype == nw.String):
+            # Polars finds the distinct cells without making a Python string for each row.
+            text = series.cast(nw.String).to_native()
+            unique = text.unique(maintain_order=True)
+            codes = text.replace_strict(unique, np.arange(len(unique))).to_numpy().astype(np.intp)
+            cells = unique.to_numpy()
+            kind = "category" if is_categorical else "text"
+            return cls(name, cells[codes], kind, factorized=(cells.tolist(), codes))
+        if is_categorical:
+            return cls(name, series.to_numpy(), "category")
+        if isinstance(dtype, nw.Decimal | nw.Int128 | nw.UInt128):  # NumPy has no such types.
+            series = series.cast(nw.Float64)
+        elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        name, is_categorical = str(series.name), dtype in (nw.Categorical, nw.Enum)
-        if not (series.implementation.is_polars() and (is_categorical or dtype == nw.String)):
-            return cls(name, series.to_numpy(), is_categorical)
-        # Polars finds the distinct cells without making a Python string for each row.
-        text = series.cast(nw.String).to_native()
-        found = text.unique(maintain_order=True)
-        codes = text.replace_strict(found, np.arange(len(found))).to_numpy().astype(np.intp)
-        cells = found.to_numpy()
-        return cls(name, cells[codes], is_categorical, (cells.tolist(), codes))
+        return cls.from_array(name, series.to_numpy())
+
+    def to_numbers(self) -> np.ndarray:
+        """Return a number for each row, or NaN. Times are in seconds, and dates count from 1970."""
+        if self.kind in {"number", "boolean"}:
+            return self.cells
+        elapsed = self.cells - np.datetime64(0, "s") if self.kind == "date" else self.cells
+        return elapsed / np.timedelta64(1, "s")
 
     @cached_property
     def distinct(self) -> tuple[list[Any], np.ndarray]:
-        """The distinct cells that are no gaps, and each row's place among them, or −1."""
-        if self.coded:
-            found, codes = self.coded
-        elif self.cells.dtype.kind in KIND_OF_DTYPE:
+        """The distinct cells that are not missing, and each row's index among them, or −1."""
+        cells, codes = self.factorized or self._factorize()
+        is_present = np.array([not is_missing(cell) for cell in cells], bool)
+        present = [cell for cell, keep in zip(cells, is_present, strict=True) if keep]
+        return present, np.where(is_present, is_present.cumsum() - 1, -1)[codes]
+
+    def _factorize(self) -> tuple[list[Any], np.ndarray]:
+        if self.cells.dtype.kind in KIND_OF_DTYPE:
             values, codes = np.unique(self.cells, return_inverse=True)
-            found = list(values)
-        else:
-            cells = self.cells.tolist()
-            try:
-                places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
-            except TypeError as error:
-                raise TypeError(
-                    f"Column {self.name!r} holds collections ({error}). Each cell of the argument "
-                    "must be a string, a number, a date or a gap: split the column or drop it."
-                ) from error
-            found, codes = list(places), np.fromiter(map(places.get, cells), np.intp, len(cells))
-        present = np.array([not is_gap(cell) for cell in found], bool)
-        kept = [cell for cell, keep in zip(found, present, strict=True) if keep]
-        return kept, np.where(present, present.cumsum() - 1, -1)[codes]
+            return list(values), codes
+        cells = self.cells.tolist()
+        try:
+            indices = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+        except TypeError as error:
+            raise TypeError(
+                f"Column {self.name!r} holds collections ({error}). Each cell of the argument "
+                "must be a string, a number, a date or missing: split the column or drop it."
+            ) from error
+        return list(indices), np.fromiter(map(indices.get, cells), np.intp, len(cells))
 
     @cached_property
     def categories(self) -> tuple[list[str], np.ndarray]:
-        """As `distinct`, with the spellings of one category merged, in sorted order."""
+        """Like `distinct`, but sorted, and with the spellings of one category merged."""
         cells, codes = self.distinct
-        keys = list(map(category_key, cells))
-        places = {key: place for place, key in enumerate(sorted(set(keys)))}
-        return list(places), np.array([*map(places.get, keys), -1])[codes]
+        keys = [category_key(cell) for cell in cells]
+        indices = {key: index for index, key in enumerate(sorted(set(keys)))}
+        return list(indices), np.array([*map(indices.get, keys), -1])[codes]
 
     @cached_property
-    def is_unrepeated(self) -> bool:
-        """Whether most rows have a cell of their own, as with identifiers and free text."""
-        _, codes = self.distinct
+    def is_categorical(self) -> bool:
+        """Whether the cells are names. Whole numbers are, in a column such as "store_id"."""
+        if self.kind == "number" and IDENTIFIER_NAME.fullmatch(self.name.strip()):
+            return np.array_equal(self.cells, self.cells.round(), equal_nan=True)
+        return self.kind in {"text", "category"}
+
+    @cached_property
+    def is_mostly_unique(self) -> bool:
+        """Whether most rows have a value of their own, as identifiers and free text do."""
+        codes = self.distinct[1]
         counts = np.bincount(codes[codes >= 0])
-        n_filled, n_lone = self.n_filled, int(np.sum(counts == 1))
-        return n_filled >= MIN_IDENTIFIER_ROWS and n_lone > MIN_UNIQUE_SHARE * n_filled
+        n_present, n_unique = counts.sum(), np.count_nonzero(counts == 1)
+        return bool(n_present >= MIN_IDENTIFIER_ROWS and n_unique > MIN_UNIQUE_SHARE * n_present)
 
     @property
     def is_identifier(self) -> bool:
-        """Free text differs in having spaces."""
-        glimpse = self.distinct[0][:: len(self.distinct[0]) // 1000 + 1]
-        return self.is_unrepeated and 2 * sum(" " in str(c).strip() for c in glimpse) < len(glimpse)
+        """Whether the cells are mostly unique names. Free text differs in having spaces."""
+        if not (self.is_categorical and self.is_mostly_unique):
+            return False
+        sample = spread_sample(self.distinct[0], 1000)
+        return 2 * sum(" " in str(cell).strip() for cell in sample) < len(sample)
 
-    @property
-    def n_filled(self) -> int:
-        return int(np.count_nonzero(self.distinct[1] >= 0))
 
-    def without_words(self) -> "Column":
-        """With a gap for each cell that is no number."""
-        cells, codes = self.distinct
-        kept = [cell if is_number(cell) else None for cell in cells]
-        return Column(self.name, np.array([*kept, None], object)[codes], self.is_categorical)
+def spread_sample(items: Any, max_size: int) -> Any:
+    """Return evenly spaced items of a list or an array."""
+    return items[:: len(items) // max_size + 1]
 
-    @cached_property
-    def kind(self) -> str:
-        """The first of `MEASURES` that fits every cell, or else "text"."""
-        kind = "text" if self.is_categorical else self._kind_of_cells()
-        if kind == "number" and IDENTIFIER_NAME.fullmatch(self.name.strip()):
-            values = self.measured(kind)
-            if np.array_equal(values, values.round(), equal_nan=True):
-                return "text"
-        return kind
 
-    def _kind_of_cells(self) -> str:
-        if self.cells.dtype.kind in KIND_OF_DTYPE:
-            return KIND_OF_DTYPE[self.cells.dtype.kind]
-        cells, _ = self.distinct
-        for kind, measure in MEASURES.items():
-            with suppress(*MISFITS):
-                if list(map(measure, cells)):
-                    is_code = any(isinstance(c, str) and LEADING_ZERO.fullmatch(c) for c in cells)
-                    return "text" if is_code else kind
-        return "text"
-
-    def measured(self, kind: str) -> np.ndarray:
-        """A number for each row, NaN for a gap. Dates count seconds from 1970, in UTC."""
-        own = KIND_OF_DTYPE.get(self.cells.dtype.kind)
-        if {own, kind} <= {"number", "boolean"}:
-            return self.cells
-        if own == kind:
-            span = self.cells - np.datetime64(0, "s") if kind == "date" else self.cells
-            return span / np.timedelta64(1, "s")
-        cells, codes = self.distinct
-        return np.array([*(self._measure(cell, kind) for cell in cells), np.nan])[codes]
-
-    def _measure(self, cell: Any, kind: str) -> float:
-        for accepted in ("number", "boolean") if kind in {"number", "boolean"} else (kind,):
-            with suppress(*MISFITS):
-                return MEASURES[accepted](cell)
+def as_table(X: Any) -> Any:
+    """Return X as a Narwhals frame, a two-dimensional array or a sparse matrix."""
+    if nw.dependencies.is_into_dataframe(X):
+        table = nw.from_native(X, eager_only=True)
+    else:
+        table = X if sparse.issparse(X) else np.asarray(X)
+    if len(table.shape) != 2:
         raise ValueError(
-            f"Column {self.name!r} held {kind}s when the model was fitted, but now holds "
-            f"{str(cell)!r}. Correct that cell, or leave it empty."
+            f"X must be a frame or a 2D array of rows, but its shape is {table.shape}. Reshape "
+            "your data, with X.reshape(1, -1) for one row or X.reshape(-1, 1) for one column."
         )
+    if 0 in table.shape:
+        raise ValueError(f"The table is empty: its shape is {table.shape}.")
+    return table
+
+
+def column_names(table: Any) -> list[str] | None:
+    """Return the names in a result of `as_table`, or None if it is no frame."""
+    return [str(name) for name in table.columns] if isinstance(table, nw.DataFrame) else None
+
+
+def get_columns(table: Any, positions: dict[str, int]) -> list[Column]:
+    """Take the columns at these positions from a result of `as_table`, under these names."""
+    if sparse.issparse(table):
+        raise TypeError("The model was fitted on a table with text or dates; got a sparse matrix.")
+    if not isinstance(table, nw.DataFrame):
+        return [Column.from_array(name, table[:, k]) for name, k in positions.items()]
+    labels = table.columns
+    return [Column.from_series(name, table.get_column(labels[k])) for name, k in positions.items()]

@@ -1,179 +1,175 @@
-"""A recipe for each column of a table."""
+"""Choose an encoding for each typed column, and join their outputs into one matrix."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any, Self
+from typing import Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
-from sklearn.utils.validation import check_array
 
-from elmwood.tabular.choice import choose
-from elmwood.tabular.column import Column
-from elmwood.tabular.effects import Lesson, Others, crossed
-from elmwood.tabular.recipes import Effects, Measure, Recipe, Unused
+from elmwood.tabular.column import Column, spread_sample
+from elmwood.tabular.dates import SECONDS_PER_DAY
+from elmwood.tabular.encodings import (
+    CYCLE_DAYS,
+    MISSING_LEVEL,
+    WORD,
+    BinaryEncoding,
+    Encoding,
+    NumericEncoding,
+    OneHotEncoding,
+    TargetEncoding,
+    Unused,
+)
+from elmwood.tabular.target_encoding import (
+    TargetFit,
+    TrainingRows,
+    cross_fitted_values,
+    fit_target_encoding,
+)
 
-NUMBER, BOOLEAN = Measure("number"), Measure("boolean")
+# More categories than this are target-encoded, which keeps the matrix narrow.
+MAX_ONE_HOT_LEVELS = 24
+# These bound the size of a model, and the time to find its vocabulary.
+MAX_TARGET_LEVELS, MAX_WORDS, MAX_VOCABULARY_TEXTS = 100_000, 5000, 50_000
+UNCHANGED = NumericEncoding("number"), NumericEncoding("boolean")
 
 
 @dataclass(frozen=True)
 class ColumnEncoder:
-    """Turns a pandas or Polars frame, or an array, into a matrix of numbers with NaN for gaps."""
+    """Turns the results of `parse_columns` into a matrix, with NaN for missing values."""
 
-    n_columns: int
-    names: list[str] | None  # None for an array, whose columns are matched by position
-    recipes: list[Recipe] | None  # None for an array of numbers, which may have millions
+    encodings: dict[str, Encoding]  # by the column's name, in the order of the fit
 
     @classmethod
-    def fit_transform(
-        cls,
-        table: Any,
-        y: np.ndarray | None = None,
-        weight: Any = None,
-        seed: int = 0,
-        groups: Any = None,
-        others: Others | None = None,
-    ) -> tuple[Self, Any]:
-        """The encoder, and the matrix to train on. y has shape (n_rows, n_targets).
+    def fit_transform(cls, rows: TrainingRows) -> tuple[Self, np.ndarray]:
+        """Return the encoder, and the matrix to train on.
 
-        In this matrix no row's values depend on its own target, or on those of its group.
-        Call the encoder on new rows only.
+        In that matrix no row's values depend on its own target, or on the targets of its group.
+        `transform` does not give that matrix, and is for new rows.
         """
-        table = _checked(table)
-        n_rows, n_columns = table.shape
-        names = list(map(str, table.columns)) if isinstance(table, nw.DataFrame) else None
-        if names is None and _is_numeric(table):
-            return cls(n_columns, None, None), table
-        weight = np.broadcast_to(np.asarray(1.0 if weight is None else weight, float), n_rows)
-        if y is not None and len(y) != n_rows:
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {n_rows} and {len(y)}. "
-                "Pass one target for each row."
-            )
-        columns = list(_columns(table, range(n_columns)))
-        lesson = Lesson(columns, y, weight, seed, groups, others)
-        chosen = [choose(column, lesson) for column in columns]
-        encoder = cls(n_columns, names, [recipe for recipe, _ in chosen])
-        if not encoder.output_names:
+        encodings, outputs = dict[str, Encoding](), []
+        for column in rows.columns:
+            choice = _choose_encoding(column, rows)
+            if isinstance(choice, TargetFit):
+                outputs.append(choice.cross_fitted)
+                if rows.streamed:
+                    rows.streamed.fold_effects[column.name] = choice.fold_effects
+                choice = choice.encoding
+            elif not isinstance(choice, Unused):
+                outputs.append(choice.transform(column))
+            encodings[column.name] = choice
+        encoder = cls(encodings)
+        if not outputs:
             reasons = "; ".join(f"{name!r} is {text}" for name, text in encoder.describe().items())
             raise ValueError(f"No column is left to learn from: {reasons}.")
-        if encoder.plain and _is_numeric(table):
-            return encoder, table.to_numpy()
-        parts = [
-            recipe(column) if values is None else values
-            for column, (recipe, values) in zip(columns, chosen, strict=True)
-            if not isinstance(recipe, Unused)
-        ]
-        return encoder, np.concatenate(parts, axis=1, dtype=np.float64)
+        return encoder, encoder._join(outputs)
 
-    def __call__(self, table: Any, others: Others | None = None) -> Any:
-        """The matrix of new rows, or of `others` in their folds. Columns are matched by name."""
-        table = _checked(table)
-        places = self._places(table)
-        if self.plain and not isinstance(table, nw.DataFrame) and _is_numeric(table):
-            return table
-        if sparse.issparse(table):
-            raise TypeError("The model was fitted on text or dates; got a sparse matrix.")
-        if self.plain and isinstance(table, nw.DataFrame):
-            in_order = list(places.values()) == list(range(table.shape[1]))
-            numbers = table if in_order else table[:, list(places.values())]
-            if _is_numeric(numbers):
-                return numbers.to_numpy()
-        recipes = [recipe for recipe in self._recipes if not isinstance(recipe, Unused)]
-        columns = _columns(table, places.values())
-        parts = [
-            crossed(recipe.tokens_of(column), others.folds, others.effects[column.name])
-            if others and isinstance(recipe, Effects)
-            else recipe(column)
-            for recipe, column in zip(recipes, columns, strict=True)
-        ]
-        return np.concatenate(parts, axis=1, dtype=np.float64)
+    @classmethod
+    def identity(cls, names: list[str]) -> Self:
+        """Return the encoder for a table of numbers."""
+        return cls(dict.fromkeys(names, NumericEncoding("number")))
 
-    def _places(self, table: Any) -> dict[int, int]:
-        """Where in `table` each column in use is found."""
-        used = [k for k, recipe in enumerate(self.recipes or []) if not isinstance(recipe, Unused)]
-        if self.names is None or not isinstance(table, nw.DataFrame):
-            if table.shape[1] != self.n_columns:
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but the model is expecting "
-                    f"{self.n_columns} features as input. Pass the columns of the fit, in order."
-                )
-            is_passed_on = self.recipes is None and not isinstance(table, nw.DataFrame)
-            if is_passed_on and _is_numeric(table):
-                return {}
-            return {place: place for place in used or range(self.n_columns)}
-        found = {str(name): place for place, name in enumerate(table.columns)}
-        if missing := [self.names[k] for k in used if self.names[k] not in found]:
-            raise ValueError(missing_columns(missing, sorted(set(found) - set(self.names))))
-        return {place: found[self.names[place]] for place in used}
+    def transform(
+        self,
+        columns: Sequence[Column],
+        folds: np.ndarray | None = None,
+        fold_effects: dict[str, np.ndarray] | None = None,
+    ) -> np.ndarray:
+        """Encode the `used` columns of new rows, given in that order.
+
+        For streamed training rows, pass their `folds` and the `StreamedRows.fold_effects`.
+        """
+        outputs = []
+        for column in columns:
+            encoding = self.encodings[column.name]
+            assert not isinstance(encoding, Unused)
+            if isinstance(encoding, TargetEncoding) and fold_effects and folds is not None:
+                effects = fold_effects[column.name]
+                outputs.append(cross_fitted_values(encoding, column, folds, effects))
+            else:
+                outputs.append(encoding.transform(column))
+        return self._join(outputs)
+
+    def _join(self, outputs: list[np.ndarray]) -> np.ndarray:
+        if self.is_identity and all(output.dtype != bool for output in outputs):
+            # A table of pixels keeps its narrow type, and is copied fastest column by column.
+            return np.concatenate([output.T for output in outputs]).T
+        return np.concatenate(outputs, axis=1, dtype=np.float64)
 
     @property
-    def _recipes(self) -> list[Recipe]:
-        return self.recipes or [NUMBER] * self.n_columns
-
-    @property
-    def _names(self) -> list[str]:
-        return self.names or [f"x{place}" for place in range(self.n_columns)]
-
-    @property
-    def plain(self) -> bool:
+    def is_identity(self) -> bool:
         """Whether the matrix is the table itself."""
-        return all(recipe in (NUMBER, BOOLEAN) for recipe in self.recipes or [])
-
-    @property
-    def output_names(self) -> list[str]:
-        pairs = zip(self._names, self._recipes, strict=True)
-        return [name + suffix for name, recipe in pairs for suffix in recipe.suffixes]
+        return all(encoding in UNCHANGED for encoding in self.encodings.values())
 
     @property
     def used(self) -> list[str]:
-        """The columns that new rows must have."""
-        pairs = zip(self._names, self._recipes, strict=True)
-        return [name for name, recipe in pairs if not isinstance(recipe, Unused)]
+        """The names of the columns that new rows must have."""
+        return [name for name, encoding in self.encodings.items() if encoding.suffixes]
+
+    @property
+    def output_names(self) -> list[str]:
+        """The names of the matrix's columns."""
+        pairs = self.encodings.items()
+        return [name + suffix for name, encoding in pairs for suffix in encoding.suffixes]
 
     def describe(self) -> dict[str, str]:
-        """What was made of each column."""
-        pairs = zip(self._names, self._recipes, strict=True)
-        return {name: recipe.describe() for name, recipe in pairs}
+        """Say what was made of each column."""
+        return {name: encoding.describe() for name, encoding in self.encodings.items()}
 
 
-def missing_columns(missing: list[str], others: list[str]) -> str:
-    """A message that names the columns that a table lacks, and the `others` that it has."""
-
-    def listed(names: list[str]) -> str:
-        return ", ".join(map(repr, names[:8])) + f" and {len(names) - 8} more" * (len(names) > 8)
-
-    remedy = "Add what is missing; its cells may be empty."
-    if near := get_close_matches(missing[0], others, n=1):
-        remedy = f"If {near[0]!r} is {missing[0]!r}, rename it."
-    elif others:
-        remedy = f"It has {listed(others)}, which the fit had not. Rename or add what is missing."
-    return f"The table lacks the column{'s' * (len(missing) > 1)} {listed(missing)}. {remedy}"
-
-
-def _checked(table: Any) -> Any:
-    """A Narwhals frame, a two-dimensional array or a sparse matrix, with at least one cell."""
-    if not nw.dependencies.is_into_dataframe(table):
-        return check_array(table, accept_sparse=True, dtype=None, ensure_all_finite=False)
-    frame = nw.from_native(table, eager_only=True)
-    if 0 in frame.shape:
-        raise ValueError(f"The table is empty: its shape is {frame.shape}.")
-    return frame
+def _choose_encoding(column: Column, rows: TrainingRows) -> Encoding | TargetFit:
+    if column.kind == "date":
+        days = column.to_numbers()[rows.weight > 0] / SECONDS_PER_DAY
+        return NumericEncoding("date", _covered_cycles(days[np.isfinite(days)]))
+    if column.kind == "time":
+        return NumericEncoding("time", ("day",))
+    if not column.is_categorical:
+        return NumericEncoding(column.kind)
+    if not column.is_mostly_unique:
+        return _encode_categories(column, rows)
+    if not column.is_identifier and (fit := _encode_words(column, rows)):
+        return fit
+    # A cabin number says nothing, but having one does.
+    if (column.distinct[1] < 0).any() and fit_target_encoding(column, [MISSING_LEVEL], rows):
+        return OneHotEncoding([MISSING_LEVEL], len(column.categories[0]))
+    return Unused("an identifier" if column.is_identifier else "free text with no predictive words")
 
 
-def _is_numeric(table: Any) -> bool:
-    """Whether the table converts to a matrix of numbers as a whole."""
-    if not isinstance(table, nw.DataFrame):
-        return bool(table.dtype.kind in "biuf")
-    is_numeric = all(dtype.is_float() or dtype.is_integer() for dtype in table.schema.values())
-    # The nullable types of pandas would come out as objects.
-    return is_numeric and np.asarray(table.head(1).to_native()).dtype.kind in "iuf"
+def _covered_cycles(days: np.ndarray) -> tuple[str, ...]:
+    """Return the cycles that the dates go round more than once, and not always at one phase."""
+    if not days.size:
+        return ()
+    sample = spread_sample(days, 9973)
+    return tuple(
+        cycle
+        for cycle, period in CYCLE_DAYS.items()
+        if np.ptp(days) > 1.5 * period and abs(np.exp(2j * np.pi * sample / period).mean()) < 0.99
+    )
 
 
-def _columns(table: Any, places: Iterable[int]) -> Iterator[Column]:
-    if isinstance(table, nw.DataFrame):
-        names = table.columns
-        return (Column.of_series(table.get_column(names[place])) for place in places)
-    return (Column(f"x{place}", table[:, place]) for place in places)
+def _encode_categories(column: Column, rows: TrainingRows) -> Encoding | TargetFit:
+    keys, codes = column.categories
+    levels = np.array([MISSING_LEVEL, *keys], object)
+    counts = np.bincount(codes[rows.weight > 0] + 1, minlength=len(levels))
+    present, n_categories = np.flatnonzero(counts), int(np.count_nonzero(counts[1:]))
+    if len(present) <= 1:
+        return Unused("it has one value" if n_categories else "it has no values")
+    if n_categories == 2:
+        return BinaryEncoding(levels[present[-2:]].tolist())
+    if n_categories <= MAX_ONE_HOT_LEVELS:
+        return OneHotEncoding(levels[present].tolist(), n_categories)
+    by_frequency = present[np.argsort(-counts[present], kind="stable")]
+    if fit := fit_target_encoding(column, levels[by_frequency[:MAX_TARGET_LEVELS]].tolist(), rows):
+        return fit
+    # A frequent category may still matter in combination with other columns.
+    min_count = max(5, 0.02 * counts.sum())
+    if frequent := [k for k in by_frequency[:MAX_ONE_HOT_LEVELS] if counts[k] >= min_count]:
+        return OneHotEncoding(levels[frequent].tolist(), n_categories)
+    return Unused(f"none of its {n_categories} categories is frequent or predictive")
+
+
+def _encode_words(column: Column, rows: TrainingRows) -> TargetFit | None:
+    texts = spread_sample(column.categories[0], MAX_VOCABULARY_TEXTS)
+    counts = Counter(word for text in texts for word in dict.fromkeys(WORD.findall(text)))
+    words = [word for word, count in counts.most_common(MAX_WORDS) if 3 <= count < len(texts)]
+    return fit_target_encoding(column, words, rows, by_word=True) if words else None

@@ -1,12 +1,10 @@
-"""The model that the command line saves: from a table's cells to predictions."""
+"""The model that the command line saves: from the cells of a table to predictions."""
 
 from collections.abc import Iterable, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
@@ -21,19 +19,19 @@ from sklearn.utils.validation import (
 
 from elmwood.data.parameters import draw_seed
 from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
-from elmwood.tabular.column import KIND_OF_DTYPE, Column
-from elmwood.tabular.effects import Others
+from elmwood.tabular.column import Column
 from elmwood.tabular.encoder import ColumnEncoder
 from elmwood.tabular.files.table import Table
-from elmwood.tabular.names import numbered
 from elmwood.tabular.schema import Schema
+from elmwood.tabular.target_encoding import StreamedRows, TrainingRows
 
 
 class TableModel(BaseEstimator):
-    """An estimator behind the reading and encoding of a table's columns.
+    """An estimator behind the parsing and encoding of a table's columns.
 
-    X is a pandas or Polars frame, whose columns are matched by name and whose text is read as it
-    was in the file of the fit; or an array with the columns of that file, less the target.
+    `elmwood fit` saves one, and `elmwood.load` returns it. X is a pandas or Polars frame, whose
+    columns are matched by name and parsed as they were in the training file. It may also be an
+    array with the columns of that file, with or without the target.
 
     Parameters
     ----------
@@ -44,9 +42,12 @@ class TableModel(BaseEstimator):
 
     Attributes
     ----------
-    estimator_ : the fitted estimator, which takes numbers
+    estimator_ : estimator
+        The fitted model, which takes the matrix that `encode` returns.
     encoder_ : ColumnEncoder
-    facts_ : dict, what `elmwood fit` found, such as the scores
+        Its `output_names` are the columns of that matrix.
+    facts_ : dict
+        What `elmwood fit` found, such as the scores.
     """
 
     def __init__(self, estimator: Any = None, schema: Schema | None = None) -> None:
@@ -59,78 +60,88 @@ class TableModel(BaseEstimator):
         y: Any,
         groups: Any = None,
         unlabelled: Any = None,
-        further: RemainingRows | None = None,
+        remaining: RemainingRows | None = None,
     ) -> Self:
-        """Rows of one group are held out together. `unlabelled` rows are for semi-supervision.
+        """Fit the encoder and the estimator.
 
-        With `further` rows, X is a fair sample of all, on which the choices are made.
+        Rows with the same value in `groups` are held out together. `unlabelled` rows are for a
+        semi-supervised estimator. For a file that does not fit in memory, X is a random sample on
+        which every choice is made, and the `remaining` rows are then learnt in batches.
         """
-        frame, y = self.schema.inputs(_as_table(X), list(self.schema.readings)), np.asarray(y)
-        # Else text that happens to be all digits in these rows would be taken for numbers.
-        texts = [name for name, reading in self.schema.readings.items() if reading.kind == "text"]
-        frame = frame.cast(dict.fromkeys(texts, pl.Categorical))
+        columns, y = self.schema.read_frame(X, list(self.schema.types)), np.asarray(y)
+        check_consistent_length(columns[0].cells, y)
         classes = np.unique(y) if is_classifier(self) else None
-        others = further and Others(further.folds, partial(_lessons, further, classes))
+        streamed = None
+        if remaining:
+            streamed = StreamedRows(remaining.folds, partial(_read_column, remaining, classes))
         seed = draw_seed(self.estimator.random_state)
         encoder, matrix = ColumnEncoder.fit_transform(
-            frame, _targets(y, classes), None, seed, groups, others
+            TrainingRows(columns, _as_targets(y, classes), np.ones(len(y)), seed, groups, streamed)
         )
+        del columns
         if unlabelled is not None:
-            added = encoder(self.schema.inputs(_as_table(unlabelled), encoder.used))
+            added = encoder.transform(self.schema.read_frame(unlabelled, encoder.used))
             matrix, y = np.vstack([matrix, added]), np.append(y, np.full(len(added), -1))
         takes_groups = has_fit_parameter(self.estimator, "groups") and len(np.unique(groups)) > 1
         options = {"groups": groups} if takes_groups else {}
         estimator = clone(self.estimator)
-        estimator._n_to_come = further.n_rows if further else 0
+        estimator._n_to_come = remaining.n_rows if remaining else 0
         self.estimator_, self.encoder_ = estimator.fit(matrix, y, **options), encoder
         del estimator._n_to_come, matrix
         self.facts_: dict[str, Any] = {}
-        if further:
-            self.learn(further.read(), others)
+        if remaining:
+            self.learn(remaining.read(), streamed)
         return self
 
     @property
     def batch_rows(self) -> int:
-        """How many rows to encode and answer at a time."""
-        n_classes = len(self.classes_) if is_classifier(self) else 1
-        return batch_rows(len(self.encoder_.output_names) + n_classes)
+        """How many rows to encode and predict at a time."""
+        n_outputs = len(self.classes_) if is_classifier(self) else 1
+        return batch_rows(len(self.encoder_.output_names) + n_outputs)
 
-    def learn(self, batches: Iterable[Batch], others: Others | None = None) -> None:
-        """Rows that have been read. They are among `others` if effects were summed over them."""
+    def learn(self, batches: Iterable[Batch], streamed: StreamedRows | None = None) -> None:
+        """Learn batches of parsed rows. Pass `streamed` if the encoder was fitted on them too."""
+        fold_effects = streamed.fold_effects if streamed else None
         for inputs, y, folds in rebatch(batches, self.batch_rows):
-            own = replace(others, folds=folds) if others and folds is not None else None
-            self.estimator_.partial_fit(self.encoder_(inputs, own), y.to_numpy())
+            columns = self.schema.read_frame(inputs, self.encoder_.used)
+            matrix = self.encoder_.transform(columns, folds, fold_effects)
+            self.estimator_.partial_fit(matrix, y.to_numpy())
 
     def encode(self, X: Any) -> np.ndarray:
-        """The numbers that `estimator_` takes."""
+        """Return the matrix of numbers that `estimator_` takes."""
         check_is_fitted(self)
-        return self.encoder_(self.schema.inputs(_as_table(X), self.encoder_.used))
+        return self.encoder_.transform(self.schema.read_frame(X, self.encoder_.used))
 
     @available_if(lambda self: hasattr(self.estimator, "partial_fit"))
     def partial_fit(self, X: Any, y: Any) -> Self:
-        """Learn further rows. Columns and y are read as they were at the fit."""
-        schema, matrix, y = self._examples(X, y)
+        """Learn more rows. y is read as the target was at the fit; rows without one are skipped."""
+        schema, matrix, y = self._labelled_rows(X, y)
         self.estimator_.partial_fit(matrix, y)
         self.schema = schema
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """Return the class or the value of each row."""
         return self.estimator_.predict(self.encode(X))
 
     @available_if(is_classifier)
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Return the probabilities of `classes_`, of shape (n_rows, n_classes)."""
         return self.estimator_.predict_proba(self.encode(X))
 
     @available_if(is_regressor)
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Return the bounds that hold this share of targets, of shape (n_rows, 2)."""
         return self.estimator_.predict_interval(self.encode(X), coverage)
 
     def score(self, X: Any, y: Any) -> float:
-        return self.estimator_.score(*self._examples(X, y)[1:])
+        """Return the accuracy or R² on the rows that have a target."""
+        _, matrix, y = self._labelled_rows(X, y)
+        return self.estimator_.score(matrix, y)
 
-    def _examples(self, X: Any, y: Any) -> tuple[Schema, np.ndarray, np.ndarray]:
-        """The schema with any new labels, and the rows that have a target."""
-        matrix, cells = self.encode(X), _as_series(Column(self.schema.target.name, column_or_1d(y)))
+    def _labelled_rows(self, X: Any, y: Any) -> tuple[Schema, np.ndarray, np.ndarray]:
+        """Return the schema with any new labels, and the encoded rows that have a target."""
+        matrix, cells = self.encode(X), _as_series(self.schema.target.name, column_or_1d(y))
         check_consistent_length(matrix, cells)
         schema, _, y = self.schema.examples(Table.from_frame(cells.to_frame()), [])
         return schema, matrix[y.is_not_null().to_numpy()], y.drop_nulls().to_numpy()
@@ -156,45 +167,26 @@ class TableModel(BaseEstimator):
         return tags
 
 
-def _targets(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
-    if classes is None:
-        return y[:, None]
-    return np.asarray(y[:, None] == classes)
+def _as_targets(y: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """Return values as one column, and labels as one-hot columns."""
+    return y[:, None] if classes is None else np.asarray(y[:, None] == classes)
 
 
-def _lessons(
-    further: RemainingRows, classes: np.ndarray | None, name: str
+def _read_column(
+    remaining: RemainingRows, classes: np.ndarray | None, name: str
 ) -> Iterator[tuple[Column, np.ndarray, np.ndarray]]:
-    narrow = (batch._replace(inputs=batch.inputs[[name]]) for batch in further.read())
+    """Make a pass over the remaining rows for one column, as `StreamedRows.read` does."""
+    narrow = (batch._replace(inputs=batch.inputs[[name]]) for batch in remaining.read())
     for inputs, y, folds in rebatch(narrow, batch_rows(1 if classes is None else len(classes))):
         assert folds is not None
-        column = Column.of_series(nw.from_native(inputs[name], series_only=True))
-        yield column, _targets(y.to_numpy(), classes), folds
+        yield Column.from_series(name, inputs[name]), _as_targets(y.to_numpy(), classes), folds
 
 
-def _as_table(X: Any) -> Table:
-    if isinstance(X, Table):
-        return X
-    if isinstance(X, pl.DataFrame):
-        return Table.from_frame(X)
-    if nw.dependencies.is_into_dataframe(X):
-        columns = [*map(Column.of_series, nw.from_native(X, eager_only=True).iter_columns())]
-        has_header = any(isinstance(name, str) for name in X.columns)
-    else:
-        if (X := np.asarray(X)).ndim != 2:
-            raise ValueError(f"X must be a frame, or an array of rows; got the shape {X.shape}.")
-        columns, has_header = [*map(Column, numbered(X.shape[1]), X.T)], False
-    return Table.from_frame(pl.DataFrame([_as_series(column) for column in columns]), has_header)
-
-
-def _as_series(column: Column) -> pl.Series:
-    """Polars' own conversion from pandas would need PyArrow."""
-    cells = column.cells
-    if cells.dtype.kind in KIND_OF_DTYPE:
-        is_temporal = cells.dtype.kind in "Mm"
-        return pl.Series(
-            column.name, cells.astype(f"{cells.dtype.kind}8[us]") if is_temporal else cells
-        )
-    return pl.Series(column.name, list(map(str, cells.tolist())), pl.String).set(
-        pl.Series(column.distinct[1] < 0), None
-    )
+def _as_series(name: str, y: np.ndarray) -> pl.Series:
+    """Convert targets to what a file would hold: numbers, or else text with nulls."""
+    if y.dtype.kind in "biuf":
+        return pl.Series(name, y)
+    if y.dtype.kind in "Mm":
+        return pl.Series(name, y.astype(f"{y.dtype.kind}8[us]"))
+    cells, codes = Column(name, y).distinct
+    return pl.Series(name, [*map(str, cells), None], pl.String)[codes]

@@ -1,61 +1,45 @@
-"""Find a column by what a user calls it."""
+"""Name the columns of a table, and find a column by what a user calls it."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 from elmwood.tabular.notes import listed
 
-LOWEST_HEADER = 50
-LETTER = re.compile(r"[^\x00-@]")  # or any sign that may stand for one
 POSITION = re.compile(r"-?\d{1,9}")
 
 
 def name_key(name: str) -> str:
-    """The same for "Bill Length", "bill_length" and "billLength"."""
+    """Return the same text for "Bill Length", "bill_length" and "billLength"."""
     return re.sub(r"^#|[\s_.-]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
-def header_ranks(
-    rows: Sequence[Sequence[str | None]], expected: Sequence[str]
-) -> list[tuple[int, int]]:
-    """For each row that could be a header: how many `expected` names it has, and how many cells."""
-    keys = set(map(name_key, expected))
-    is_number = len(expected) == 1 and POSITION.fullmatch(expected[0])
-    if is_number and abs(int(expected[0])) <= max(map(len, rows)):
-        keys.clear()  # A position could be any cell of the data.
-    filled = [list(filter(None, row)) for row in rows[:LOWEST_HEADER]]
-    # In a wide table it pays to pass over the numbers.
-    may_match = LETTER.search if all(map(LETTER.search, keys)) else None
-    found = (keys and keys & set(map(name_key, filter(may_match, cells))) for cells in filled)
-    return [(len(names), len(cells)) for names, cells in zip(found, filled, strict=True)]
-
-
 def numbered(count: int) -> list[str]:
-    return [f"column {place + 1}" for place in range(count)]
+    """Return the names for the columns of a file that has no header."""
+    return [f"column {number}" for number in range(1, count + 1)]
 
 
 def distinct_names(header: Iterable[str | None]) -> list[str]:
-    """The header, with a name for each blank and a number for each repeat."""
-    names, seen = [], Counter[str]()
-    for place, cell in enumerate(header):
-        name = stem = " ".join(cell.split()) if cell else f"column {place + 1}"
-        if name == "*" or (name[:1], name[-1:]) == ("^", "$"):
+    """Return the header with a name for each blank, and a number after each repeated name."""
+    names, counts = [], Counter[str]()
+    for number, cell in enumerate(header, start=1):
+        name = stem = " ".join(cell.split()) if cell else f"column {number}"
+        if name == "*" or (name.startswith("^") and name.endswith("$")):
             name = stem = name + " "  # Polars would take these for patterns.
-        while seen[name]:
-            seen[stem] += 1
-            name = f"{stem} ({seen[stem]})"
-        seen[name] += 1
+        while counts[name]:
+            counts[stem] += 1
+            name = f"{stem} ({counts[stem]})"
+        counts[name] += 1
         names.append(name)
     return names
 
 
 def match(wanted: list[str], names: list[str]) -> dict[str, str]:
-    """For each wanted name, the one of `names` that is the same but for case and spacing."""
+    """Map each wanted name to the one of `names` that differs at most in case and spacing."""
     found: dict[str, str] = {}
-    for key in (str, str.casefold, name_key):  # The closest likeness goes first.
+    for key in (str, str.casefold, name_key):  # The closest matches are made first.
         taken, by_key = set(found.values()), defaultdict(list)
         for name in names:
             if name not in taken:
@@ -70,12 +54,12 @@ def match(wanted: list[str], names: list[str]) -> dict[str, str]:
 
 
 def find(wanted: str, names: list[str], option: str) -> str:
-    """The column with this name, or at this position: 1 is the first and −1 the last."""
+    """Return the column that an option names, or numbers: 1 is the first and −1 the last."""
     if found := match([wanted], names):
         return found[wanted]
     if POSITION.fullmatch(wanted):
         if 0 < abs(position := int(wanted)) <= len(names):
-            return names[position - (position > 0)]
+            return names[position - 1 if position > 0 else position]
         raise ValueError(
             f"{option} {wanted} is no column: positions run from 1 to {len(names)}, "
             "and -1 is the last."
@@ -91,6 +75,18 @@ def find(wanted: str, names: list[str], option: str) -> str:
 
 
 def find_all(wanted: list[str], names: list[str], option: str) -> list[str]:
-    """Commas separate names, unless a column has just that name."""
+    """Apply `find` to each value of an option. Commas separate names, unless one is in a name."""
     parts = (part for name in wanted for part in ([name] if name in names else name.split(",")))
     return [find(part, names, option) for part in parts]
+
+
+def missing_columns_error(missing: list[str], unknown: list[str]) -> ValueError:
+    """Make the error for a table that lacks columns of the fit, and has the `unknown` ones."""
+    remedy = "Add what is missing; its cells may be empty."
+    if near := get_close_matches(missing[0], unknown, n=1):
+        remedy = f"If {near[0]!r} is {missing[0]!r}, rename it."
+    elif unknown:
+        others = listed([*map(repr, unknown)], 8)
+        remedy = f"It has {others}, which the fit did not have. Rename or add what is missing."
+    noun = "column" if len(missing) == 1 else "columns"
+    return ValueError(f"The table lacks the {noun} {listed([*map(repr, missing)], 8)}. {remedy}")

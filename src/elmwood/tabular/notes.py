@@ -1,4 +1,8 @@
-"""Whatever is skipped or doubted in a table is said aloud."""
+"""Warnings about whatever is skipped or doubtful in a table. The command line prints them as notes.
+
+A large file is read in parts. Counts such as "3 rows had no target" are summed over the parts, so
+that the notes are the same as if it had been read whole.
+"""
 
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -7,10 +11,10 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 Wording = Callable[[int], str]
-Tallies = dict[Hashable, tuple[int, Wording]]
+Counts = dict[Hashable, tuple[int, Wording]]
 Item = TypeVar("Item")
 
-_tallies = ContextVar[Tallies | None]("tallies", default=None)
+_pending = ContextVar[Counts | None]("pending_notes", default=None)
 
 
 class TableWarning(UserWarning):
@@ -22,56 +26,59 @@ def note(text: str) -> None:
 
 
 def note_count(topic: Hashable, count: int, wording: Wording) -> None:
-    """Note a count. Within `totals`, those of one topic are added up and worded as the first."""
+    """Note a count unless it is 0. Within `summed_notes`, the counts of a topic are added up."""
     if not count:
         return
-    if (tallies := _tallies.get()) is None:
+    if (pending := _pending.get()) is None:
         note(wording(count))
     else:
-        earlier, wording = tallies.get(topic, (0, wording))
-        tallies[topic] = earlier + count, wording
-
-
-@contextmanager
-def _collected(tallies: Tallies) -> Iterator[None]:
-    token = _tallies.set(tallies)
-    try:
-        yield
-    finally:
-        _tallies.reset(token)
-
-
-def _say(tallies: Tallies) -> None:
-    for topic, (count, wording) in tallies.items():
-        note_count(topic, count, wording)
+        earlier, wording = pending.get(topic, (0, wording))
+        pending[topic] = earlier + count, wording
 
 
 @contextmanager
 def summed_notes(report: bool = True) -> Iterator[None]:
-    """Around a pass over the parts of a file. Rows that come a second time are not `aloud`."""
-    tallies: Tallies = {}
-    with _collected(tallies):
+    """Sum the counts within a block, and note them at its end or, without `report`, drop them."""
+    counts: Counts = {}
+    with _collecting(counts):
         yield
     if report:
-        _say(tallies)
+        _report(counts)
 
 
 def with_summed_notes(items: Iterator[Item], report: bool = True) -> Iterator[Item]:
-    """`totals` around the work of a generator, but not around that of its consumer."""
-    tallies: Tallies = {}
+    """Apply `summed_notes` to the work of a generator, but not to the work of its consumer."""
+    counts: Counts = {}
     while True:
-        with _collected(tallies):
+        with _collecting(counts):
             item = next(items, None)
         if item is None:
             break
         yield item
     if report:
-        _say(tallies)
+        _report(counts)
+
+
+@contextmanager
+def _collecting(counts: Counts) -> Iterator[None]:
+    token = _pending.set(counts)
+    try:
+        yield
+    finally:
+        _pending.reset(token)
+
+
+def _report(counts: Counts) -> None:
+    for topic, (count, wording) in counts.items():
+        note_count(topic, count, wording)
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    """Return "1 row" or "2 rows"."""
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def listed(items: Sequence[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + ", …" * (len(items) > most)
+def listed(items: Sequence[str], limit: int = 5) -> str:
+    """Return "a, b, c", or "a, b and 7 more" if there are more items than `limit`."""
+    text = ", ".join(items[:limit])
+    return f"{text} and {len(items) - limit} more" if len(items) > limit else text

@@ -1,42 +1,52 @@
-"""The column to predict: which task it sets, and its labels as they were written."""
+"""The column to predict: whether it holds numbers or classes, and how its labels are written."""
 
 import re
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.cells import GAP_WORDS, TRUTH_WORDS, category_key, respelt
+from elmwood.tabular.cells import (
+    BOOLEAN_WORDS,
+    MISSING_WORDS,
+    PLACEHOLDERS,
+    category_key,
+    match_spellings,
+)
+from elmwood.tabular.column_types import ColumnType
 from elmwood.tabular.notes import listed, note
-from elmwood.tabular.readings import Reading
-from elmwood.tabular.spellings import NO_VALUE
 
-# Whole numbers with no more values than this are taken for classes.
-FEW_CLASSES = 10
-MOST_CLASSES = 1000
-# 1,000 is left out, since it need not be 1.
-NUMBER = re.compile(r"\+?(-?\d+)(?:[.,](?!000$)(\d*?)0*)?")
+# Whole numbers with no more distinct values than this are taken for classes.
+MAX_GUESSED_CLASSES = 10
+# More labels than this are probably identifiers, or numbers that could not be parsed.
+MAX_CLASSES = 1000
+# 1,000 does not match, since it need not be 1.
+NUMERIC_LABEL = re.compile(r"\+?(-?\d+)(?:[.,](?!000$)(\d*?)0*)?")
 
 
 @dataclass(frozen=True)
 class Target:
     name: str
-    reading: Reading | None  # None for classes
+    number_type: ColumnType | None  # None for classes
     labels: dict[str, str] = field(default_factory=dict)  # the usual spelling, by `category_key`
-    gap_words: tuple[str, ...] = ()
-    is_integer: bool = False  # whether labels are handed out as integers
+    missing_words: tuple[str, ...] = ()  # in lower case
+    is_integer: bool = False  # whether labels are returned as integers
     is_verbatim: bool = False  # whether each spelling is a class of its own
 
     @property
     def task(self) -> str:
-        return "regression" if self.reading else "classification"
+        return "regression" if self.number_type else "classification"
 
-    @staticmethod
-    def of(values: pl.Series, reading: Reading, task: str | None) -> "Target":
-        """The target for a column as it was read. Labels come with the first `read`."""
-        name = values.name
-        if reading.kind == "number" and (task or _guess_task(values)) == "regression":
-            return Target(name, reading)
+    @classmethod
+    def infer(cls, values: pl.Series, column_type: ColumnType, task: str | None) -> Self:
+        """Describe a parsed column as the target of `task`, which is guessed if it is None.
+
+        The labels are added by the first call of `read`.
+        """
+        name, kind = values.name, column_type.kind
+        if kind == "number" and (task or _guess_task(values)) == "regression":
+            return cls(name, column_type)
         if task == "regression" or (task is None and values.dtype.is_temporal()):
             example = str(next(iter(values.drop_nulls()), ""))
             held = "dates or times" if values.dtype.is_temporal() else f"cells such as {example!r}"
@@ -44,29 +54,29 @@ class Target:
                 f"The target {name!r} holds {held}, which are not numbers. "
                 "Make them numbers, or pass --task classification."
             )
-        strays = NO_VALUE | set(map(str.lower, reading.strays))
-        gap_words = {"number": strays, "category": {""}}.get(reading.kind, GAP_WORDS)
-        is_verbatim = reading.kind == "category"
-        return Target(name, None, gap_words=tuple(sorted(gap_words)), is_verbatim=is_verbatim)
+        if kind == "category":
+            return cls(name, None, missing_words=("",), is_verbatim=True)
+        missing_words = MISSING_WORDS
+        if kind == "number":
+            missing_words = PLACEHOLDERS | {cell.lower() for cell in column_type.unparsed}
+        return cls(name, None, missing_words=tuple(sorted(missing_words)))
 
-    def read(self, cells: pl.Series, report: bool = True) -> tuple["Target", pl.Series]:
-        """The target with any new labels added, and each row's label, null for a gap."""
+    def read(self, cells: pl.Series, report: bool = True) -> tuple[Self, pl.Series]:
+        """Return the target with any new labels added, and each row's label or null."""
         text = cells.cast(pl.String).str.strip_chars()
         if cells.dtype.is_float():
             text = text.str.strip_suffix(".0")
-        labels, spellings = dict(self.labels), {}
-        for written in self._by_frequency(text):
-            key = written
+        labels, label_of = dict(self.labels), {}
+        for spelling in self._spellings_by_frequency(text):
+            key = spelling
             if not self.is_verbatim:
-                key = category_key(written)
-                key = respelt([key], self.labels, _likeness).get(key, key)
-            spellings[written] = labels.setdefault(key, written)
-        if report and (merged := [f"{a!r} as {b!r}" for a, b in spellings.items() if a != b]):
-            remedy = f" --text {self.name!r} keeps them apart." * (not self.labels)
-            note(f"In the target, read {listed(merged)}.{remedy}")
-        if report and not (self.labels or self.is_verbatim):
-            _note_cases(labels)
-        values = text.replace_strict(spellings, default=None, return_dtype=pl.String)
+                key = category_key(spelling)
+                key = match_spellings([key], self.labels, _loose_key).get(key, key)
+            label_of[spelling] = labels.setdefault(key, spelling)
+        if report:
+            self._note_spellings(label_of, labels)
+
+        values = text.replace_strict(label_of, default=None, return_dtype=pl.String)
         integers = values.cast(pl.Int64, strict=False)
         others = values.filter(values.ne_missing(integers.cast(pl.String)))
         if self.is_integer and len(others):
@@ -75,42 +85,47 @@ class Target:
         target = replace(self, labels=labels, is_integer=is_integer)
         return target, integers if is_integer else values
 
-    def _by_frequency(self, text: pl.Series) -> pl.Series:
-        written = text.filter(~text.str.to_lowercase().is_in(self.gap_words))
-        counts = written.rename("label").value_counts()
-        are_unrepeated = not self.labels and len(counts) > max(20, len(written) / 2)
-        if are_unrepeated or len(counts) > MOST_CLASSES:
+    def _spellings_by_frequency(self, text: pl.Series) -> pl.Series:
+        present = text.filter(~text.str.to_lowercase().is_in(self.missing_words))
+        counts = present.rename("label").value_counts()
+        are_mostly_unique = not self.labels and len(counts) > max(20, len(present) / 2)
+        if are_mostly_unique or len(counts) > MAX_CLASSES:
             raise ValueError(
                 f"The target {self.name!r} has {len(counts)} different labels, such as "
-                f"{written[0]!r}: too many for classes. Choose another --target, or write it as "
+                f"{present[0]!r}: too many for classes. Choose another --target, or write it as "
                 "plain numbers for a regression."
             )
         return counts.sort("count", "label", descending=[True, False])["label"]
 
+    def _note_spellings(self, label_of: dict[str, str], labels: dict[str, str]) -> None:
+        """Note the spellings that were merged and, at the fit, those that were kept apart."""
+        is_fit = not self.labels
+        if merged := [f"{a!r} as {b!r}" for a, b in label_of.items() if a != b]:
+            remedy = f" --text {self.name!r} keeps them apart." if is_fit else ""
+            note(f"In the target, read {listed(merged)}.{remedy}")
+        lower = [key for key in labels if key != key.upper() and key.upper() in labels]
+        if lower and is_fit and not self.is_verbatim:
+            note(
+                f"{lower[0].upper()!r} and {lower[0]!r} are two classes, since case counts in "
+                "short codes. If they are one, write them alike."
+            )
 
-def _note_cases(labels: dict[str, str]) -> None:
-    if lower := [key for key in labels if key != key.upper() and key.upper() in labels]:
-        note(
-            f"{lower[0].upper()!r} and {lower[0]!r} are two classes, since case counts in short "
-            "codes. If they are one, write them alike."
-        )
 
-
-def _likeness(key: str) -> str:
-    """The same for a label as other programs write it: "+1", "1,0", "TRUE" and "'1"."""
+def _loose_key(key: str) -> str:
+    """Return the same text for a label as other programs write it: "+1", "1,0", "TRUE" and "'1"."""
     key = key.casefold().removeprefix("'")
-    if key in TRUTH_WORDS:
-        key = str(TRUTH_WORDS[key])
-    return f"{number[1]}.{number[2] or ''}" if (number := NUMBER.fullmatch(key)) else key
+    if key in BOOLEAN_WORDS:
+        key = str(BOOLEAN_WORDS[key])
+    return f"{number[1]}.{number[2] or ''}" if (number := NUMERIC_LABEL.fullmatch(key)) else key
 
 
 def _guess_task(values: pl.Series) -> str:
     levels, counts = np.unique(values.cast(pl.Float64).drop_nulls().drop_nans(), return_counts=True)
     if len(levels) <= 2:
         return "classification"
-    is_whole = (levels == levels.round()).all()
-    are_few = len(levels) <= min(FEW_CLASSES, counts.sum() / 3)
-    # Many classes are numbered from 0 or 1, and are of like size.
+    are_whole = (levels == levels.round()).all()
+    are_few = len(levels) <= min(MAX_GUESSED_CLASSES, counts.sum() / 3)
+    # If there are many classes, they are numbered from 0 or 1 and are of similar size.
     are_codes = levels[0] in (0, 1) and np.ptp(levels) == len(levels) - 1 < 100
     are_even = counts.min() >= max(20, counts.max() / 1.5)
-    return "classification" if is_whole and (are_few or (are_codes and are_even)) else "regression"
+    return "classification" if are_whole and (are_few or (are_codes and are_even)) else "regression"

@@ -17,9 +17,8 @@ from elmwood.estimators.base import Model
 from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
 from elmwood.preprocessing.preprocessor import Preprocessor
-from elmwood.tabular.encoder import BOOLEAN, NUMBER, ColumnEncoder
+from elmwood.tabular.encoder import UNCHANGED, ColumnEncoder
 from elmwood.tabular.model import TableModel
-from elmwood.tabular.recipes import Unused
 from elmwood.tuning import SwarmSearchCV
 from elmwood.uncertainty.calibration import Calibration
 
@@ -37,7 +36,7 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
         input_dtype = "float64" if any(map(_needs_float64, _inputs(predictor))) else "float32"
     raw = Graph().variable(input_dtype, "X")
     X = raw.astype(np.result_type(input_dtype, np.float32))
-    shape: Shape = (encoders[0].n_columns if encoders else model.n_features_in_,)
+    shape: Shape = (len(encoders[0].encodings) if encoders else model.n_features_in_,)
     for encoder in encoders:
         X = _numeric_columns(encoder, X)
     if isinstance(model, ConvELMClassifier):
@@ -52,9 +51,11 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
     graph = raw.graph.finished(type(model).__name__, raw, (ROWS, *shape), outputs)
     graph.producer_name, graph.producer_version = "elmwood", __version__
     notes = {
-        "columns": encoders[0].names if encoders else getattr(model, "feature_names_in_", None),
+        "columns": getattr(model, "feature_names_in_", None),
         "classes": getattr(model, "classes_", None),
     }
+    if isinstance(estimator, TableModel):
+        notes["columns"] = list(estimator.encoder_.encodings)
     for key, value in notes.items():
         if value is not None:
             graph.metadata_props.add(key=key, value=json.dumps(value, default=np.ndarray.tolist))
@@ -77,16 +78,15 @@ def _unwrapped(estimator: Any) -> tuple[Model, list[ColumnEncoder]]:
         model, inner = _unwrapped(estimator.estimator_)
         return model, [estimator.encoder_, *inner]
     encoder = getattr(estimator, "_encoder", None)
-    return estimator, [] if encoder is None else [encoder]
+    return estimator, [] if encoder is None else [encoder.encoder]
 
 
 def _numeric_columns(encoder: ColumnEncoder, X: Value) -> Value:
-    if encoder.plain:
+    if encoder.is_identity:
         return X
-    assert encoder.recipes is not None
-    used = [k for k, recipe in enumerate(encoder.recipes) if not isinstance(recipe, Unused)]
-    described = list(encoder.describe().items())
-    if others := [described[k] for k in used if encoder.recipes[k] not in (NUMBER, BOOLEAN)]:
+    described, positions = encoder.describe(), {n: k for k, n in enumerate(encoder.encodings)}
+    used = [positions[name] for name in encoder.used]
+    if others := [(n, described[n]) for n in encoder.used if encoder.encodings[n] not in UNCHANGED]:
         listed = ", ".join(f"{name!r} ({text})" for name, text in others[:8])
         raise ValueError(
             f"Cannot export a model with columns of text or dates: {listed}"

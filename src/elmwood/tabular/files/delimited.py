@@ -15,7 +15,7 @@ from statistics import mode
 import polars as pl
 
 from elmwood.tabular.files.grid import HEAD_ROWS, PADDING, Grid
-from elmwood.tabular.names import header_ranks
+from elmwood.tabular.files.layout import header_ranks
 from elmwood.tabular.notes import counted, note_count
 
 # A tie goes to the first, since a comma may be a decimal one.

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
+from elmwood.tabular.cells import AMBIGUOUS_MARK
 from elmwood.tabular.notes import note
-from elmwood.tabular.spellings import MAYBE_THOUSANDS
 
 HEAD_ROWS = 200
 BATCH_ROWS = 20_000
@@ -127,7 +127,7 @@ def _text_of(cell: Any, is_mixed: bool) -> str:
     if isinstance(cell, float):
         text = repr(cell).removesuffix(".0")
         # Among numbers typed as text, 1.234 could be a thousand and more, but 1.2340 cannot.
-        return text + "0" * bool(is_mixed and re.match(MAYBE_THOUSANDS, text))
+        return text + "0" * bool(is_mixed and AMBIGUOUS_MARK.match(text))
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"

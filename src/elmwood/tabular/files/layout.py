@@ -8,12 +8,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, pairwise
 
+import numpy as np
 import polars as pl
 
+from elmwood.tabular.cells import PLACEHOLDERS, parse_number
 from elmwood.tabular.files.grid import HEAD_ROWS, Grid
-from elmwood.tabular.names import POSITION, header_ranks
+from elmwood.tabular.names import POSITION, name_key
 from elmwood.tabular.notes import counted, note, note_count, summed_notes
-from elmwood.tabular.spellings import NO_VALUE, numbers
 
 Row = tuple[str | None, ...]
 QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
@@ -24,6 +25,26 @@ YEAR = re.compile(r"(19|20)\d\d")
 MOST_TITLES = 5
 # With fewer, a last cell may be their sum by chance.
 FEWEST_TERMS = 8
+MAX_HEADER_ROW = 50
+LETTER = re.compile(r"[^\x00-@]")  # or any sign that may stand for one
+
+
+def header_ranks(
+    rows: Sequence[Sequence[str | None]], expected: Sequence[str]
+) -> list[tuple[int, int]]:
+    """For each row that could be a header, count the `expected` names in it, and its cells."""
+    keys = set(map(name_key, expected))
+    is_number = len(expected) == 1 and POSITION.fullmatch(expected[0])
+    if is_number and abs(int(expected[0])) <= max(map(len, rows)):
+        keys.clear()  # A position could be any cell of the data.
+    # In a wide table it pays to pass over the numbers.
+    may_match = LETTER.search if all(map(LETTER.search, keys)) else None
+    ranks = []
+    for row in rows[:MAX_HEADER_ROW]:
+        cells = [cell for cell in row if cell]
+        names = keys.intersection(map(name_key, filter(may_match, cells))) if keys else ()
+        ranks.append((len(names), len(cells)))
+    return ranks
 
 
 def bodies(
@@ -104,7 +125,7 @@ def _filled(row: Row) -> list[str]:
 
 
 def _values(row: Row) -> list[str]:
-    return [cell for cell in _filled(row) if cell.lower() not in NO_VALUE]
+    return [cell for cell in _filled(row) if cell.lower() not in PLACEHOLDERS]
 
 
 def _reach(row: Row) -> int:
@@ -227,19 +248,22 @@ def _without_units(body: Grid) -> Grid:
     return body[1:]
 
 
+def _numbers(cells: pl.Series) -> np.ndarray:
+    """Return the values with a decimal point and with a decimal comma, of shape (2, n_cells)."""
+    return np.array([parse_number(cell)[:2] for cell in cells.to_list()]).reshape(-1, 2).T
+
+
 def _ends_in_sum(cells: pl.Series, earlier: Callable[[], Iterable[pl.Series]]) -> bool:
     """Whether the last cell is the sum of the others. The last few mostly show that it is not."""
-    if not cells[-1]:
-        return False
-    glimpse = numbers(cells.tail(HEAD_ROWS))
-    for mark in ".,":
-        last, before = glimpse[mark][-1], glimpse[mark][:-1].drop_nulls().to_numpy()
-        if not last or (before != 0).sum() < FEWEST_TERMS or last <= before.max():
+    for mark, values in enumerate(_numbers(cells.tail(HEAD_ROWS))):
+        last, before = values[-1], values[:-1][~np.isnan(values[:-1])]
+        if np.count_nonzero(before) < FEWEST_TERMS or not last or not last > before.max():
             continue
         if before.min() >= 0 and last < 0.999 * before.sum():  # as in a column that counts up
             continue
         with summed_notes(report=False):
-            total = sum(numbers(part)[mark].sum() for part in chain(earlier(), [cells[:-1]]))
+            parts = chain(earlier(), [cells[:-1]])
+            total = sum(np.nansum(_numbers(part)[mark]) for part in parts)
         if math.isclose(total, last, rel_tol=1e-4):
             return True
     return False

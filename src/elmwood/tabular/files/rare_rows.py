@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.files.plain_numbers import plain_numbers
+from elmwood.tabular.cells import AMBIGUOUS_MARK
+from elmwood.tabular.files.plain_numbers import parse_plain_numbers
 from elmwood.tabular.files.table import Table
-from elmwood.tabular.spellings import MAYBE_THOUSANDS
 
 # A column is followed until it has more values, or more shapes of a value, than this.
 MOST_VALUES, MOST_LABELS, MOST_SHAPES = 100, 2000, 100
@@ -31,7 +31,9 @@ class RareRowFinder:
     def among(self, part: Table) -> np.ndarray:
         """The places of the rows that show something new, the most needed first."""
         columns = sorted(part.frame, key=lambda column: column.name not in self._labels)
-        plain = plain_numbers([column for column in columns if column.dtype == pl.String], False)
+        plain = parse_plain_numbers(
+            [column for column in columns if column.dtype == pl.String], False
+        )
         places, values = list[int](), list[tuple[int, int]]()
         for column in columns:
             name = column.name
@@ -46,7 +48,7 @@ class RareRowFinder:
             elif name in plain and (mark := plain[name][1]) and mark not in self._shapes[name]:
                 self._shapes[name].add(mark)
                 shows = column.str.contains(rf"\d[{mark}]|[{mark}]\d")
-                places.append((shows & ~column.str.contains(MAYBE_THOUSANDS)).arg_max() or 0)
+                places.append((shows & ~column.str.contains(AMBIGUOUS_MARK.pattern)).arg_max() or 0)
         places += (place for _, place in sorted(values, key=itemgetter(0)))
         return np.array([*dict.fromkeys(places)], int)
 

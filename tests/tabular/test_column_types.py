@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.notes import TableWarning
-from elmwood.tabular.readings import read_columns
 
 
 def typed(columns, known=None, **options):
@@ -15,8 +15,8 @@ def typed(columns, known=None, **options):
     table = Table(
         frame, pl.int_range(1, frame.height + 1, eager=True), True, FileOptions(**options)
     )
-    frame, readings = read_columns(table, frame.columns, known or {})
-    return frame.to_dict(as_series=False), readings
+    frame, types = read_columns(table, frame.columns, known or {})
+    return frame.to_dict(as_series=False), types
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_column_keeps_the_kind_and_unit_of_the_fit():
 
 
 @pytest.mark.parametrize("slip", ["about 5", "#DIV/0!", "inf"])
-def test_a_slip_among_numbers_is_a_gap_with_a_note(slip):
+def test_a_slip_among_numbers_is_missing_with_a_note(slip):
     cells = {"x": ["1", "2", slip, "4", "5"]}
     with pytest.warns(TableWarning, match="in 1 cell, such as .* in row 3"):
         values, known = typed(cells)

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from elmwood.io.table_writer import write_table
 from elmwood.tabular.files import delimited
+from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.sample import sample_file
 from elmwood.tabular.files.table import FileOptions
 from elmwood.tabular.names import match
 from elmwood.tabular.notes import TableWarning, summed_notes
-from elmwood.tabular.readings import read_columns
 
 HEADER = "town,day,size,price"
 BODY = "Oslo,2024-01-31,1.5,1200\nRome,2024-02-01,,-30\nOslo,2024-03-02,20.25,7\n"

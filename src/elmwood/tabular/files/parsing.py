@@ -1,0 +1,76 @@
+"""Apply the column typing to the rows of a file, which come and go as Polars frames."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from elmwood.tabular.column import Column
+from elmwood.tabular.column_types import (
+    POINT_SEPARATORS,
+    ColumnType,
+    Source,
+    parse_columns,
+    without_infinity,
+)
+from elmwood.tabular.dates import DATE_AS_DIGITS
+from elmwood.tabular.files.plain_numbers import parse_plain_numbers
+from elmwood.tabular.files.table import Table
+
+# NumPy has no type for these, or none that holds missing values.
+AS_FLOATS = pl.Boolean, pl.Decimal, pl.Int128, pl.UInt128
+
+
+def read_columns(
+    table: Table, names: list[str], known: Mapping[str, ColumnType]
+) -> tuple[pl.DataFrame, dict[str, ColumnType]]:
+    """Return these columns with their cells parsed, and their types. See `parse_columns`."""
+    series = {name: table.frame[name] for name in names}
+    options = table.options
+    source = Source(
+        table.rows.to_numpy(),
+        options.separator,
+        options.decimal,
+        options.dates,
+        table.has_final_types,
+    )
+    marks = {options.decimal, *(column_type.convention for column_type in known.values())}
+    plain = parse_plain_numbers(
+        [cells for name, cells in series.items() if _may_be_plain(cells, known.get(name))],
+        trusts_points=options.separator in POINT_SEPARATORS and "," not in marks,
+    )
+    columns = {}
+    for name in names:
+        if name in plain:
+            series[name], mark = plain[name]
+            columns[name] = Column(name, series[name].to_numpy(), "number", mark)
+        elif name not in known or known[name].kind not in {"text", "category"}:
+            columns[name] = Column.from_series(name, series[name])
+
+    typed, types = parse_columns(list(columns.values()), known, source)
+    for column in typed:
+        column = without_infinity(column, source)
+        is_converted = column is not columns[column.name] or series[column.name].dtype in AS_FLOATS
+        if is_converted and column.kind not in {"text", "category"}:
+            series[column.name] = _to_series(column)
+    types = {name: types.get(name) or known[name] for name in names}
+    for name, column_type in types.items():
+        if column_type.kind == "text":
+            series[name] = series[name].cast(pl.String).str.strip_chars()
+        elif column_type.kind == "category":
+            series[name] = series[name].cast(pl.String).cast(pl.Categorical)
+    return pl.DataFrame(list(series.values())), types
+
+
+def _may_be_plain(cells: pl.Series, known: ColumnType | None) -> bool:
+    if cells.dtype != pl.String:
+        return False
+    if known:
+        return known.kind == "number" and known.unit != "%"
+    return not any(DATE_AS_DIGITS.fullmatch(cell or "") for cell in cells.head(20).to_list())
+
+
+def _to_series(column: Column) -> pl.Series:
+    series = pl.Series(column.name, column.cells, nan_to_null=True)
+    if column.kind == "time":
+        return series.dt.total_nanoseconds().cast(pl.Time)
+    return series.cast(pl.Float64) if series.dtype == pl.Boolean else series
