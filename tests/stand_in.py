@@ -194,5 +194,5 @@ def _forget_devices():
     """On a machine with a GPU, its streams and tensors must not meet these."""
     transfer._copy_stream.cache_clear()
     tensor_cores._has_exact_products.cache_clear()
-    for copies in list(torch_backend._PLACED.values()):
+    for copies in list(torch_backend._DEVICE_COPIES.values()):
         copies.clear()

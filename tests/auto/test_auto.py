@@ -15,12 +15,13 @@ from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSpl
 from elmwood import AutoELMClassifier, AutoELMRegressor, ELMRegressor, load, save, to_onnx
 from elmwood.auto import effort, entries, search
 from elmwood.auto.blending import blend_weights
+from elmwood.auto.tree_steps import clear_steps
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import RegressionTargets
 from elmwood.estimators.kernel_draft import Capacity
 from elmwood.features.partition import Partition
-from elmwood.preprocessing.piecewise_linear import clear_steps, normal_scores, rank_bands
+from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
 from elmwood.selection.validation import ValidationSet, few_splits
 
 

@@ -264,7 +264,7 @@ def test_sums_and_weights_stay_on_the_gpu_while_the_model_lives(stand_in, table)
     assert (stand_in.uploaded, stand_in.waits) == (X[0].nbytes, 1)
     del model
     gc.collect()
-    assert not any(torch_backend._PLACED.values())
+    assert not any(torch_backend._DEVICE_COPIES.values())
 
 
 WITHOUT_PYTORCH = """
@@ -361,8 +361,8 @@ def test_sums_on_tensor_cores_are_those_of_float64(cuda, rng, monkeypatch):
 
 
 def test_digits_are_multiplied_exactly(stand_in, rng):
-    H = rng.integers(-tensor_cores.LEVELS, tensor_cores.LEVELS, (50, 20)).astype(np.float32)
-    H[0] = tensor_cores.LEVELS
+    H = rng.integers(-tensor_cores.MAX_CODE, tensor_cores.MAX_CODE, (50, 20)).astype(np.float32)
+    H[0] = tensor_cores.MAX_CODE
     gram, placed = on_gpu(np.zeros((20, 20), np.float32)), on_gpu(H + 0.3 * (H < 0))
     tensor_cores.add_rounded_gram(gram, placed.float())
     assert_allclose(gram.cpu().numpy(), H.T.astype(float) @ H, atol=3e-7 * 50 * H.max() ** 2)

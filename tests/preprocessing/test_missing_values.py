@@ -22,7 +22,7 @@ from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.targets import RegressionTargets
 from elmwood.features import layers
-from elmwood.preprocessing.imputation import STEPS, WIDEST_SPARSE
+from elmwood.preprocessing.imputation import MAX_SPARSE_WIDTH, N_SOLVER_STEPS
 from elmwood.selection.context import FitContext
 
 KINDS = ("Regressor", "Autoencoder", "SemiSupervisedELMClassifier")
@@ -51,7 +51,7 @@ def input_step(X, y=None, **options):
 
 def test_the_fill_is_the_gaussian_conditional_mean():
     X = with_gaps(correlated(300)[0], 0.3)
-    X = X[np.isnan(X).sum(axis=1) <= STEPS]
+    X = X[np.isnan(X).sum(axis=1) <= N_SOLVER_STEPS]
     step = input_step(X, indicators=False)
     mean, gain, factors = step.imputer.mean, step.imputer.gain, step.imputer.factors.astype(float)
     covariance = np.linalg.inv(np.eye(8) - factors @ factors.T)
@@ -162,7 +162,7 @@ def test_every_spelling_of_a_gap_is_the_same(rng, convert):
 
 
 def test_wide_sparse_rows_stay_sparse(rng):
-    X = sparse.random_array((150, WIDEST_SPARSE + 1), density=0.002, rng=rng, format="lil")
+    X = sparse.random_array((150, MAX_SPARSE_WIDTH + 1), density=0.002, rng=rng, format="lil")
     y = np.arange(150) % 2
     X[np.flatnonzero(y), 3] = np.nan
     X = X.tocsr()

@@ -11,6 +11,7 @@ from elmwood.auto.base_model import BaseModel, Setting
 from elmwood.auto.effort import KernelFamily
 from elmwood.auto.ensemble import AnyBaseModel
 from elmwood.auto.regional import RegionalModel
+from elmwood.auto.tree_steps import clear_steps
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.estimators.deep_kernel import DeepKernelELMRegressor
@@ -28,7 +29,7 @@ from elmwood.kernel.metric import (
 )
 from elmwood.kernel.search import KernelSearch
 from elmwood.kernel.search_rows import splits_of
-from elmwood.preprocessing.piecewise_linear import clear_steps, normal_scores, rank_bands
+from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
 from elmwood.ridge.sample import SamplingKey
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import Examples, fit_trial, is_single_label

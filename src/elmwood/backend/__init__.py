@@ -1,4 +1,4 @@
-"""The hot operations, once for each array library."""
+"""The operations in which a fit spends its time, implemented for NumPy and for PyTorch."""
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,11 +24,12 @@ HOST = NumpyBackend(np.float64)
 
 
 def holder(*matrices: Array) -> Backend:
-    """The float64 backend of a device that holds one of these, or else the host's."""
+    """The float64 backend of the GPU that holds any of these matrices, or else `HOST`."""
     return next((each.backend for each in matrices if isinstance(each, DeviceMatrix)), HOST)
 
 
 def is_present(device: str) -> bool:
+    """Whether this machine can compute on `device`."""
     try:
         select(device, np.float64)
     except (ImportError, RuntimeError):

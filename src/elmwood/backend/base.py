@@ -1,4 +1,4 @@
-"""What an array library must provide to run the engine."""
+"""The interface that each array library implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,23 +12,24 @@ from elmwood.backend.convolution import Convolution
 # A NumPy array or a tensor. Code outside this package uses only the operators, slicing, `.T`,
 # `.sum(axis)` and `.reshape`, which mean the same on both.
 Array: TypeAlias = Any
-# A step or a readout: what is never changed, and has the method `on(backend)`.
-Placeable = TypeVar("Placeable", bound=Any)
+# An immutable part of a model, such as a layer or a readout, with the method `on(backend)`.
+ModelPart = TypeVar("ModelPart", bound=Any)
 
 
 def float_type(precision: DTypeLike) -> np.dtype[Any]:
-    """In "int8" only the largest products are rounded to 8 bits, and the rest is float32."""
+    """The floating-point type of a precision. "int8" uses float32 outside its large products."""
     return np.promote_types(precision, np.float32)
 
 
 class Backend(ABC):
     """Arithmetic in one precision on one device.
 
-    Of a symmetric matrix, only the lower triangle is read or kept up to date.
+    The host is the CPU and its memory. For symmetric matrices, only the lower triangle is read or
+    updated.
     """
 
     is_host: ClassVar[bool] = True
-    # Element-wise work is quickest on this many values at a time. Here they stay in cache.
+    # The best batch size for element-wise work. On a CPU, this many values stay in cache.
     values_at_a_time: ClassVar[int] = 2**18
 
     def __init__(self, precision: DTypeLike) -> None:
@@ -49,7 +50,7 @@ class Backend(ABC):
         """How many rows of `width` columns to work on at a time."""
 
     def share_rows(self, work: Callable[[slice, "Backend"], None], n_rows: int, width: int) -> None:
-        """`work(part, backend)` for every part of the rows, in any order and perhaps at once."""
+        """Cut the rows into tiles and call `work(tile, backend)` for each, perhaps in parallel."""
         size = self.block_rows(width)
         for start in range(0, n_rows, size):
             work(slice(start, min(start + size, n_rows)), self)
@@ -60,30 +61,33 @@ class Backend(ABC):
 
     @abstractmethod
     def asarray(self, values: Any) -> Array:
-        """`values`, dense, in this precision and on this device; not a copy if they already are."""
+        """Convert to a dense array of this precision on this device, copying only if needed."""
 
     @abstractmethod
     def to_numpy(self, values: Any) -> np.ndarray:
-        """`values` on the host, in their own precision."""
+        """Move `values` to the host without changing their precision."""
 
-    def placed(self, part: Placeable) -> Placeable:
-        """`part.on(self)`. A device keeps the result for as long as `part` lives."""
+    def placed(self, part: ModelPart) -> ModelPart:
+        """`part.on(self)`. A GPU caches the result for as long as `part` lives."""
         return part.on(self)
 
     def kept(self, matrix: Array) -> Any:
-        """A result as a model may hold it: a NumPy array, or a `DeviceMatrix`."""
+        """Wrap a result so that a model can store it: as a NumPy array or a `DeviceMatrix`."""
         return matrix
 
     def resident(self, X: Any) -> Any:
-        """Dense rows as a `DeviceMatrix`, if they fit and hold no infinity; else as they are."""
+        """Move dense rows to a GPU, as a `DeviceMatrix`, if they fit and hold no infinity.
+
+        Otherwise X is returned as it is.
+        """
         return X
 
     def scaled(self, values: Any, factor: float) -> Array:
-        """values · factor, as the only new array. `values` are what `kept` gave."""
+        """values · factor, with no temporary copy. `values` may be a `DeviceMatrix`."""
         return np.multiply(values, factor, dtype=self.dtype)
 
     def add(self, total: Array, values: Any) -> None:
-        """total += values, which are what `kept` gave."""
+        """total += values. `values` may be a `DeviceMatrix`."""
         total += values
 
     @abstractmethod
@@ -94,22 +98,22 @@ class Backend(ABC):
 
     @abstractmethod
     def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
-        """(X − center) · gain within ± limit, rounded only after the offset is gone.
+        """(X − center) · gain, clipped to ± limit.
 
-        Very sparse rows may stay sparse: pass the result to `project`, `squared_norms` or
-        `asarray`.
+        The result is cast to this precision last, so a large offset costs no digits. Very sparse
+        rows may stay sparse, which `project`, `squared_norms` and `asarray` accept.
         """
 
     @abstractmethod
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
-        """X W + b, as a new array. W may be the transpose of what `standardize` gave."""
+        """X W + b, as a new array. On the host, X and W may be sparse."""
 
     def byte_weights(self, codes: Any) -> Array:
-        """An int8 matrix, ready for `byte_product`."""
+        """Convert an int8 matrix to the form that `byte_product` takes."""
         return self.asarray(codes)
 
     def byte_product(self, X: Array, codes: Array, factors: Array) -> Array:
-        """(X codes) · factors, where X holds whole numbers within ± 127."""
+        """(X codes) · factors, where X holds integers within ± 127."""
         product = self.matmul(X, codes)
         product *= factors
         return product
@@ -126,27 +130,27 @@ class Backend(ABC):
         """gram += HᵀH."""
 
     def add_rounded_gram(self, gram: Array, H: Array) -> None:
-        """The same, but a float32 H may first be rounded in place, to 16 bits a column."""
+        """Like `add_gram`, but a GPU may first quantise a float32 H to 16 bits, in place."""
         self.add_gram(gram, H)
 
     @abstractmethod
     def take(self, X: Array, columns: np.ndarray) -> Array:
-        """X[:, columns], row by row in memory. `columns` may have any shape."""
+        """X[:, columns], in row-major order. `columns` may have any shape."""
 
     @abstractmethod
     def convolve(self, images: Array, convolution: Convolution) -> Array:
-        """A row of pooled responses for each of the (n_images, channels, height, width)."""
+        """A row of pooled responses for each image in (n_images, channels, height, width)."""
 
     @abstractmethod
     def apply(self, function: str, values: Array) -> Array:
-        """`tanh`, `sin`, `exp`, `sqrt` or `round`, in place."""
+        """Apply "tanh", "sin", "exp", "sqrt" or "round" in place."""
 
     @abstractmethod
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:
-        """Limit `values` in place."""
+        """Clip `values` in place."""
 
     @abstractmethod
-    def _cholesky(self, matrix: Array, shift: float, dtype: np.dtype[Any]) -> Array | None: ...
+    def _cholesky(self, matrix: Array, jitter: float, dtype: np.dtype[Any]) -> Array | None: ...
 
     @abstractmethod
     def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
@@ -156,23 +160,24 @@ class Backend(ABC):
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
         """Ascending eigenvalues, and eigenvectors in columns.
 
-        They are found in float64: the float32 routines err ten times as much as a float32 Gram sum.
+        They are computed in float64, because the float32 routines have ten times the error of a
+        float32 Gram matrix.
         """
 
     @abstractmethod
     def squared_norms(self, rows: Array) -> Array:
-        """The squared length of each row."""
+        """The squared Euclidean norm of each row."""
 
     @abstractmethod
     def largest(self, rows: Array) -> Array:
         """The largest absolute value in each row, as a column."""
 
-    def cholesky(self, matrix: Array, shift: float) -> Array | None:
-        """The lower factor of matrix + shift · I, or None if rounding makes that indefinite."""
-        factor = self._cholesky(matrix, shift, self.dtype)
+    def cholesky(self, matrix: Array, jitter: float) -> Array | None:
+        """The lower Cholesky factor of matrix + jitter · I, or None if that is indefinite."""
+        factor = self._cholesky(matrix, jitter, self.dtype)
         if factor is None and self.dtype != np.float64:
             # Factorising in float32 can break down on a matrix that is itself exact enough.
-            factor = self._cholesky(matrix, shift, np.dtype(np.float64))
+            factor = self._cholesky(matrix, jitter, np.dtype(np.float64))
         return None if factor is None else self.asarray(factor)
 
     def gram(self, H: Array) -> Array:

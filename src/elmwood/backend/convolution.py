@@ -1,9 +1,9 @@
-"""Filter every patch of an image and pool the responses: the operation, and its CPU kernel.
+"""Convolution followed by an activation and pooling: its definition, and its CPU kernel.
 
-An image has twenty times as many responses as features. So the kernel takes a few images and
-filters at a time, and their responses never leave the cache. Such products are too small for BLAS
-to share among its threads, so here threads share the images instead. They call NumPy's `matmul`,
-which unlike SciPy's BLAS releases the GIL.
+An image has about twenty times as many filter responses as pooled features. The kernel therefore
+works on a few images and filters at a time, so that the responses never leave the cache. These
+products are too small for BLAS to parallelise, so Python threads divide the images instead. They
+call NumPy's `matmul`, which releases the GIL, unlike SciPy's BLAS.
 """
 
 from dataclasses import dataclass, replace
@@ -14,8 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from elmwood.backend.threads import allowed_threads, in_threads
 
-# OpenBLAS keeps a product of fewer multiplications on the thread that asks for it.
+# OpenBLAS runs a product of fewer multiplications than this on the calling thread.
 SINGLE_THREAD_PRODUCT = 500_000
+# The responses and the patches in use at any time take about this much, to stay in cache.
 RESPONSE_BYTES = 2**21
 PATCH_BYTES = 2**21
 
@@ -24,8 +25,8 @@ PATCH_BYTES = 2**21
 class Convolution:
     """out[a, b, f] = Σᵢⱼ rows[a, i] · columns[b, j] · g(p̂ᵢⱼ · W[:, f] + bias[f])
 
-    pᵢⱼ is the patch at (i, j), ordered by channel, line and column. With a contrast floor ε,
-    p̂ = p / √(var p + ε); else p̂ = p. g is max(·, 0), or the square.
+    pᵢⱼ is the patch at (i, j), flattened by channel, row and column. With a contrast floor ε,
+    p̂ = p / √(var p + ε); without one, p̂ = p. The activation g is the square or the ReLU.
     """
 
     patch: tuple[int, int]
@@ -33,8 +34,8 @@ class Convolution:
     bias: Any
     contrast_floor: float | None
     squared: bool
-    rows: Any  # (pools down, positions down)
-    columns: Any  # (pools across, positions across)
+    rows: Any  # vertical pooling weights, (n_pools, n_positions)
+    columns: Any  # horizontal pooling weights, likewise
 
     @property
     def width(self) -> int:
@@ -46,11 +47,11 @@ class Convolution:
 
 
 def normalize_contrast(patches: np.ndarray, floor: float | None) -> None:
-    """p ← p̂, for patches that run down the last axis but one."""
+    """Replace each patch p by p̂, in place. `patches` has shape (..., patch size, n_patches)."""
     if floor is not None:
-        n_taps = patches.shape[-2]
-        mean = np.einsum("...ij->...j", patches) / n_taps
-        variance = np.einsum("...ij,...ij->...j", patches, patches) / n_taps - mean * mean
+        patch_size = patches.shape[-2]
+        mean = np.einsum("...ij->...j", patches) / patch_size
+        variance = np.einsum("...ij,...ij->...j", patches, patches) / patch_size - mean * mean
         patches *= 1 / np.sqrt(np.abs(variance) + floor)[..., None, :]
 
 
@@ -59,10 +60,10 @@ def convolve(images: np.ndarray, convolution: Convolution) -> np.ndarray:
     pooled = np.empty((len(images), convolution.width), images.dtype)
     patch_bytes = len(convolution.weights) * images[:1, :1].nbytes
     batch = max(1, PATCH_BYTES // patch_bytes)
-    n_threads = min(len(images) // (2 * batch), allowed_threads()) if len(images) > batch else 1
-    if n_threads <= 1:
+    if len(images) < 4 * batch:  # Each thread needs two batches to repay its start.
         _convolve_into(pooled, images, convolution, batch)
         return pooled
+    n_threads = min(len(images) // (2 * batch), allowed_threads())
     shares = zip(np.array_split(pooled, n_threads), np.array_split(images, n_threads), strict=True)
     in_threads(lambda share: _convolve_into(*share, convolution, batch), shares)
     return pooled
@@ -73,14 +74,15 @@ def _convolve_into(
 ) -> None:
     rows, columns, dtype = convolution.rows, convolution.columns, images.dtype
     down, across = rows.shape[1], columns.shape[1]
-    # The bias is one more tap, under which every patch holds a one.
+    # The bias becomes one more row of the weights, and every patch gets a constant 1 to match.
     weights = np.vstack([convolution.weights, convolution.bias])
-    n_taps, n_filters = weights.shape
+    patch_size, n_filters = weights.shape
     pooled = pooled.reshape(len(images), len(rows), len(columns), n_filters)
     windows = sliding_window_view(images, convolution.patch, (2, 3)).transpose(0, 1, 4, 5, 2, 3)
-    patches = np.ones((min(batch, len(images)), n_taps, down * across), dtype)
+    patches = np.ones((min(batch, len(images)), patch_size, down * across), dtype)
 
-    tile = min(n_filters, max(16, SINGLE_THREAD_PRODUCT // (across * n_taps) // 16 * 16))
+    # Each product takes one line of patches and `tile` filters; `group` images go at a time.
+    tile = min(n_filters, max(16, SINGLE_THREAD_PRODUCT // (across * patch_size) // 16 * 16))
     tiles = [(f, weights[:, f : f + tile].copy()) for f in range(0, n_filters, tile)]
     group = min(len(patches), max(1, RESPONSE_BYTES // (down * across * tile * dtype.itemsize)))
     scratch = np.empty(group * down * across * tile, dtype)
@@ -88,10 +90,10 @@ def _convolve_into(
 
     for start in range(0, len(images), batch):
         source, out = windows[start : start + batch], pooled[start : start + batch]
-        taps = patches[: len(source), :-1]
-        taps.reshape(source.shape)[:] = source
-        normalize_contrast(taps, convolution.contrast_floor)
-        lines = patches[: len(source)].reshape(-1, n_taps, down, across).transpose(0, 2, 3, 1)
+        pixels = patches[: len(source), :-1]
+        pixels.reshape(source.shape)[:] = source
+        normalize_contrast(pixels, convolution.contrast_floor)
+        lines = patches[: len(source)].reshape(-1, patch_size, down, across).transpose(0, 2, 3, 1)
         for f, filters in tiles:
             size = filters.shape[1]
             for i in range(0, len(lines), group):
@@ -103,5 +105,6 @@ def _convolve_into(
                     np.square(flat, out=flat)
                 else:
                     np.maximum(flat, zeros[: across * size], out=flat)
-                halfway = np.matmul(columns, responses).transpose(0, 2, 1, 3)
-                np.matmul(rows, halfway, out=out[i : i + n, ..., f : f + size].swapaxes(1, 2))
+                pooled_across = np.matmul(columns, responses).transpose(0, 2, 1, 3)
+                target = out[i : i + n, ..., f : f + size].swapaxes(1, 2)
+                np.matmul(rows, pooled_across, out=target)

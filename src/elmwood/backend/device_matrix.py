@@ -1,4 +1,4 @@
-"""A matrix that stays on a GPU, and stands where a NumPy array otherwise would."""
+"""A matrix that stays on a GPU, but can be used in place of a NumPy array."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -11,15 +11,16 @@ from elmwood.backend.base import Array, Backend
 
 @dataclass(frozen=True, eq=False)
 class DeviceMatrix:
-    """It is never written to. To NumPy, to pickle and to a model file it is a plain array.
+    """A read-only tensor, which NumPy, pickle and model files see as a plain array.
 
-    A slice or a mask of its rows stays on the device. Rows picked by position come to the host.
+    Indexing its rows with a slice or a mask gives another `DeviceMatrix`. Indexing them with
+    positions gives a NumPy array.
     """
 
     tensor: Array
     backend: Backend  # of its device, in float64
-    has_missing: bool = False  # A part of the rows inherits this.
-    original: np.ndarray | None = None  # what was uploaded, which spares a download
+    has_missing: bool = False  # Subsets of the rows inherit this without another check.
+    original: np.ndarray | None = None  # the array that was uploaded, which spares a download
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,7 +69,7 @@ class DeviceMatrix:
     def _select(self, axis: int, positions: np.ndarray) -> Array:
         return self.tensor.index_select(axis, self.backend.asarray(positions).long())
 
-    def _widened_parts(self) -> Iterator[tuple[slice, Array]]:
+    def _float64_blocks(self) -> Iterator[tuple[slice, Array]]:
         size = max(1, self.backend.values_at_a_time // self.shape[1])
         for start in range(0, len(self), size):
             yield slice(start, start + size), self.tensor[start : start + size].double()
@@ -76,32 +77,33 @@ class DeviceMatrix:
     def trace(self, dtype: Any = None) -> float:
         return float(self.tensor.diagonal().double().sum())
 
-    def gaps(self, columns: np.ndarray | None = None) -> Array:
+    def missing_mask(self, columns: np.ndarray | None = None) -> Array:
         """A mask of the NaNs, on the device."""
         return (self.tensor if columns is None else self._select(1, columns)).isnan()
 
-    def filled(self, values: np.ndarray) -> Array:
-        """With its column's value in each gap, on the device."""
-        return self.tensor.double().where(~self.gaps(), self.backend.asarray(values))
+    def imputed(self, values: np.ndarray) -> Array:
+        """A float64 tensor in which each NaN is replaced by its column's entry in `values`."""
+        return self.tensor.double().where(~self.missing_mask(), self.backend.asarray(values))
 
     def means(self, groups: np.ndarray, dtype: np.dtype[Any], limit: float) -> "DeviceMatrix":
-        """A column for each row of `groups`: the mean of those it lists, but for gaps and −1."""
+        """Average the columns that each row of `groups` lists, skipping NaN and the index −1."""
         columns = self.backend.asarray(groups).long()
         out = self.backend.with_dtype(dtype).zeros(len(self), len(groups))
-        for rows, part in self._widened_parts():
+        for rows, part in self._float64_blocks():
             out[rows] = part[:, columns].masked_fill_(columns < 0, np.nan).nanmean(2)
         return replace(self, tensor=out.clamp_(-limit, limit), original=None)
 
-    def project(self, direction: np.ndarray, gap_terms: np.ndarray) -> np.ndarray:
-        """X · direction, with its column's term for each gap.
+    def project(self, direction: np.ndarray, missing_terms: np.ndarray) -> np.ndarray:
+        """X · direction, where each NaN contributes its column's entry in `missing_terms`.
 
-        Halves are added in turn, since a GPU's own sum rounds a row by where it lies in memory.
+        The sum is taken pairwise by hand, because the rounding of a GPU's own sum depends on where
+        a row lies in memory, and equal rows must give equal results.
         """
-        placed, in_gaps = self.backend.asarray(direction), self.backend.asarray(gap_terms)
+        weights, replacements = self.backend.asarray(direction), self.backend.asarray(missing_terms)
         totals = self.backend.zeros(1, len(self))[0]
-        for rows, part in self._widened_parts():
-            terms = part * placed
-            terms = terms.where(~part.isnan(), in_gaps) if self.has_missing else terms
+        for rows, part in self._float64_blocks():
+            terms = part * weights
+            terms = terms.where(~part.isnan(), replacements) if self.has_missing else terms
             while (width := terms.shape[1]) > 1:
                 terms[:, : width // 2].add_(terms[:, width - width // 2 :])
                 terms = terms[:, : width - width // 2]
@@ -109,9 +111,9 @@ class DeviceMatrix:
         return self.backend.to_numpy(totals)
 
     def extremes(self, counted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The least and greatest value in each column of the `counted` rows; else ∞ and −∞."""
+        """The minimum and maximum of each column in the `counted` rows, or ∞ and −∞ if empty."""
         bounds = self.backend.zeros(2, self.shape[1]).fill_(np.inf)
-        for rows, part in self._widened_parts():
+        for rows, part in self._float64_blocks():
             ignored = part.isnan() | (self.backend.asarray(counted[rows, None]) == 0)
             for side, values in enumerate([part, -part]):
                 bounds[side] = bounds[side].fmin(values.masked_fill(ignored, np.inf).amin(0))

@@ -1,11 +1,11 @@
-"""The exact Gram matrix of 8-bit rows."""
+"""The exact Gram matrix of int8 rows."""
 
 import numpy as np
 
 from elmwood.backend import runtime
 from elmwood.backend.threads import in_threads
 
-# Not a power of two, at which the lines of a transposed strip would share their place in cache.
+# Not a power of two, which would map the rows of a transposed strip to the same cache lines.
 BLOCK_ROWS = 8256
 # Columns are split into strips of at most this many, and only the lower pairs are multiplied.
 STRIP = 256
@@ -14,13 +14,13 @@ STRIP = 256
 class Int8Gram:
     """Σ qᵀq over at most `runtime.MAX_BYTE_TERMS` int8 rows q.
 
-    Threads `put` the rows of a block, each its own share, and `add_block` then multiplies them.
+    Several threads `put` their own rows of a block, and `add_block` then adds its Gram matrix.
     """
 
     def __init__(self, width: int) -> None:
         n_strips = -(-width // STRIP)
         strip = 16 * -(-width // (16 * n_strips))
-        self.width = n_strips * strip  # Columns beyond those asked for are the caller's to zero.
+        self.width = n_strips * strip  # The caller pads its rows to this width with zeros.
         self.sums = np.empty((self.width, self.width), np.int32)  # lower triangle only
         self._is_empty = True
         self._strips = np.empty((n_strips, BLOCK_ROWS, strip), np.int8)

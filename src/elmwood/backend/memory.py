@@ -9,14 +9,17 @@ from elmwood.backend import HOST, Backend
 def require_memory(
     bytes_needed: Callable[[int, int], float], parameter: str, width: int, backend: Backend
 ) -> None:
-    """Refuse `width`, and name one that fits, unless `bytes_needed(width, itemsize)` are free."""
+    """Raise a MemoryError unless `bytes_needed(width, itemsize)` bytes are free.
+
+    The message names `parameter`, and the largest width that would fit.
+    """
     needed = bytes_needed(width, backend.dtype.itemsize)
-    if needed < 2**26:  # Asking the system would be a visible share of so small a job.
+    if needed < 2**26:  # Asking the system would noticeably slow so small a job.
         return
     free = min(backend.free_memory(), HOST.free_memory())
     if needed <= free:
         return
-    # The margin keeps the advice true if free memory moves a little, and a fit may need float64.
+    # The advice should hold even if free memory shrinks a little, or the fit needs float64.
     fitting = bisect_right(
         range(1, min(width, 2**40)), 0.9 * free, key=lambda w: bytes_needed(w, 8)
     )

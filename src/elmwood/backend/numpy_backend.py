@@ -1,7 +1,7 @@
 """The CPU backend.
 
-Every product goes through SciPy's BLAS, never NumPy's `@`. Their wheels each bring their own
-OpenBLAS, and the idle threads of one spin while the other works, which halves the speed.
+Every product goes through SciPy's BLAS, never NumPy's `@`. The two wheels each bring their own
+OpenBLAS, and the idle threads of one would spin while the other works, which halves the speed.
 """
 
 from collections.abc import Callable
@@ -20,10 +20,10 @@ from elmwood.backend.convolution import Convolution, convolve
 from elmwood.backend.threads import has_thread_limit, in_threads
 
 # Above this share of non-zeros, dense BLAS beats SciPy's sparse product.
-SPARSE_DENSITY = 0.02
+MAX_SPARSE_DENSITY = 0.02
 # A tile of rows has about this many values, so that element-wise work on it stays in cache.
 TILE_VALUES = 2**19
-# But no fewer rows than these, since a product repacks its weights for every tile.
+# A product repacks its weights for every tile, which must be long enough to repay that.
 MIN_TILE_ROWS = 256
 
 
@@ -34,7 +34,7 @@ class NumpyBackend(Backend):
 
     @property
     def has_int8_products(self) -> bool:
-        # Not kept, since a backend may be sent to a machine with another CPU.
+        # Not stored on the backend, which may be sent to a machine with another CPU.
         return runtime.has_int8_products()
 
     def with_dtype(self, dtype: DTypeLike) -> Backend:
@@ -47,7 +47,7 @@ class NumpyBackend(Backend):
         size = min(self.block_rows(width), max(MIN_TILE_ROWS, TILE_VALUES // width))
         if n_rows < 2 * size or not has_thread_limit():
             return super().share_rows(work, n_rows, width)
-        # Equal parts, and an even number of them, so that threads finish together.
+        # An even number of equal tiles lets the threads finish together.
         n_parts, backend = 2 * -(-n_rows // (2 * size)), TileBackend(self.precision)
         edges = [n_rows * i // n_parts for i in range(n_parts + 1)]
         in_threads(lambda ends: work(slice(*ends), backend), pairwise(edges))
@@ -71,7 +71,7 @@ class NumpyBackend(Backend):
     def standardize(self, X: Any, center: np.ndarray, gain: np.ndarray, limit: float) -> Array:
         if sparse.issparse(X):
             shifted_values = X.nnz + X.shape[0] * np.count_nonzero(center)
-            if shifted_values < SPARSE_DENSITY * X.shape[0] * X.shape[1]:
+            if shifted_values < MAX_SPARSE_DENSITY * X.shape[0] * X.shape[1]:
                 return self._standardize_sparse(X, center, gain, limit)
             X = X.toarray()
         exact = np.result_type(X.dtype, self.dtype)
@@ -146,9 +146,9 @@ class NumpyBackend(Backend):
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:
         return values.clip(low, high, out=values)
 
-    def _cholesky(self, matrix: Array, shift: float, dtype: np.dtype[Any]) -> Array | None:
+    def _cholesky(self, matrix: Array, jitter: float, dtype: np.dtype[Any]) -> Array | None:
         shifted = np.array(matrix, dtype, order="C")
-        shifted.flat[:: len(shifted) + 1] += shift
+        shifted.flat[:: len(shifted) + 1] += jitter
         potrf = linalg.get_lapack_funcs("potrf", dtype=dtype)
         factor, info = potrf(shifted.T, lower=False, clean=False, overwrite_a=True)
         return None if info else factor.T
@@ -179,7 +179,10 @@ class NumpyBackend(Backend):
 
 
 class TileBackend(NumpyBackend):
-    """For one of several threads. SciPy's BLAS would hold the GIL and start threads of its own."""
+    """The backend of a worker thread, whose products run on that thread alone.
+
+    SciPy's BLAS would hold the GIL and start threads of its own.
+    """
 
     def with_dtype(self, dtype: DTypeLike) -> Backend:
         return TileBackend(dtype)

@@ -1,6 +1,6 @@
-"""Products from ONNX Runtime, which has the 8-bit kernels that BLAS lacks.
+"""Matrix products from ONNX Runtime, which has the int8 kernels that BLAS lacks.
 
-Each runs on the thread that calls it and releases the GIL, so the runtime starts no thread pool.
+Each product runs on the calling thread and releases the GIL. The runtime starts no thread pool.
 """
 
 import os
@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-# The largest size of a whole number in a byte product.
+# Quantised values lie within ± this.
 BYTE = 127
-# An int32 holds the sum of this many products of two bytes.
+# An int32 holds the sum of this many products of two int8 values.
 MAX_BYTE_TERMS = 2**31 // 128**2 - 1
 
 
@@ -42,7 +42,7 @@ def affine(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 
 def unsigned(codes: np.ndarray) -> np.ndarray:
-    """int8 values plus 128. The fast instructions take their left operand in this form."""
+    """Add 128 to int8 values, since the fast instructions take their left operand as uint8."""
     return codes.view(np.uint8) ^ np.uint8(128)
 
 
@@ -63,10 +63,10 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
 
 @cache
 def has_int8_products() -> bool:
-    """Whether byte products are exact on this CPU.
+    """Whether int8 products are exact on this CPU.
 
-    An x86 CPU without VNNI adds pairs of products in 16 bits, which large bytes saturate. Its exact
-    kernels are no faster than float32.
+    An x86 CPU without VNNI adds pairs of products in 16 bits, which large values saturate. Its
+    exact kernels are no faster than float32.
     """
     codes = np.full((64, 64), BYTE, np.int8)
     return bool((byte_product(unsigned(codes), codes) == len(codes) * BYTE**2).all())

@@ -10,20 +10,20 @@ import torch
 from numpy.typing import DTypeLike
 
 from elmwood.backend import tensor_cores
-from elmwood.backend.base import Array, Backend, Placeable
+from elmwood.backend.base import Array, Backend, ModelPart
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.device_matrix import DeviceMatrix
-from elmwood.backend.transfer import travelling_type, upload
+from elmwood.backend.transfer import transfer_dtype, upload
 
 # PyTorch has no symmetric product, so the triangle is built from strips of this many rows.
 GRAM_STRIP = 1024
 # Up to this many multiplications, float64 costs less than finding out whether float32 is exact.
 SMALL_PRODUCT = 2**24
-# Rows are held on the device if they take no more than this share of its free memory.
-RESIDENT_SHARE = 0.25
+# Training rows are uploaded whole if they take no more than this share of its free memory.
+MAX_UPLOAD_SHARE = 0.25
 
-# The copies on devices of what lives on the host, by its `id`. They go when it does.
-_PLACED: dict[int, dict[Any, Any]] = {}
+# The device copies of each host object, by its `id`. They are deleted when that object is.
+_DEVICE_COPIES: dict[int, dict[Any, Any]] = {}
 
 
 def cuda_device(name: str) -> Any:
@@ -39,7 +39,7 @@ def cuda_device(name: str) -> Any:
 
 class TorchBackend(Backend):
     is_host = False
-    values_at_a_time = 2**25  # With few, the GPU would wait for the host to start each step.
+    values_at_a_time = 2**25  # With fewer, the GPU would wait for the host to start each step.
 
     def __init__(self, dtype: DTypeLike, device: Any) -> None:
         super().__init__(dtype)
@@ -60,29 +60,29 @@ class TorchBackend(Backend):
         return int(torch.cuda.mem_get_info(self.device)[0] + cached)
 
     def _tensor(self, values: Any) -> Array:
-        """On this device, in the type that the values have."""
+        """Move `values` to this device without changing their type."""
         values = values.tensor if isinstance(values, DeviceMatrix) else values
         if isinstance(values, torch.Tensor):
             return values.to(self.device)
         return upload(values, self.device)
 
-    def _once(self, owner: Any, place: Callable[[], Any]) -> Any:
-        """`place()`, which is kept for as long as `owner` lives. Neither may be changed."""
+    def _cached(self, owner: Any, transfer: Callable[[], Any]) -> Any:
+        """`transfer()`, cached for as long as `owner` lives. Neither may be changed afterwards."""
         key = self.device, self.dtype
-        if (copies := _PLACED.get(id(owner))) is None:
-            copies = _PLACED[id(owner)] = {}
-            weakref.finalize(owner, _PLACED.pop, id(owner), None)
+        if (copies := _DEVICE_COPIES.get(id(owner))) is None:
+            copies = _DEVICE_COPIES[id(owner)] = {}
+            weakref.finalize(owner, _DEVICE_COPIES.pop, id(owner), None)
         if key not in copies:
-            if (placed := place()) is owner:  # Kept here, it would never go.
+            if (copy := transfer()) is owner:  # Caching the owner itself would keep it alive.
                 return owner
-            copies[key] = placed
+            copies[key] = copy
         return copies[key]
 
     def _constant(self, values: np.ndarray) -> Array:
-        return self._once(values, lambda: self._tensor(values))
+        return self._cached(values, lambda: self._tensor(values))
 
-    def placed(self, part: Placeable) -> Placeable:
-        return self._once(part, lambda: part.on(self))
+    def placed(self, part: ModelPart) -> ModelPart:
+        return self._cached(part, lambda: part.on(self))
 
     def kept(self, matrix: Array) -> Any:
         return DeviceMatrix(matrix, self.with_dtype(np.float64))
@@ -90,8 +90,8 @@ class TorchBackend(Backend):
     def resident(self, X: Any) -> Any:
         original = X if isinstance(X, np.ndarray) else None
         if original is not None:
-            n_bytes = X.size * travelling_type(X.dtype).itemsize
-            if n_bytes > RESIDENT_SHARE * self.free_memory():
+            n_bytes = X.size * transfer_dtype(X.dtype).itemsize
+            if n_bytes > MAX_UPLOAD_SHARE * self.free_memory():
                 return X
         tensor, has_missing = self._tensor(X), False
         if tensor.is_floating_point() and not (tensor.amax().isfinite() & tensor.amin().isfinite()):
@@ -128,13 +128,13 @@ class TorchBackend(Backend):
 
     @cached_property
     def _has_true_float32(self) -> bool:
-        """Not so if the program has turned on TF32 or autocast, in whichever way."""
+        """Whether float32 products are exact, which they are not under TF32 or autocast."""
         fine, identity = self.zeros(512, 512).fill_(1 + 2**-22), self.zeros(512, 512)
         identity.diagonal().fill_(1)
         return bool(((fine @ identity).float() == fine).all())
 
     def _exact(self, n_multiplications: int, *operands: Array) -> list[Array]:
-        """The operands, in a type whose products lose nothing of this precision."""
+        """Convert the operands to float64, unless float32 is worthwhile and known to be exact."""
         is_large = self.dtype == np.float32 and n_multiplications > SMALL_PRODUCT
         if is_large and self._has_true_float32:
             return list(operands)
@@ -168,7 +168,7 @@ class TorchBackend(Backend):
 
     def convolve(self, images: Array, convolution: Convolution) -> Array:
         # Not `conv2d`, which rounds float32 to ten bits by default, nor `functional.unfold`,
-        # which starts a kernel for each image.
+        # which launches a kernel for each image.
         rows, columns, weights = convolution.rows, convolution.columns, convolution.weights
         (height, width), pooled = convolution.patch, []
         size = max(1, self.values_at_a_time // (images[0, 0].numel() * sum(weights.shape)))
@@ -188,9 +188,9 @@ class TorchBackend(Backend):
     def clip(self, values: Array, low: float | None, high: float | None) -> Array:
         return values.clamp_(low, high)
 
-    def _cholesky(self, matrix: Array, shift: float, dtype: np.dtype[Any]) -> Array | None:
+    def _cholesky(self, matrix: Array, jitter: float, dtype: np.dtype[Any]) -> Array | None:
         shifted = matrix.to(getattr(torch, dtype.name), copy=True)
-        shifted.diagonal().add_(shift)
+        shifted.diagonal().add_(jitter)
         factor, info = torch.linalg.cholesky_ex(shifted)
         # The status alone does not always tell of a NaN.
         return factor if (info == 0) & (factor.diagonal() > 0).all() else None

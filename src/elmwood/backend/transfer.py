@@ -1,8 +1,8 @@
-"""Copies from the host to a GPU, for which neither the host nor the GPU's work has to wait.
+"""Asynchronous copies from the host to a GPU.
 
-A copy from ordinary memory makes the host wait for all queued work. One from pinned memory does
-not, so the host runs ahead, and a block travels on a stream of its own while the GPU multiplies
-the block before.
+A copy from ordinary memory makes the host wait for all queued work. A copy from pinned memory does
+not. So the host runs ahead, and each block is copied on a separate CUDA stream while the GPU
+multiplies the previous one.
 """
 
 from functools import cache
@@ -12,39 +12,39 @@ import numpy as np
 import torch
 from scipy import sparse
 
-# Arrays of these types travel as they are, and are widened on the device.
+# Arrays of these types are copied as they are, and converted to floats on the device.
 COMPACT_TYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "float32")
 # Pinned memory is filled this much at a time, while the piece before is on its way.
 PIECE_BYTES = 2**24
-# A smaller copy is over too soon to repay a change of stream.
+# A smaller copy is too quick to repay a change of stream.
 MIN_STREAMED_BYTES = 2**20
 
 
-def travelling_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def transfer_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     name = "int32" if dtype.name == "uint16" else dtype.name  # PyTorch can do little with uint16.
     return np.dtype(name if name in COMPACT_TYPES else "float64")
 
 
 def upload(values: Any, device: Any) -> Any:
-    """A tensor that is ready for the current stream. `values` may be overwritten at once."""
+    """Copy to a tensor that the current stream can use. `values` may be overwritten at once."""
     if sparse.issparse(values):
-        return _scattered(values.tocoo(), device)
+        return _upload_sparse(values.tocoo(), device)
     values = np.asarray(values)
     if values.ndim == 0:
-        return _copied(values[None], device)[0]
+        return _copy(values[None], device)[0]
     if values.nbytes < MIN_STREAMED_BYTES:
-        return _copied(values, device)
+        return _copy(values, device)
     working, copying = torch.cuda.current_stream(device), _copy_stream(device)
-    # It is allocated there too: the working stream's free memory may be in use by queued work.
+    # Allocate there too: the working stream's free memory may be in use by queued work.
     with torch.cuda.stream(copying):
-        tensor = _copied(values, device)
+        tensor = _copy(values, device)
     working.wait_stream(copying)
     tensor.record_stream(working)  # Else a later copy could reuse its memory too early.
     return tensor
 
 
-def _scattered(entries: Any, device: Any) -> Any:
-    """The dense matrix, of which only the stored values travel."""
+def _upload_sparse(entries: Any, device: Any) -> Any:
+    """Upload the stored values of a COO matrix, and build the dense matrix on the device."""
     numbers = upload(entries.data, device)
     places = upload(np.ravel_multi_index((entries.row, entries.col), entries.shape), device)
     dense = torch.zeros(entries.shape, dtype=numbers.dtype, device=device)
@@ -57,8 +57,8 @@ def _copy_stream(device: Any) -> Any:
     return torch.cuda.Stream(device)
 
 
-def _copied(values: np.ndarray, device: Any) -> Any:
-    dtype = getattr(torch, travelling_type(values.dtype).name)
+def _copy(values: np.ndarray, device: Any) -> Any:
+    dtype = getattr(torch, transfer_dtype(values.dtype).name)
     tensor = torch.empty(values.shape, dtype=dtype, device=device)
     if not values.size:
         return tensor

@@ -1,4 +1,4 @@
-"""Training rows whose X stays where it is. Only y and the weights are in memory."""
+"""Training rows whose X is read in chunks. Only y and the weights are in memory."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class ChunkedMatrix:
 
 @dataclass(frozen=True)
 class ChunkedRows(Rows):
-    """They can be folded, and a few can be picked. Each of the two is a pass."""
+    """Rows that support only `map_reduce` and indexing by position. Each reads X once."""
 
     X: ChunkedMatrix
 
@@ -48,7 +48,7 @@ class ChunkedRows(Rows):
         merge: Callable[[Result, Result], Result],
         progress: str | None = None,
     ) -> Result:
-        work = partial(_applied, function, self.X.check)
+        work = partial(_run_job, function, self.X.check)
         return self.X.chunks.map_reduce(work, list(self._jobs()), merge, progress)
 
     def _jobs(self) -> Iterator[Job]:
@@ -58,16 +58,18 @@ class ChunkedRows(Rows):
             part = slice(chunks.bounds[first], stop)
             if stop - part.start >= enough or last == len(chunks.bounds) - 1:
                 if self.weight[part].any():
-                    yield Job(range(first, last), [*map(_brief, (self.y[part], self.weight[part]))])
+                    yield Job(
+                        range(first, last), [*map(_unbroadcast, (self.y[part], self.weight[part]))]
+                    )
                 first = last
 
 
-def _brief(values: np.ndarray) -> np.ndarray:
-    """One row in place of its repeats, which would be sent one by one."""
+def _unbroadcast(values: np.ndarray) -> np.ndarray:
+    """Reduce a broadcast array to one row, since pickling would store every repeat."""
     return values if values.strides[0] else values[:1]
 
 
-def _applied(
+def _run_job(
     function: Callable[[Rows, None], Result],
     check: Callable[[Any], Any],
     chunks: list[Any],

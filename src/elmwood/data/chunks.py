@@ -1,4 +1,4 @@
-"""Arrays that are not in memory, as runs of rows that are read one at a time."""
+"""Arrays that are not in memory, which are read one chunk of rows at a time."""
 
 import mmap
 import sys
@@ -23,12 +23,14 @@ CHUNK_BYTES = 2**27
 
 
 class Job(NamedTuple):
-    chunks: range  # their numbers
+    """Consecutive chunks that are processed together, and the extra argument for them."""
+
+    chunks: range
     argument: Any
 
 
 class Chunks(ABC):
-    """Chunks are as the user's array gives them: unchecked, and of any type."""
+    """The chunks of a lazy array. They are not validated, and may be of any type."""
 
     bounds: np.ndarray  # the first row of each chunk, then the number of rows
     row_bytes: int
@@ -54,7 +56,7 @@ class Chunks(ABC):
         """The rows at these ascending positions, in a piece for each chunk that has some."""
 
     def _split(self, positions: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-        """The number of each such chunk, and the positions within it."""
+        """Yield the number of each chunk that holds any of these rows, and the positions in it."""
         for number, own in enumerate(
             np.split(positions, positions.searchsorted(self.bounds[1:-1]))
         ):
@@ -73,11 +75,11 @@ class Chunks(ABC):
 
     @abstractmethod
     def map(self, method: Callable[[Any], Any]) -> Any:
-        """What `method` would give for all rows: an array or a list of arrays."""
+        """Apply `method` to each chunk and join its results, which are arrays or lists of them."""
 
 
 class SlicedChunks(Chunks):
-    """Of anything that gives its rows when sliced, such as HDF5, Zarr and mapped files."""
+    """The chunks of anything that can be sliced, such as HDF5, Zarr and mapped files."""
 
     def __init__(self, X: Any) -> None:
         self._X = X
@@ -103,7 +105,7 @@ class SlicedChunks(Chunks):
         return [self._read(number) for number in numbers]
 
     def _read_ahead(self, groups: Sequence[range]) -> Generator[list[Any], None, None]:
-        """The chunks of each group, which are read while those of the one before are in use."""
+        """Yield the chunks of each group, reading the next group while the caller uses this one."""
         with ThreadPoolExecutor(1) as reader:
             reads = deque[Future[list[Any]]]()
             for group in groups:
@@ -153,6 +155,7 @@ def as_list(result: Any) -> list[Any]:
 
 
 def require_room(needed: float, what_needs: str, remedy: str) -> None:
+    """Raise a MemoryError unless `needed` bytes are free on the host."""
     if needed > (free := HOST.free_memory()):
         raise MemoryError(
             f"{what_needs} about {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are "

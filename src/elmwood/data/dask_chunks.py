@@ -45,11 +45,11 @@ class DaskChunks(Chunks):
 
     @cached_property
     def bounds(self) -> np.ndarray:  # type: ignore[override]
-        """Unknown lengths cost a pass, which also notes what the chunks look like."""
+        """Unknown lengths cost a pass, which also takes a fingerprint of each chunk."""
         if np.isnan(self._lengths).any():
-            looks = _compute([delayed(_look)(part) for part in self._parts])
-            self._lengths = [length for length, _ in looks]
-            self._parts = list(map(delayed(_unchanged), self._parts, looks))
+            fingerprints = _compute([delayed(_fingerprint)(part) for part in self._parts])
+            self._lengths = [length for length, _ in fingerprints]
+            self._parts = list(map(delayed(_require_unchanged), self._parts, fingerprints))
         return np.cumsum([0, *self._lengths])
 
     def head(self, n_rows: int) -> Any:
@@ -61,7 +61,7 @@ class DaskChunks(Chunks):
             return _compute(self._X)
         from dask.dataframe.dispatch import concat
 
-        return concat(_compute(self._parts))  # The parts notice a change of order.
+        return concat(_compute(self._parts))  # Unlike X, the parts check their fingerprints.
 
     def take(self, positions: np.ndarray) -> list[Any]:
         return _compute([delayed(_take)(self._parts[n], own) for n, own in self._split(positions)])
@@ -83,7 +83,7 @@ class DaskChunks(Chunks):
             return delayed(_merge)(shared_merge, first, second)
 
         if get_scheduler():
-            return _compute(_tree(merged, results))
+            return _compute(_merge_as_tree(merged, results))
         from tqdm.dask import TqdmCallback
 
         # In one process, a chain holds fewer results at a time than a tree.
@@ -91,8 +91,8 @@ class DaskChunks(Chunks):
             return _compute(reduce(merged, results))
 
     def map(self, method: Callable[[Any], Any]) -> Any:
-        """Lazy. A made-up row finds the form of the result, and any wrong columns, at once."""
-        example, shared = method(self._made_up_rows()), _shared(method)
+        """The result is lazy. A dummy row reveals its shape, and any wrong columns, at once."""
+        example, shared = method(self._dummy_rows()), _shared(method)
         empty = [rows[:0] for rows in as_list(example)]
         results = [delayed(_apply)(shared, part, empty) for part in self._parts]
         outputs = [
@@ -106,7 +106,7 @@ class DaskChunks(Chunks):
         ]
         return outputs if isinstance(example, list) else outputs[0]
 
-    def _made_up_rows(self) -> Any:
+    def _dummy_rows(self) -> Any:
         if not self._is_frame:
             return np.zeros((1, *self._X.shape[1:]), self._X.dtype)
         from dask.dataframe.utils import meta_nonempty
@@ -123,14 +123,16 @@ def _with_whole_rows(X: Any, row_bytes: int) -> Any:
     return X.rechunk(rows | dict.fromkeys(range(1, X.ndim), -1))
 
 
-def _tree(merged: Callable[[Any, Any], Any], results: list[Any]) -> Any:
+def _merge_as_tree(merged: Callable[[Any, Any], Any], results: list[Any]) -> Any:
     if not (middle := len(results) // 2):
         return results[0]
-    return merged(_tree(merged, results[:middle]), _tree(merged, results[middle:]))
+    return merged(
+        _merge_as_tree(merged, results[:middle]), _merge_as_tree(merged, results[middle:])
+    )
 
 
 def _shared(function: Callable[..., Any]) -> Any:
-    """As one node of the graph, so that the weights in it travel to each worker once."""
+    """Wrap a function as one node of the graph, so that it is sent to each worker only once."""
     return delayed([function], name=f"elmwood-{uuid4().hex}", traverse=False)
 
 
@@ -139,7 +141,7 @@ def _compute(collection: Any) -> Any:
         threads = dask.config.get("num_workers", LOCAL_THREADS)
         return dask.compute(collection, num_workers=threads)[0]
     with warnings.catch_warnings():
-        # The graph is large on purpose, and Dask's advice to scatter would cost the recovery.
+        # The graph is large on purpose, and Dask's advice to scatter would prevent recovery.
         warnings.filterwarnings("ignore", "Sending large graph")
         return dask.compute(collection)[0]
 
@@ -160,14 +162,14 @@ def _apply(shared: list[Callable[..., Any]], chunk: Any, empty: list[Any]) -> li
     return as_list(shared[0](chunk)) if chunk.shape[0] else empty
 
 
-def _look(chunk: Any) -> tuple[int, int]:
+def _fingerprint(chunk: Any) -> tuple[int, int]:
     """A chunk's length, and a checksum of a few of its rows."""
     some = np.asarray(chunk[:: chunk.shape[0] // 16 + 1])
     return chunk.shape[0], zlib.crc32(repr(some.tolist()).encode())
 
 
-def _unchanged(chunk: Any, look: tuple[int, int]) -> Any:
-    if _look(chunk) != look:
+def _require_unchanged(chunk: Any, fingerprint: tuple[int, int]) -> Any:
+    if _fingerprint(chunk) != fingerprint:
         raise ValueError(
             "X gave other rows, or another order, when it was read again, so they cannot be "
             "matched with y. A shuffle or a join does that. Call persist() on the table before "

@@ -1,4 +1,4 @@
-"""Images as rows: their shape, given or inferred, and the shrinking of large ones."""
+"""Images as rows: finding their shape, and downsampling large ones."""
 
 from dataclasses import dataclass
 from itertools import count
@@ -14,8 +14,8 @@ from elmwood.data.tensors import is_tensor, on_host
 
 # Grey, colour, and either with transparency. An axis this short is taken for the channels.
 MAX_CHANNELS = 4
-# Up to this many columns cannot be much of a picture, and are read as one line of pixels.
-LONGEST_LINE = 32
+# Up to this many columns that make no square are read as one line of pixels.
+MAX_LINE_PIXELS = 32
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class ImageFormat:
 
     @staticmethod
     def of(shape: tuple[int, ...], max_pixels: int) -> "ImageFormat":
+        """The format with the smallest factor that leaves at most `max_pixels` pixels."""
         formats = (ImageFormat(shape, factor) for factor in count(1))
         return next(format for format in formats if prod(format.size) <= max_pixels)
 
@@ -39,37 +40,37 @@ class ImageFormat:
 
     @property
     def planar_shape(self) -> tuple[int, ...]:
-        """(channels, height, width) before shrinking."""
+        """(channels, height, width) before downsampling."""
         if self.channels_first:
             return self.shape
         return (prod(self.shape[2:]), *self.shape[:2])
 
     @property
     def size(self) -> tuple[int, ...]:
-        """(height, width) after shrinking."""
+        """(height, width) after downsampling."""
         return tuple(-(-side // self.factor) for side in self.planar_shape[1:])
 
-    def require_stack(self, X: Any, shown: tuple[int, ...] | None) -> None:
-        """Refuse what `flattened` gave, unless it can be a stack of these images."""
-        whole = getattr(X, "shape", ()) if shown is None else (len(X), *shown)
+    def require_stack(self, X: Any, image_shape: tuple[int, ...] | None) -> None:
+        """Raise an error unless the result of `flattened` can be a stack of these images."""
+        whole = getattr(X, "shape", ()) if image_shape is None else (len(X), *image_shape)
         if whole == self.shape and prod(whole[1:]) != prod(whole):
             raise ValueError(f"X is one image of shape {whole}, not a stack of them. Pass X[None].")
-        require_shape(self.shape, shown, "the fitted image_shape")
+        require_shape(self.shape, image_shape, "the fitted image_shape")
 
     def columns(self) -> np.ndarray:
-        """The column of `shrunk` rows that holds each pixel, as (channels, height, width)."""
+        """The column of a downsampled row that holds each pixel, as (channels, height, width)."""
         shape = (self.planar_shape[0], *self.size)
         return self._planes(np.arange(prod(shape))[None], shape)[0]
 
     def shrunk(self, X: Any) -> Any:
-        """The rows after shrinking, in the same order of axes. An average leaves out NaN."""
+        """Average squares of pixels, skipping NaN. The order of the axes stays the same."""
         if self.factor == 1:
             return X
         shape, dtype = (self.planar_shape[0], *self.size), np.result_type(X.dtype, np.float32)
         # Some formats mark "no data" with the largest number, whose sums overflow.
-        largest = float(np.finfo(dtype).max / 4)
+        limit = float(np.finfo(dtype).max / 4)
         if isinstance(X, DeviceMatrix):
-            return X.means(self._squares(), dtype, largest)
+            return X.means(self._squares(), dtype, limit)
         small = np.empty((X.shape[0], prod(shape)), dtype)
         areas = np.outer(*(np.bincount(np.arange(n) // self.factor) for n in self.planar_shape[1:]))
         for part in block_slices(len(small), max(1, 2**20 // X.shape[1])):
@@ -81,10 +82,10 @@ class ImageFormat:
                     sums = self._summed(np.nan_to_num(images), small.dtype)
                     counts = self._summed(~np.isnan(images), small.dtype)
                 np.divide(sums, counts, out=self._planes(small[part], shape))
-        return small.clip(-largest, largest, out=small)
+        return small.clip(-limit, limit, out=small)
 
     def _squares(self) -> np.ndarray:
-        """For each column of `shrunk` rows, those that it averages; −1 lies beyond the edge."""
+        """The input columns that each downsampled column averages; −1 is beyond the edge."""
         source, (down, across), side = ImageFormat(self.shape).columns(), self.size, self.factor
         source = np.pad(
             source, [(0, 0), *((0, -n % side) for n in source.shape[1:])], constant_values=-1
@@ -99,6 +100,7 @@ class ImageFormat:
         return rows.reshape(-1, *shape[1:], shape[0]).transpose(0, 3, 1, 2)
 
     def _summed(self, images: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
+        """The sum of each square of pixels."""
         # Whole lines are added first, which is quick and leaves little for `reduceat`.
         lines = images[:, :, :: self.factor].astype(dtype)
         for offset in range(1, self.factor):
@@ -108,7 +110,7 @@ class ImageFormat:
 
 
 def flattened(X: Any) -> tuple[Any, tuple[int, ...] | None]:
-    """X with a row for each image, and the shape of an image if X showed it."""
+    """Return X with a row for each image, and the shape of an image unless X was flat already."""
     if isinstance(X, list | tuple) or (getattr(X, "ndim", 2) == 1 and X.dtype == object):
         if len(shapes := {np.shape(image) for image in X}) > 1:
             raise ValueError(
@@ -127,11 +129,11 @@ def flattened(X: Any) -> tuple[Any, tuple[int, ...] | None]:
     return X.reshape(len(X), prod(X.shape[1:])), tuple(X.shape[1:])
 
 
-def require_shape(shape: tuple[int, ...], shown: tuple[int, ...] | None, name: str) -> None:
+def require_shape(shape: tuple[int, ...], image_shape: tuple[int, ...] | None, name: str) -> None:
     """Refuse images whose own shape is not `shape`. Axes of length one do not count."""
-    if shown is not None and [n for n in shown if n > 1] != [n for n in shape if n > 1]:
+    if image_shape is not None and [n for n in image_shape if n > 1] != [n for n in shape if n > 1]:
         raise ValueError(
-            f"X holds images of shape {shown}, but {name} is {shape}. Resize the images, or "
+            f"X holds images of shape {image_shape}, but {name} is {shape}. Resize the images, or "
             "order their axes alike, or fit with the right image_shape."
         )
 
@@ -155,7 +157,7 @@ def shape_of_rows(X: Any, declared: tuple[int, ...] | None) -> tuple[int, ...]:
         last, first = (side, side, 3), (3, side, side)
         planar = side > MAX_CHANNELS and _roughness(some, first) < 0.95 * _roughness(some, last)
         return first if planar else last
-    if n_columns <= LONGEST_LINE:
+    if n_columns <= MAX_LINE_PIXELS:
         return 1, n_columns
     raise ValueError(
         f"X has {n_columns} columns, which make no square image in grey or in colour. Pass "
@@ -164,7 +166,7 @@ def shape_of_rows(X: Any, declared: tuple[int, ...] | None) -> tuple[int, ...]:
 
 
 def _roughness(rows: np.ndarray, shape: tuple[int, ...]) -> float:
-    """How much neighbours differ, in the next channel, line or column, beyond a steady tint."""
+    """The variance of the differences between neighbouring channels, lines and columns."""
     images = rows[:, ImageFormat(shape).columns()]
     images = np.ma.masked_invalid(images / (np.abs(np.nan_to_num(rows)).max() or 1))
     return sum(np.diff(images, axis=axis).var(axis=(2, 3)).mean() for axis in (1, 2, 3))

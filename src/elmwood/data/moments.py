@@ -26,18 +26,19 @@ class Moments:
     covariance: Any  # (width, width), lower triangle only; may be a `DeviceMatrix`
     cross: np.ndarray  # (width, n_targets)
     target_variance: np.ndarray  # (n_targets,)
-    noise: Any = 0.0  # for each node, the variance that rounding to 8 bits added
+    noise: Any = 0.0  # for each node, the variance that int8 quantisation added
 
     def merge(self, other: "Moments", overwrite: bool = False) -> "Moments":
         """The moments of both sets of rows: with shares p and q, C = p C₁ + q C₂ + p q δ δᵀ.
 
-        C is a new float64 matrix. With `overwrite` it takes the place of one, in that one's type.
+        δ is the difference of the means. C is a new float64 matrix, unless `overwrite` allows it
+        to reuse the memory and the type of C₁ or C₂.
         """
         n_targets = max(len(self.target_mean), len(other.target_mean))
         a, b = (part.widened(n_targets) for part in sorted([self, other], key=lambda m: m.weight))
         weight = a.weight + b.weight
         p, q = a.weight / weight, b.weight / weight
-        gap, target_gap = b.mean - a.mean, b.target_mean - a.target_mean
+        delta, target_delta = b.mean - a.mean, b.target_mean - a.target_mean
         backend = holder(a.covariance, b.covariance)
         if overwrite:
             backend, covariance = backend.with_dtype(a.covariance.dtype), a.covariance
@@ -47,14 +48,14 @@ class Moments:
         backend.add(covariance, b.covariance)
         covariance *= q
         with QUIET_BLAS:  # The next chunk's pass follows at once.
-            backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * gap[None]))
+            backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * delta[None]))
         return Moments(
             weight,
-            a.mean + q * gap,
-            a.target_mean + q * target_gap,
+            a.mean + q * delta,
+            a.target_mean + q * target_delta,
             backend.kept(covariance),
-            p * a.cross + q * b.cross + p * q * np.outer(gap, target_gap),
-            p * a.target_variance + q * b.target_variance + p * q * target_gap**2,
+            p * a.cross + q * b.cross + p * q * np.outer(delta, target_delta),
+            p * a.target_variance + q * b.target_variance + p * q * target_delta**2,
             p * a.noise + q * b.noise,
         )
 
@@ -62,7 +63,7 @@ class Moments:
         return replace(self, covariance=np.asarray(self.covariance))
 
     def widened(self, n_targets: int) -> "Moments":
-        """With further targets that were zero in all these rows: classes that came later."""
+        """Add targets that were zero in all these rows, as classes that appear later were."""
         extra = (0, n_targets - len(self.target_mean))
         if not extra[1]:
             return self
@@ -74,14 +75,14 @@ class Moments:
         )
 
     def scaled(self, gain: np.ndarray) -> "Moments":
-        """With each column of H multiplied by its gain."""
+        """The moments after each column of H is multiplied by its gain."""
         covariance = self.covariance * gain.astype(self.covariance.dtype)
         covariance *= gain[:, None]
         mean, cross, noise = self.mean * gain, self.cross * gain[:, None], self.noise * gain**2
         return replace(self, mean=mean, covariance=covariance, cross=cross, noise=noise)
 
     def about_origin(self) -> "Moments":
-        """Plain second moments, for a model without an intercept."""
+        """Uncentred second moments, for a model without an intercept."""
         backend = holder(self.covariance)
         covariance = backend.scaled(self.covariance, 1)
         backend.add_gram(covariance, backend.asarray(self.mean[None]))
@@ -106,7 +107,7 @@ class Moments:
 
 
 class MomentAccumulator:
-    """Adds up blocks on a backend.
+    """Computes `Moments` on a backend, one block of rows at a time.
 
     Each block is centred on its own mean before any product, so that float32 spends its digits
     on the variation. The spread of those means is added at the end.
@@ -144,10 +145,11 @@ class MomentAccumulator:
         return self._finished is None and not self._weights
 
     def result(self) -> Moments:
+        """The moments of all rows so far, on the host."""
         return self.kept_result().on_host()
 
     def kept_result(self) -> Moments:
-        """With the covariance left on the backend, for a solve there."""
+        """Like `result`, but the covariance stays on the backend, for a solve there."""
         if self._weights:
             self._finish()
         if self._finished is None:
@@ -159,7 +161,7 @@ class MomentAccumulator:
         self._weight_unit = total / len(H)
         self._target_origin = T.mean(0)
         self._target_unit = abs(T - self._target_origin).mean(0)
-        self._target_unit += self._target_unit == 0
+        self._target_unit += self._target_unit == 0  # Unlike a masked write, a GPU need not wait.
         self._gram = self._backend.zeros(H.shape[1], H.shape[1])
         self._cross = self._backend.zeros(T.shape[1], H.shape[1])
         self._squares = self._backend.zeros(1, T.shape[1])[0]
@@ -170,16 +172,16 @@ class MomentAccumulator:
         self._squares += self._backend.squared_norms(T.T)
 
     def _finish(self) -> None:
+        """Add the spread of the blocks' means, and merge the sums into `_finished`."""
         backend, weights = self._backend, np.array(self._weights)
-        centers, gaps = [], []
+        centers, deviations = [], []
         for block_means in self._means, self._target_means:
-            means = backend.to_float64(reduce(backend.hstack, block_means)).reshape(
-                len(weights), -1
-            )
+            joined = reduce(backend.hstack, block_means)
+            means = backend.to_float64(joined).reshape(len(weights), -1)
             centers.append(np.average(means, axis=0, weights=weights))
-            gaps.append((means - centers[-1]) * np.sqrt(weights / self._weight_unit)[:, None])
+            deviations.append((means - centers[-1]) * np.sqrt(weights / self._weight_unit)[:, None])
         if len(weights) > 1:
-            self._add_products(*map(backend.asarray, gaps))
+            self._add_products(*map(backend.asarray, deviations))
         count = float(weights.sum()) / self._weight_unit
         unit = backend.to_float64(self._target_unit)
         self._gram /= count

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
@@ -30,7 +30,7 @@ def block_slices(n_rows: int, size: int, progress: str | None = None) -> Iterato
 
 
 def map_blocks(function: Callable[[slice], Result], n_rows: int, size: int) -> list[Result]:
-    """`function` of each of the `block_slices`, in threads if there are enough to pay for them."""
+    """Apply `function` to each of the `block_slices`, in threads if there are enough of them."""
     parts = list(block_slices(n_rows, size))
     if len(parts) <= 4:
         return list(map(function, parts))
@@ -39,7 +39,7 @@ def map_blocks(function: Callable[[slice], Result], n_rows: int, size: int) -> l
 
 
 def has_missing(X: Any) -> bool:
-    """Whether X holds a NaN, found without a copy."""
+    """Whether X holds a NaN. This makes no copy of X."""
     if isinstance(X, DeviceMatrix):
         return X.has_missing
     values = X if isinstance(X, np.ndarray) else X.data
@@ -52,6 +52,7 @@ def missing_mask(X: Any) -> np.ndarray:
 
 
 def stacked(matrices: Sequence[Any]) -> Any:
+    """Stack matrices vertically. The result is CSR if any of them is sparse."""
     if len(matrices) == 1:
         return matrices[0]
     if any(sparse.issparse(X) for X in matrices):
@@ -63,7 +64,9 @@ def stacked(matrices: Sequence[Any]) -> Any:
 
 @dataclass(frozen=True)
 class Rows:
-    X: Any  # (n_rows, n_features): dense, CSR or a `DeviceMatrix`, in its own type; NaN is a gap
+    """Inputs, targets and sample weights."""
+
+    X: Any  # (n_rows, n_features): dense, CSR or a `DeviceMatrix`, of any type; may hold NaN
     y: np.ndarray  # (n_rows, n_outputs): values, or the one-hot column of each label
     weight: np.ndarray  # (n_rows,)
 
@@ -79,18 +82,17 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
-        X = self.X
-        return (X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) + (
-            self.y.nbytes + self.weight.nbytes
-        )
+        x_bytes = self.X.data.nbytes + self.X.indices.nbytes if self.is_sparse else self.X.nbytes
+        return x_bytes + self.y.nbytes + self.weight.nbytes
 
     def copy(self) -> "Rows":
-        """Rows that are safe to keep: the caller may overwrite its arrays."""
+        """A copy, which is safe to store even if the user later overwrites the arrays."""
         return Rows(self.X.copy(), self.y.copy(), self.weight.copy())
 
     def on_host(self) -> "Rows":
-        is_placed = isinstance(self.X, DeviceMatrix)
-        return Rows(np.asarray(self.X), self.y, self.weight) if is_placed else self
+        if isinstance(self.X, DeviceMatrix):
+            return Rows(np.asarray(self.X), self.y, self.weight)
+        return self
 
     def map_reduce(
         self,
@@ -98,7 +100,7 @@ class Rows:
         merge: Callable[[Result, Result], Result],
         progress: str | None = None,
     ) -> Result:
-        """One pass: `function(chunk, progress)` for each chunk of rows, with the results merged.
+        """Call `function(chunk, progress)` for each chunk of rows, and merge the results.
 
         Rows in memory are one chunk. Others may be on other machines, to which both functions are
         then sent, so neither may hold on to the rows.
@@ -116,6 +118,7 @@ class Rows:
 
     @property
     def cached_rows(self) -> int:
+        """The number of rows that stay in cache."""
         values = self.X.nnz if sparse.issparse(self.X) else self.X.size
         return max(16, CACHED_VALUES * len(self) // (values + self.y.size + len(self)))
 
@@ -210,28 +213,31 @@ def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
 
 
 def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
-    """The least and greatest value in each of these columns of X; ∞ and −∞ if it has none."""
+    """The minimum and the maximum of each of these columns of X, or ∞ and −∞ if it is empty."""
+    return rows.map_reduce(partial(_chunk_extremes, columns), _merge_extremes)
 
-    def of_block(rows: Rows) -> Extremes:
-        X = rows.X[:, columns]
-        if sparse.issparse(X):
-            return X.nanmin(0).toarray().ravel(), X.nanmax(0).toarray().ravel()
-        return np.fmin.reduce(X), np.fmax.reduce(X)
 
-    def merge(a: Extremes, b: Extremes) -> Extremes:
-        return np.fmin(a[0], b[0]), np.fmax(a[1], b[1])
+def _chunk_extremes(columns: np.ndarray, chunk: Rows, progress: str | None) -> Extremes:
+    if isinstance(chunk.X, DeviceMatrix):
+        low, high = chunk.X.extremes(chunk.weight > 0)
+        return low[columns], high[columns]
 
-    def of_chunk(chunk: Rows, _: str | None) -> Extremes:
-        if isinstance(X := chunk.X, DeviceMatrix):
-            low, high = X.extremes(chunk.weight > 0)
-            return low[columns], high[columns]
+    def part_extremes(part: slice) -> Extremes:
+        extremes = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+        for block in chunk[part].blocks():
+            extremes = _merge_extremes(extremes, _matrix_extremes(block.X[:, columns]))
+        return extremes
 
-        def of_part(part: slice) -> Extremes:
-            none = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-            return reduce(merge, map(of_block, chunk[part].blocks()), none)
+    # There are few parts, since with wide sparse rows each result is as large as a block.
+    size = max(chunk.cached_rows, -(-len(chunk) // 16))
+    return reduce(_merge_extremes, map_blocks(part_extremes, len(chunk), size))
 
-        # Few parts, since with wide sparse rows each result is as large as a block.
-        size = max(chunk.cached_rows, -(-len(chunk) // 16))
-        return reduce(merge, map_blocks(of_part, len(chunk), size))
 
-    return rows.map_reduce(of_chunk, merge)
+def _matrix_extremes(X: Any) -> Extremes:
+    if sparse.issparse(X):
+        return X.nanmin(0).toarray().ravel(), X.nanmax(0).toarray().ravel()
+    return np.fmin.reduce(X), np.fmax.reduce(X)
+
+
+def _merge_extremes(a: Extremes, b: Extremes) -> Extremes:
+    return np.fmin(a[0], b[0]), np.fmax(a[1], b[1])

@@ -1,7 +1,7 @@
-"""Anchors: the few rows from which scales are measured and nodes are drawn.
+"""The subsample: a few thousand rows on which scales are measured and from which nodes are drawn.
 
-They are picked by position, not by a hash of their values, so that a column's unit cannot change
-the pick.
+Rows are picked by position, not by a hash of their values, so that a column's unit cannot change
+which are picked.
 """
 
 import numpy as np
@@ -9,15 +9,15 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows, column_extremes
 
-# Up to this many rows are first put in an order of their own, so that shuffling changes nothing.
+# Up to this many rows are sorted first, so that shuffling them does not change the model.
 SORTED_ROWS = 8192
-# No row counts for more than this many usual ones, or a hundredth of all rows if that is more.
-# Else a few rows could be the only anchors.
+# A row counts for at most this many rows of median weight, or for 1 % of the rows if that is more.
+# Otherwise a few heavy rows could make up the whole subsample.
 HEAVIEST = 1000
 
 
 def max_subsample_size(n_features: int) -> int:
-    """Some models make sparse anchors dense, so very wide rows get fewer."""
+    """The limit on the subsample's rows. It falls for wide X, which some models make dense."""
     return max(512, min(4096, 2**25 // n_features))
 
 
@@ -25,12 +25,12 @@ def draw_subsample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     """At most `count` distinct rows in random order, weighted by how often each was drawn.
 
     A row is drawn in proportion to its weight, and exactly as if it had been repeated instead.
-    Anchors are in float64 on the host, and sparse if the rows are.
+    The result is in float64 on the host, and sparse if the rows are.
     """
     count = min(count, max_subsample_size(rows.X.shape[1]))
     quantiles = (np.arange(count) + rng.random(count)) / count
     if len(rows) <= SORTED_ROWS:
-        order = _own_order(rows)
+        order = _canonical_order(rows)
         picks = order[_weighted_positions(rows.weight[order], quantiles)]
     else:
         picks = _weighted_positions(rows.weight, quantiles)
@@ -46,17 +46,16 @@ def draw_subsample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
 def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     if weight.min() == weight.max():
         return (quantiles * len(weight)).astype(int)
-    most = max(HEAVIEST, np.count_nonzero(weight) / 100) * np.median(weight[weight > 0])
-    running = np.minimum(weight, most).cumsum()
+    max_weight = max(HEAVIEST, np.count_nonzero(weight) / 100) * np.median(weight[weight > 0])
+    running = np.minimum(weight, max_weight).cumsum()
     return np.searchsorted(running, quantiles * running[-1], side="right")
 
 
-def _own_order(rows: Rows) -> np.ndarray:
-    """Sort along a fixed direction that is measured in each column's own range."""
+def _canonical_order(rows: Rows) -> np.ndarray:
+    """Sort the rows along a fixed direction, with each column scaled by its range."""
     low, high = column_extremes(rows, np.arange(rows.X.shape[1]))
     varying, direction = high > low, np.zeros(len(low))
-    direction[varying] = (
-        np.random.default_rng(0).uniform(1, 2, varying.sum()) / (high - low)[varying]
-    )
+    ranges = (high - low)[varying]
+    direction[varying] = np.random.default_rng(0).uniform(1, 2, len(ranges)) / ranges
     position = rows.project(direction, np.zeros(rows.y.shape[1]), np.where(varying, low, 0))
     return np.lexsort([*rows.y.T, position])

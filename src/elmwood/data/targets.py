@@ -1,10 +1,9 @@
-"""The one difference between a classifier and a regressor: how targets become columns."""
+"""How y becomes the target matrix T: as it is for regression, and one-hot for classification."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from sklearn.utils.multiclass import unique_labels
 
 from elmwood.data.rows import block_slices
 
@@ -16,7 +15,6 @@ class RegressionTargets:
     n_columns: int
     flat: bool  # y came with one dimension
 
-    # Whether errors in different columns may be added up as they are.
     is_classification: ClassVar[bool] = False
 
     def expand(self, y: np.ndarray) -> np.ndarray:
@@ -48,12 +46,12 @@ class ClassTargets:
         return len(self.classes) > 1 and all(map(_is_indicator, self.classes))
 
     def including(self, labels: list[np.ndarray]) -> "ClassTargets":
-        """These classes and the given sorted ones, output by output."""
+        """Add any new classes. `labels` holds a sorted array of classes for each output."""
         if len(labels) > 1 and all(map(_is_indicator, labels)) and not self.n_columns:
-            labels = [np.array([0, 1], seen.dtype) for seen in labels]
+            labels = [np.array([0, 1], found.dtype) for found in labels]
         all_classes, all_columns, used = [], [], self.n_columns
-        for known, known_columns, seen in zip(self.classes, self.columns, labels, strict=True):
-            classes = _union(known, seen) if len(known) else seen
+        for known, known_columns, found in zip(self.classes, self.columns, labels, strict=True):
+            classes = _union(known, found) if len(known) else found
             columns = np.full(len(classes), -1, np.int32)
             columns[np.searchsorted(classes, known.astype(classes.dtype))] = known_columns
             n_new = len(classes) - len(known)
@@ -74,6 +72,7 @@ class ClassTargets:
         return codes
 
     def expand(self, y: np.ndarray) -> np.ndarray:
+        """The one-hot matrix T for encoded labels."""
         one_hot = np.zeros((len(y), self.n_columns))
         np.put_along_axis(one_hot, y, 1.0, axis=1)
         return one_hot
@@ -92,8 +91,10 @@ def _is_indicator(classes: np.ndarray) -> bool:
     return classes.dtype.kind in "biuf" and set(classes.tolist()) <= {0, 1}
 
 
-def _union(known: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    if set(seen.tolist()) <= set(known.tolist()):
+def _union(known: np.ndarray, found: np.ndarray) -> np.ndarray:
+    if set(found.tolist()) <= set(known.tolist()):
         return known
-    unique_labels(known, seen)  # Refuses a mix of text and numbers.
-    return np.union1d(known, seen)
+    from sklearn.utils.multiclass import unique_labels  # Predicting must not need scikit-learn.
+
+    unique_labels(known, found)  # Refuses a mix of text and numbers.
+    return np.union1d(known, found)

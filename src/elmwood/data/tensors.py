@@ -9,22 +9,9 @@ from scipy import sparse
 from elmwood.backend import select
 from elmwood.backend.device_matrix import DeviceMatrix
 
-# NumPy lacks some of the other types, and a GPU can do little with the rest.
-USUAL_TYPES = {
-    f"torch.{name}"
-    for name in [
-        "bool",
-        "uint8",
-        "int8",
-        "int16",
-        "int32",
-        "int64",
-        "float16",
-        "bfloat16",
-        "float32",
-        "float64",
-    ]
-}
+# Other types are converted: NumPy lacks some of them, and a GPU can do little with the rest.
+INTEGER_TYPES = {"bool", "uint8", "int8", "int16", "int32", "int64"}
+NUMPY_FLOAT_TYPES = {"float16", "float32", "float64"}
 
 
 def is_tensor(values: Any) -> bool:
@@ -32,7 +19,7 @@ def is_tensor(values: Any) -> bool:
 
 
 def on_host(values: Any) -> Any:
-    """A tensor as a NumPy or SciPy array, without a copy if it can be; anything else as it is."""
+    """Convert a tensor to a NumPy or SciPy array, without a copy if possible. Pass others on."""
     if not is_tensor(values):
         return values
     tensor = values.detach().cpu()
@@ -47,12 +34,12 @@ def on_host(values: Any) -> Any:
 
 
 def on_device(tensor: Any, device: str) -> DeviceMatrix | None:
-    """A dense matrix of numbers and gaps that is on a GPU already. None for any other tensor."""
+    """Wrap a dense, real CUDA matrix that holds no infinity. Returns None for other tensors."""
     is_real = not tensor.is_complex() and not tensor.is_quantized
     if not (tensor.is_cuda and _is_dense(tensor) and is_real and tensor.ndim == 2):
         return None
     tensor = tensor.detach()
-    if str(tensor.dtype) not in USUAL_TYPES:
+    if _type_name(tensor) not in {*INTEGER_TYPES, *NUMPY_FLOAT_TYPES, "bfloat16"}:
         tensor = tensor.float() if tensor.is_floating_point() else tensor.double()
     matrix = select(device, np.float64).resident(tensor) if tensor.numel() else None
     return matrix if isinstance(matrix, DeviceMatrix) else None
@@ -62,7 +49,11 @@ def _is_dense(tensor: Any) -> bool:
     return str(tensor.layout) == "torch.strided"
 
 
+def _type_name(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
 def _as_numpy(tensor: Any) -> np.ndarray:
-    name = str(tensor.dtype).removeprefix("torch.")
-    is_foreign = tensor.is_floating_point() and name not in {"float16", "float32", "float64"}
-    return (tensor.float() if is_foreign else tensor).numpy(force=True)
+    if tensor.is_floating_point() and _type_name(tensor) not in NUMPY_FLOAT_TYPES:
+        tensor = tensor.float()
+    return tensor.numpy(force=True)

@@ -8,9 +8,9 @@ from elmwood.backend import Array, Backend
 
 class Activation(NamedTuple):
     apply: Callable[[Array, Backend], Array]
-    # The size of input over which the function bends; None if it looks alike at every scale.
+    # The size of input over which the function bends, or None if it is scale-invariant.
     unit: float | None
-    bounds: tuple[float, float] | None = None  # if its values spread over a fixed range
+    bounds: tuple[float, float] | None = None  # the range of its values, if they tend to fill it
 
 
 def _sigmoid(values: Array, backend: Backend) -> Array:
@@ -35,4 +35,5 @@ ACTIVATIONS = {
     "rbf": Activation(_gaussian, 1.0),
     "linear": Activation(lambda values, backend: values, None),
 }
+# The activations of additive nodes, which compute g(x·w + b).
 ADDITIVE = ("tanh", "sigmoid", "relu", "sine")

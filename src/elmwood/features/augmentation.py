@@ -1,11 +1,11 @@
-"""Augmentation: several views of each row, such as an image and its mirror image.
+"""Data augmentation, such as training on both an image and its mirror image.
 
-With K views hₖ and their mean h̄, the loss over all views splits into
+Let hₖ be the features of the K augmented copies of a row, and h̄ their mean. The loss splits into
 
     Σₖ ‖hₖ B − t‖² / K  =  ‖h̄ B − t‖²  +  Σₖ ‖(hₖ − h̄) B‖² / K
 
-The second term holds no target. So a model that predicts from h̄ has one labelled row for each
-image, and leave-one-out takes the label away from all its views at once.
+The second term does not involve the target. A model that predicts from h̄ therefore has one
+labelled row for each image, and leave-one-out removes the label from all its copies at once.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from elmwood.features.layers import FeatureMap, Step
 
 @dataclass(frozen=True)
 class Augmentation:
-    """h̄, as the last step of a feature map. The readout learns from each view."""
+    """The last step of a feature map, which averages the features of a row's augmented copies."""
 
-    steps: tuple[Step, ...]
+    steps: tuple[Step, ...]  # one for each copy
 
     @property
     def width(self) -> int:
@@ -42,7 +42,7 @@ def n_views(features: FeatureMap) -> int:
 
 
 def each_view(features: FeatureMap) -> list[FeatureMap]:
-    """The maps that a readout learns from. They share a row's weight equally."""
+    """A feature map for each augmented copy. The copies share a row's weight equally."""
     *earlier, last = features.steps
     steps = last.steps if isinstance(last, Augmentation) else [last]
     return [FeatureMap((*earlier, step)) for step in steps]

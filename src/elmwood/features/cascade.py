@@ -28,7 +28,7 @@ class Cascade:
         return replace(self, layers=tuple(layer.on(backend) for layer in self.layers))
 
     def stages(self, stage: Array, backend: Backend) -> Iterator[Array]:
-        """[x, hₗ] for each layer, from the first."""
+        """Yield [x, hₗ] for every layer, beginning with `stage`, which is [x, h₁]."""
         yield stage
         for layer in self.layers:
             stage = backend.hstack(stage[:, : self.n_inputs], layer(stage, backend))

@@ -13,9 +13,10 @@ from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import FeatureMap
 
 KERNELS = ("rbf", "laplace", "polynomial", "linear")
-# Scaled inputs are cut off here. Distances come from ‖x‖² + ‖z‖² − 2 x·z, which loses all its
-# digits between two wild rows.
+# Scaled inputs are clipped to ± this. Distances come from ‖x‖² + ‖z‖² − 2 x·z, which loses all
+# its digits between two extreme rows.
 KERNEL_INPUT_LIMIT = 100.0
+# Centres with up to this many values in all stay in cache.
 CACHED_CENTER_VALUES = 2**20
 
 
@@ -77,15 +78,15 @@ class KernelLayer:
     def __call__(self, X: Any, backend: Backend) -> Array:
         kernel, centers = self.kernel, self.centers
         if callable(kernel.form):
-            return _call(kernel.form, X, centers, backend)
+            return _call_user_kernel(kernel.form, X, centers, backend)
         if kernel.radial:
             return self._radial(X, backend)
         bias = backend.zeros(1, self.width)[0]
         if kernel.form == "linear":
             return backend.project(X, centers.T, bias)
         base = backend.project(X * kernel.gamma, centers.T, bias + kernel.coef0)
-        largest = float(np.finfo(backend.dtype).max) ** (0.8 / kernel.degree)
-        power = backend.clip(base, -largest, largest)
+        limit = float(np.finfo(backend.dtype).max) ** (0.8 / kernel.degree)
+        power = backend.clip(base, -limit, limit)
         for _ in range(kernel.degree - 1):  # Far quicker than `**` on negative numbers.
             power = power * base
         return power
@@ -102,7 +103,7 @@ class KernelLayer:
         return ACTIVATIONS["rbf"].apply(values, backend)
 
     def gram(self, backend: Backend) -> Array:
-        """k(zᵢ, zⱼ) for all centres. Call `on` first."""
+        """k(zᵢ, zⱼ) for all centres. The layer must already be on the backend."""
         matrix = self(self.centers, backend)
         if self.kernel.radial:  # A square root magnifies the rounding of a zero distance.
             diagonal = np.arange(self.width)
@@ -110,24 +111,25 @@ class KernelLayer:
         return matrix
 
 
-def _call(
+def _call_user_kernel(
     function: Callable[[np.ndarray, np.ndarray], Any], X: Any, centers: Any, backend: Backend
 ) -> Array:
     left, right = (backend.to_numpy(backend.asarray(rows)) for rows in (X, centers))
     matrix = np.array(function(left, right), backend.dtype, order="C")
-    if matrix.shape != (len(left), len(right)) or not np.isfinite(matrix).all():
+    is_finite = np.isfinite(matrix).all()
+    if matrix.shape != (len(left), len(right)) or not is_finite:
         raise ValueError(
             "kernel must map matrices of n and m rows to finite values of shape (n, m); for "
             f"{len(left)} and {len(right)} rows it gave shape {matrix.shape}"
-            f"{'' if np.isfinite(matrix).all() else ' with NaN or infinity'}."
+            f"{'' if is_finite else ' with NaN or infinity'}."
         )
     return backend.asarray(matrix)
 
 
 def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[Any]) -> Any:
-    """The picked rows as a kernel after `inputs` sees them. Very sparse rows stay sparse."""
+    """Apply `inputs` to the picked rows, to make them centres. Very sparse rows stay sparse."""
     host = NumpyBackend(dtype)
-    placed, blocks = inputs.on(host), []
+    inputs, blocks = inputs.on(host), []
     for part in block_slices(len(picks), inputs.block_rows(host)):
-        blocks.append(placed.keeping_sparse(X[picks[part]], host))
+        blocks.append(inputs.keeping_sparse(X[picks[part]], host))
     return stacked(blocks)

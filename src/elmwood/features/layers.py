@@ -10,12 +10,12 @@ from elmwood.backend import Array, Backend
 from elmwood.data.rows import block_slices, has_missing
 from elmwood.features.activations import ACTIVATIONS
 
-# Inputs whose gaps are filled ahead of the other steps are held this many values at a time.
+# When rows are imputed ahead of the other steps, this many values are held at a time.
 VALUES_APART = 2**21
 
 
 class Step(Protocol):
-    """One stage of a feature map. It leaves its input as it was."""
+    """One stage of a feature map. It never modifies its input."""
 
     @property
     def width(self) -> int: ...
@@ -30,7 +30,7 @@ class Step(Protocol):
 class Layer:
     """h(x) = g(x W + b − c ‖x‖²).
 
-    Additive nodes have no c. With it the argument is −c ‖x − centre‖², an RBF node's.
+    Additive nodes have no c. For RBF nodes, the argument of g equals −c ‖x − centre‖².
     """
 
     weights: Array  # (n_inputs, width)
@@ -56,13 +56,15 @@ class Layer:
         return self._map(backend.asarray)
 
     def scaled(self, factor: float) -> Self:
+        """The layer with its pre-activation multiplied by `factor`."""
         return self if factor == 1 else self._map(lambda values: values * factor)
 
     def first(self, count: int) -> Self:
+        """The layer with only its first `count` nodes."""
         return self._map(lambda values: values[..., :count])
 
     def argument(self, X: Any, backend: Backend) -> Array:
-        """What the activation is applied to."""
+        """The pre-activation x W + b − c ‖x‖²."""
         Z = backend.project(X, self.weights, self.bias)
         if self.curvature is not None:
             backend.subtract_product(Z, backend.squared_norms(X)[:, None], self.curvature[None])
@@ -91,7 +93,7 @@ class DirectLinks:
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """Steps applied in turn. The first takes raw rows."""
+    """A chain of steps from raw rows to the features that a readout sees."""
 
     steps: tuple[Step, ...]
 
@@ -117,7 +119,7 @@ class FeatureMap:
         return backend.asarray(self.keeping_sparse(X, backend))
 
     def keeping_sparse(self, X: Any, backend: Backend) -> Any:
-        """The same, but sparse rows stay so if no step fills them."""
+        """Like calling the map, but the result stays sparse if no step makes it dense."""
         for step in self.steps:
             X = step(X, backend)
         return X
@@ -134,26 +136,26 @@ class FeatureMap:
     def fill(
         self, out: Array, X: Any, backend: Backend, finish: Callable[[Array, Backend], Array]
     ) -> Array:
-        """`out`, with `finish(features, backend)` in the place of each part of the rows."""
-        if self._fills_gaps_apart(X, backend):
+        """Write `finish(features, backend)` into `out` for each tile of rows, and return `out`."""
+        if self._should_impute_first(X, backend):
             first, rest = FeatureMap(self.steps[:1]), FeatureMap(self.steps[1:]).on(backend)
             for part in block_slices(X.shape[0], VALUES_APART // first.width):
                 rest.fill(out[part], first.placed_transform(X[part], backend), backend, finish)
             return out
-        placed = self.on(backend)
+        features = self.on(backend)
 
         def work(part: slice, backend: Backend) -> None:
-            out[part] = finish(placed(X[part], backend), backend)
+            out[part] = finish(features(X[part], backend), backend)
 
-        if getattr(self.steps[-1], "outgrows_cache", False):  # BLAS shares out whole blocks better.
+        if getattr(self.steps[-1], "outgrows_cache", False):  # Then BLAS's threads do better.
             for part in block_slices(X.shape[0], self.block_rows(backend)):
                 work(part, backend)
         else:
             backend.share_rows(work, X.shape[0], self.widest)
         return out
 
-    def _fills_gaps_apart(self, X: Any, backend: Backend) -> bool:
-        """Filling takes many calls. On one tile of narrow rows, threads would wait on the GIL."""
+    def _should_impute_first(self, X: Any, backend: Backend) -> bool:
+        """Imputing makes many NumPy calls. On small, narrow tiles they would queue for the GIL."""
         is_narrow = 4 * self.steps[0].width < self.widest
         is_long = X.shape[0] > self.block_rows(backend)
         return backend.is_host and is_narrow and is_long and has_missing(X)

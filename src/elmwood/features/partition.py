@@ -10,11 +10,11 @@ from elmwood.backend import HOST, Array, Backend
 
 @dataclass(frozen=True)
 class Partition:
-    """A step that gives 1 for a row's region and 0 for the others."""
+    """A step that one-hot encodes the region of each row. Regions are bounded by hyperplanes."""
 
     normals: Array  # (n_inputs, n_cuts)
     bias: Array
-    sides: Array  # (n_cuts, n_regions): the side of each cut that a region lies on, or 0
+    sides: Array  # (n_cuts, n_regions): ±1 for the side on which a region lies, or 0
 
     @property
     def width(self) -> int:
@@ -25,12 +25,12 @@ class Partition:
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         signs = backend.clip(backend.project(X, self.normals, self.bias) * 1e20, -1, 1)
-        # Each cut that a row is on the wrong side of costs a region 2.
+        # A region scores 1, less 2 for each of its cuts that has the row on the other side.
         return backend.clip(backend.project(signs, self.sides, 1 - abs(self.sides).sum(0)), 0, 1)
 
     @staticmethod
     def of(Z: np.ndarray, n_regions: int) -> "Partition":
-        """Halve these rows again and again, each time across their direction of most variance."""
+        """Split the rows recursively, each time along their first principal component."""
         normals, bias, sides = [], [], []
         pending = [(Z, 0, n_regions)]
         while pending:
@@ -48,14 +48,15 @@ class Partition:
 
 
 def _cut(Z: np.ndarray, share: float) -> tuple[np.ndarray, float]:
-    """A normal and a threshold that leave this share of the rows below."""
+    """The normal and the threshold of a hyperplane that has this share of the rows below it."""
     centred = Z - Z.mean(axis=0)
     normal = np.random.default_rng(0).standard_normal((Z.shape[1], 1))
-    for _ in range(8):
+    for _ in range(8):  # power iteration
         product = HOST.matmul(centred.T, HOST.matmul(centred, normal))
         normal = product / np.abs(product).max() if product.any() else normal
     positions = np.sort(HOST.matmul(Z, normal)[:, 0])
     below = positions[int(share * (len(Z) - 1))]
     beyond = positions[positions > below + 1e-4 * np.ptp(positions)]
-    # Not halfway, where another value of a discrete column may well lie.
-    return normal[:, 0], float(below + 0.382 * (beyond[0] - below if len(beyond) else 2**0.5))
+    spacing = beyond[0] - below if len(beyond) else 2**0.5
+    # The threshold is not halfway, where another value of a discrete column may well lie.
+    return normal[:, 0], float(below + 0.382 * spacing)

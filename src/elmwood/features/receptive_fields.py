@@ -8,9 +8,9 @@ import numpy as np
 from elmwood.backend import Array, Backend
 from elmwood.backend.convolution import Convolution
 
-# A pool is a Gaussian window, this wide in units of the distance between pools.
+# A pool is a Gaussian window, whose standard deviation is this share of the pools' spacing.
 POOL_WIDTH = 0.6
-# Added before the roots, whose slope at zero would turn rounding into features.
+# Added before taking roots, whose infinite slope at zero would amplify rounding error.
 ROOT_FLOOR = 0.01
 
 
@@ -18,8 +18,8 @@ ROOT_FLOOR = 0.01
 class ReceptiveFields:
     """h = (pooled + floor)^(1/4) of rectified responses, or ^(1/2) of squared ones."""
 
-    # The input column of each pixel, as (channels, height, width). Repeats at the edges pad the
-    # image, and other orders shift or flip it.
+    # The input column of each pixel, as (channels, height, width). Repeating columns pads the
+    # image, and reordering them shifts or flips it.
     pixels: np.ndarray
     convolution: Convolution
 
@@ -44,15 +44,17 @@ class ReceptiveFields:
 
 def pooling_weights(n_positions: int, n_pools: int) -> np.ndarray:
     """Overlapping windows that cover one axis evenly, each with a total weight of one."""
-    gap = n_positions / n_pools
-    centers = (np.arange(n_pools) + 0.5) * gap - 0.5
-    weights = np.exp(-0.5 * ((np.arange(n_positions) - centers[:, None]) / (POOL_WIDTH * gap)) ** 2)
+    spacing = n_positions / n_pools
+    centers = (np.arange(n_pools) + 0.5) * spacing - 0.5
+    weights = np.exp(
+        -0.5 * ((np.arange(n_positions) - centers[:, None]) / (POOL_WIDTH * spacing)) ** 2
+    )
     weights[weights < 1e-3] = 0  # Their products could be subnormal, which is very slow.
     return weights / weights.sum(axis=1, keepdims=True)
 
 
 def padded(pixels: np.ndarray, margins: tuple[int, int], shift: tuple[int, int]) -> np.ndarray:
-    """The image moved by `shift`, with a margin. Edge pixels are repeated, as is a background."""
+    """Shift an image and add margins, repeating the pixels at its edges."""
     lines, columns = (
         (np.arange(-margin, side + margin) - moved).clip(0, side - 1)
         for side, margin, moved in zip(pixels.shape[1:], margins, shift, strict=True)

@@ -1,4 +1,4 @@
-"""Coordinates within the span of a few wide rows, which keep all lengths and angles there."""
+"""Orthonormal coordinates for the span of some rows, for when columns far outnumber rows."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,8 +8,8 @@ from scipy import linalg, sparse
 
 from elmwood.backend import HOST, Array, Backend
 
-# A sparse row adds no direction if the others leave less than this share of its squared length.
-DEPENDENT = 1e-10
+# A sparse row is linearly dependent if the others leave less than this share of its squared norm.
+RANK_TOLERANCE = 1e-10
 
 
 def orthonormal_basis(rows: np.ndarray) -> np.ndarray:
@@ -18,13 +18,15 @@ def orthonormal_basis(rows: np.ndarray) -> np.ndarray:
 
 
 def row_space(rows: Any) -> "Subspace":
-    """Of dense or sparse rows on the host."""
+    """The subspace that these dense or sparse rows span."""
     if not (sparse.issparse(rows) and rows.count_nonzero()):
         return DenseSubspace(orthonormal_basis(HOST.asarray(rows)))
     rows = rows.astype(np.float64)
     lengths = np.sqrt(HOST.squared_norms(rows))
     rows = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows
-    factor, order, rank, _ = linalg.lapack.dpstrf((rows @ rows.T).toarray(), DEPENDENT, lower=True)
+    factor, order, rank, _ = linalg.lapack.dpstrf(
+        (rows @ rows.T).toarray(), RANK_TOLERANCE, lower=True
+    )
     return SparseSubspace(rows[order[:rank] - 1], np.ascontiguousarray(factor[:rank, :rank]))
 
 
@@ -45,13 +47,13 @@ class DenseSubspace:
         return backend.project(X, self.basis, backend.zeros(1, self.width)[0])
 
     def lifted(self, coordinates: np.ndarray) -> np.ndarray:
-        """From rows of coordinates back to rows."""
+        """Map coordinates back to the original space."""
         return HOST.matmul(coordinates, self.basis.T)
 
 
 @dataclass(frozen=True)
 class SparseSubspace:
-    """Q = Rᵀ F⁻ᵀ for sparse rows R with R Rᵀ = F Fᵀ. It is dense, so it is never formed."""
+    """x ↦ x Q, where Q = Rᵀ F⁻ᵀ for sparse rows R with R Rᵀ = F Fᵀ. Q is never formed."""
 
     rows: sparse.csr_array
     factor: np.ndarray

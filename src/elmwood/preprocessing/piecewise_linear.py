@@ -1,4 +1,7 @@
-"""Features of each column's ranks, for the skewed and step-like columns that trees do well on."""
+"""Piecewise-linear functions of single columns: the quantile transform and a binned encoding.
+
+They help with the skewed columns and sharp thresholds on which trees do well.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -6,26 +9,23 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 from scipy import special
-from sklearn.tree import DecisionTreeRegressor
 
 from elmwood.backend import Array, Backend
 from elmwood.data.rows import block_slices
 
-# A column's ranks are followed by this many straight pieces.
-PIECES = 64
-# Bands spread those over up to this many features a column, and about this many in all.
-MAX_BANDS = 16
-BAND_FEATURES = 256
-MAX_STEPS = 24
-STEP_HEIGHT = 0.3
+# A column's distribution function is approximated by this many linear pieces.
+N_PIECES = 64
+# The encoding aims at this many features in all, with at most MAX_BINS for a continuous column.
+N_FEATURES = 256
+MAX_BINS = 16
 
-# A column, knots in it, and the heights at those.
+# One feature: its column, the knots, and the feature's values at the knots.
 Curve: TypeAlias = tuple[int, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class PiecewiseLinear:
-    """Each feature is a rising, piecewise-linear function of one column z:
+    """Each feature is an increasing, piecewise-linear function of one column z:
 
     Σₖ riseₖ · clip((z − startₖ) · slopeₖ, 0, 1) − offset
     """
@@ -57,8 +57,9 @@ class PiecewiseLinear:
         return features
 
     @staticmethod
-    def of(curves: list[Curve]) -> "PiecewiseLinear":
-        start, slope, rise = np.zeros((3, max(2, *(len(c[1]) for c in curves)) - 1, len(curves)))
+    def from_curves(curves: list[Curve]) -> "PiecewiseLinear":
+        n_pieces = max(1, *(len(knots) - 1 for _, knots, _ in curves))
+        start, slope, rise = np.zeros((3, n_pieces, len(curves)))
         for feature, (_, knots, heights) in enumerate(curves):
             used = slice(len(knots) - 1), feature
             start[used], rise[used] = knots[:-1], np.diff(heights)
@@ -68,7 +69,7 @@ class PiecewiseLinear:
 
 
 def normal_scores(Z: np.ndarray) -> PiecewiseLinear:
-    """Each column mapped through its ranks to about a standard normal shape."""
+    """Fit a transform that maps each column's quantiles to those of a standard normal."""
     curves = []
     for column, values in enumerate(Z.T):
         knots, ranks = _knots(values, special.ndtri)
@@ -76,60 +77,39 @@ def normal_scores(Z: np.ndarray) -> PiecewiseLinear:
         # A rare value would otherwise be magnified without limit.
         spread = max(np.interp(values, knots, heights).std(), np.ptp(heights) / 6)
         curves.append((column, knots, heights / (spread or 1)))
-    return PiecewiseLinear.of(curves)
+    return PiecewiseLinear.from_curves(curves)
 
 
 def rank_bands(Z: np.ndarray, steps: Sequence[Curve] = ()) -> PiecewiseLinear:
-    """A few features for each column, each of which rises over one band of its ranks.
+    """Fit an encoding with a feature for each quantile bin, which rises linearly across its bin.
 
-    Distances then grow more slowly than the gap in a column, and a metric can single out a band.
+    Distances then grow more slowly than the difference in a column, and a learnt metric can single
+    out one bin. `steps` are further features to include.
     """
-    curves, most = list(steps), min(MAX_BANDS, max(3, BAND_FEATURES // Z.shape[1]))
+    curves = list(steps)
+    usual_bins = min(MAX_BINS, max(3, N_FEATURES // Z.shape[1]))
     for column, values in enumerate(Z.T):
         knots, ranks = _knots(values, lambda ranks: ranks)
         # Each value of a code, such as a shop's number, may have an effect of its own.
         is_code = len(knots) <= len(Z) / 8 and np.isin(values, knots).all()
-        room = PIECES if is_code and len(curves) < 2 * BAND_FEATURES else most
-        n_bands = max(1, min(room, len(knots) - 1))
-        for band in np.array_split(np.arange(1, len(knots)), n_bands):
-            span = slice(band[0] - 1, band[-1] + 1) if len(band) else slice(None)
-            heights = ranks[span] / (np.ptp(ranks[span]) or 1) / n_bands**0.5
+        max_bins = N_PIECES if is_code and len(curves) < 2 * N_FEATURES else usual_bins
+        n_bins = max(1, min(max_bins, len(knots) - 1))
+        for pieces in np.array_split(np.arange(1, len(knots)), n_bins):
+            span = slice(pieces[0] - 1, pieces[-1] + 1) if len(pieces) else slice(None)
+            heights = ranks[span] / (np.ptp(ranks[span]) or 1) / n_bins**0.5
             curves.append((column, knots[span], heights))
-    return PiecewiseLinear.of(curves)
-
-
-def clear_steps(Z: np.ndarray, T: np.ndarray, weight: np.ndarray) -> list[Curve]:
-    """A sharp rise at each threshold where the targets change far more than chance would have it.
-
-    Bands alone would smear a jump.
-    """
-    shares = weight / weight.sum()
-    variance = np.average(np.square(T - np.average(T, 0, shares)), 0, shares).mean()
-    by_chance = 2 * np.log(Z.size) * variance * np.square(shares).sum()
-    tree = DecisionTreeRegressor(
-        max_leaf_nodes=MAX_STEPS + 1,
-        min_samples_leaf=5,
-        min_impurity_decrease=by_chance / T.shape[1] ** 0.5,
-        random_state=0,
-    )
-    nodes, steps = tree.fit(Z, T, shares).tree_, []
-    for column, threshold in sorted(set(zip(nodes.feature, nodes.threshold, strict=True))):
-        above = Z[:, max(column, 0)] > threshold
-        if column >= 0 and above.any() and not above.all():
-            knots = np.array([Z[~above, column].max(), Z[above, column].min()])
-            steps.append((int(column), knots, np.array([0, STEP_HEIGHT])))
-    return steps
+    return PiecewiseLinear.from_curves(curves)
 
 
 def _knots(
     values: np.ndarray, scale: Callable[[np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Values of a column and their ranks in (0, 1), evenly spaced on this scale of the ranks."""
+    """Pick values of a column, with their ranks in (0, 1), so that `scale(ranks)` is even."""
     distinct, counts = np.unique(values, return_counts=True)
     ranks = (counts.cumsum() - counts / 2) / len(values)
-    if len(distinct) <= PIECES + 1:
+    if len(distinct) <= N_PIECES + 1:
         return distinct, ranks
     heights = scale(ranks)
-    wanted = np.linspace(heights[0], heights[-1], PIECES + 1)
-    kept = np.unique(np.searchsorted(heights, wanted).clip(max=len(distinct) - 1))
-    return distinct[kept], ranks[kept]
+    wanted = np.linspace(heights[0], heights[-1], N_PIECES + 1)
+    picks = np.unique(np.searchsorted(heights, wanted).clip(max=len(distinct) - 1))
+    return distinct[picks], ranks[picks]

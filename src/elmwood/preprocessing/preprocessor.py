@@ -1,4 +1,4 @@
-"""The step that starts every feature map: raw rows, with or without gaps, to finite inputs."""
+"""The first step of every feature map, which turns raw rows into finite, scaled inputs."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,7 +11,7 @@ from elmwood.data.rows import block_slices, has_missing, missing_mask
 from elmwood.preprocessing.imputation import Imputer
 from elmwood.preprocessing.scaling import Scaler
 
-# So that filling stays in cache.
+# The host imputes this many values at a time, so that they stay in cache.
 VALUES_AT_A_TIME = 2**19
 
 
@@ -21,8 +21,8 @@ class Preprocessor:
 
     scaler: Scaler
     imputer: Imputer
-    indicator_columns: np.ndarray  # the column of each mark
-    indicator_value: float
+    indicator_columns: np.ndarray  # the columns that have a missing indicator
+    indicator_value: float  # an indicator's value where its column is missing
 
     @property
     def width(self) -> int:
@@ -30,52 +30,49 @@ class Preprocessor:
 
     @property
     def deviation_gain(self) -> np.ndarray:
-        """From the filler's units to the scaler's."""
+        """The factor that converts each column from the imputer's units to the scaler's."""
         ratio = self.scaler.gain / np.where(self.imputer.gain > 0, self.imputer.gain, np.inf)
         return ratio.clip(max=self.scaler.limit)
 
     def on(self, backend: Backend) -> Self:
-        return self  # The filler's factors move only if a block has gaps.
+        return self  # The imputer's factors are moved only when a block has missing values.
 
     def __call__(self, X: Any, backend: Backend) -> Array:
-        if isinstance(X, DeviceMatrix):
-            return self(np.asarray(X), backend) if backend.is_host else self._on_device(X, backend)
+        if isinstance(X, DeviceMatrix) and backend.is_host:
+            X = np.asarray(X)
         is_incomplete = has_missing(X)
-        if is_incomplete and not backend.is_host:
+        if is_incomplete and not backend.is_host and not isinstance(X, DeviceMatrix):
             exact = backend.with_dtype(np.float64)
-            return self._on_device(DeviceMatrix(exact.asarray(X), exact, has_missing=True), backend)
-        Z = self._filled(X, backend) if is_incomplete else self.scaler(X, backend)
+            X = DeviceMatrix(exact.asarray(X), exact, has_missing=True)
+        Z = self._impute_and_scale(X, backend) if is_incomplete else self.scaler(X, backend)
         if not len(self.indicator_columns):
             return Z
-        indicators = (
-            backend.asarray(missing_mask(X[:, self.indicator_columns])) * self.indicator_value
-        )
+        indicators = backend.asarray(_missing(X, self.indicator_columns)) * self.indicator_value
         if sparse.issparse(Z):
             return sparse.hstack([Z, sparse.csr_array(indicators)], format="csr")
         return backend.hstack(Z, indicators)
 
-    def _on_device(self, X: DeviceMatrix, backend: Backend) -> Array:
-        """Complete rows are filled too, to no effect: the host would have to wait to find them."""
-        filled = X.filled(self.imputer.mean) if X.has_missing else X
-        Z = self.scaler(filled, backend)
-        if X.has_missing and self.imputer.factors.size:
-            gain = backend.asarray(self.deviation_gain)
-            Z += self.imputer.deviations(filled, X.gaps(), backend) * gain
-            backend.clip(Z, -self.scaler.limit, self.scaler.limit)
-        if not len(self.indicator_columns):
-            return Z
-        return backend.hstack(
-            Z, backend.asarray(X.gaps(self.indicator_columns)) * self.indicator_value
-        )
-
-    def _filled(self, X: Any, backend: Backend) -> Array:
+    def _impute_and_scale(self, X: Any, backend: Backend) -> Array:
         if not self.imputer.factors.size:
             return self.scaler(self.imputer.at_means(X, backend), backend)
         X = X.toarray() if sparse.issparse(X) else X
-        missing, X = np.isnan(X), self.imputer.at_means(X, backend)
-        incomplete, gain = np.flatnonzero(missing.any(axis=1)), backend.asarray(self.deviation_gain)
-        Z = self.scaler(X, backend)
-        for part in block_slices(len(incomplete), max(64, VALUES_AT_A_TIME // X.shape[1])):
-            rows = incomplete[part]
+        missing, X = _missing(X), self.imputer.at_means(X, backend)
+        Z, gain = self.scaler(X, backend), backend.asarray(self.deviation_gain)
+        for rows in _incomplete_blocks(missing, backend):
             Z[rows] += self.imputer.deviations(X[rows], missing[rows], backend) * gain
         return backend.clip(Z, -self.scaler.limit, self.scaler.limit)
+
+
+def _missing(X: Any, columns: np.ndarray | None = None) -> Array:
+    """A mask of the missing values in these columns, or in all, on the device that holds X."""
+    if isinstance(X, DeviceMatrix):
+        return X.missing_mask(columns)
+    return missing_mask(X if columns is None else X[:, columns])
+
+
+def _incomplete_blocks(missing: Array, backend: Backend) -> list[Any]:
+    """Indices of the blocks of rows to impute."""
+    if not backend.is_host:  # Picking out the incomplete rows would make the host wait for the GPU.
+        return [slice(None)]
+    rows, size = np.flatnonzero(missing.any(axis=1)), max(64, VALUES_AT_A_TIME // missing.shape[1])
+    return [rows[part] for part in block_slices(len(rows), size)]

@@ -1,10 +1,12 @@
-"""Moments from 8-bit products.
+"""Moments from int8 products.
 
-Each hidden output is rounded to one of 255 levels, and the Gram matrix of those whole numbers is
-exact. The targets and the intercept ride along as further columns, with two bytes each.
+Each hidden output is quantised to one of 255 codes, and the Gram matrix of those integers is exact.
+The targets and a constant column are appended, each as two int8 digits, so that the same product
+also gives HᵀT and the means.
 
-Rounding to a step s adds noise of variance s² / 12, which acts as a ridge penalty of that size. It
-is taken off the diagonal again and noted in `Moments.noise`, since a smaller penalty is lost in it.
+Quantising with a step s adds noise of variance s² / 12, which acts as a ridge penalty of that size.
+We subtract it from the diagonal, and record it in `Moments.noise`, because a smaller penalty than
+that has no effect.
 """
 
 from collections.abc import Iterator
@@ -21,22 +23,25 @@ from elmwood.data.moments import Moments
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
-from elmwood.quantization.grid import BASE, TWO_BYTES, QuantizationGrid
+from elmwood.quantization.grid import BASE, MAX_TWO_DIGITS, QuantizationGrid
 
-# Fewer rows do not repay the work of turning whole numbers into moments.
+# Fewer rows do not repay the work of turning integer sums into moments.
 MIN_ROWS = 1024
-# Ranges are measured on this many rows.
+# The range of a grid is measured on this many rows.
 RANGE_ROWS = 1024
 
 
 def suits_bytes(backend: Backend, n_rows: int, width: int, n_targets: int) -> bool:
-    """Whether 8-bit products are the quicker ones. A target costs as much as two nodes."""
+    """Whether int8 is allowed and faster than float32. A target costs as much as two nodes."""
     is_large = n_rows >= MIN_ROWS and 4 * n_targets <= width
     return backend.precision == "int8" and is_large and backend.has_int8_products
 
 
 class Int8Accumulator:
-    """Sums the rows that suit 8 bits, and marks the others in `left_over`. Call `on` first."""
+    """Sums the rows that can be quantised. The mask `left_over` then holds the others.
+
+    `features` must already be on the backend.
+    """
 
     def __init__(
         self, rows: Rows, features: FeatureMap, targets: Targets, backend: Backend
@@ -46,37 +51,37 @@ class Int8Accumulator:
         self.left_over = rows.weight > 0
         counted = np.flatnonzero(self.left_over)
         size = min(RANGE_ROWS, len(counted))
-        some = rows[np.sort(np.random.default_rng(0).choice(counted, size, replace=False))]
-        self._levels = QuantizationGrid.of_features(features, some.X, backend)
-        self._target_levels = QuantizationGrid.of_targets(
-            targets.expand(some.y), targets.is_classification
+        sample = rows[np.sort(np.random.default_rng(0).choice(counted, size, replace=False))]
+        self._grid = QuantizationGrid.for_features(features, sample.X, backend)
+        self._target_grid = QuantizationGrid.for_targets(
+            targets.expand(sample.y), targets.is_classification
         )
 
     def moments(self, progress: str | None) -> Iterator[Moments]:
-        for run in _runs(self._rows.weight):
-            heaviest = self._rows.weight[run].max()
+        for group in _weight_groups(self._rows.weight):
+            max_weight = self._rows.weight[group].max()
             gram = Int8Gram(self._features.width + 2 * (self._targets.n_columns + 1))
-            for part in block_slices(len(run), BLOCK_ROWS, progress):
-                put = partial(self._put, gram, run[part], heaviest)
-                self._backend.share_rows(put, len(run[part]), self._features.widest)
-                gram.add_block(len(run[part]))
-            if len(summed := run[~self.left_over[run]]):
+            for part in block_slices(len(group), BLOCK_ROWS, progress):
+                put = partial(self._put, gram, group[part], max_weight)
+                self._backend.share_rows(put, len(group[part]), self._features.widest)
+                gram.add_block(len(group[part]))
+            if len(summed := group[~self.left_over[group]]):
                 yield self._moments(gram.sums, len(summed), float(self._rows.weight[summed].sum()))
 
     def _put(
-        self, gram: Int8Gram, block: np.ndarray, heaviest: float, part: slice, backend: Backend
+        self, gram: Int8Gram, block: np.ndarray, max_weight: float, part: slice, backend: Backend
     ) -> None:
-        """The rows √(w / heaviest) · [h, t, 1], in levels. Those beyond the levels become zero."""
+        """Quantise the rows √(w / max_weight) · [h, t, 1]. Rows outside the grids become zero."""
         positions = block[part]
         first, stop = positions[0], positions[-1] + 1
         rows = self._rows[slice(first, stop) if stop - first == len(positions) else positions]
         H, T = self._features(rows.X, backend), np.ones((len(rows), self._targets.n_columns + 1))
-        T[:, :-1], T[:, -1] = self._targets.expand(rows.y), TWO_BYTES
-        beyond = self._levels.place(H) | self._target_levels.place(T[:, :-1])
-        self.left_over[positions] = beyond
-        H[beyond], T[beyond] = 0, 0
-        if rows.weight.min() < heaviest:
-            roots = np.sqrt(rows.weight / heaviest)[:, None]
+        T[:, :-1], T[:, -1] = self._targets.expand(rows.y), MAX_TWO_DIGITS
+        outside = self._grid.encode_in_place(H) | self._target_grid.encode_in_place(T[:, :-1])
+        self.left_over[positions] = outside
+        H[outside], T[outside] = 0, 0
+        if rows.weight.min() < max_weight:
+            roots = np.sqrt(rows.weight / max_weight)[:, None]
             H *= roots.astype(H.dtype)
             T *= roots
         codes, high = np.zeros((len(H), gram.width), np.int8), np.rint(T / BASE)
@@ -86,20 +91,24 @@ class Int8Accumulator:
         gram.put(part, codes)
 
     def _moments(self, sums: np.ndarray, n_rows: int, weight: float) -> Moments:
+        """Convert the Gram matrix of the codes to moments in the original units."""
         width, n_extra = self._features.width, self._targets.n_columns + 1
         digits = slice(width, width + 2 * n_extra)
 
-        def joined(values: np.ndarray) -> np.ndarray:
+        def join_digits(values: np.ndarray) -> np.ndarray:
             return float(BASE) * values[:n_extra] + values[n_extra:]
 
         corner = symmetric(sums[digits, digits])
-        with_nodes, with_targets = joined(sums[digits, :width]), joined(joined(corner).T)
-        count = with_targets[-1, -1] / TWO_BYTES**2
-        mean, target_mean = (
-            totals / (TWO_BYTES * count) for totals in (with_nodes[-1], with_targets[-1, :-1])
+        with_nodes, with_targets = (
+            join_digits(sums[digits, :width]),
+            join_digits(join_digits(corner).T),
         )
-        step = np.broadcast_to(self._levels.step, width).astype(np.float64)
-        target_step = self._target_levels.step
+        count = with_targets[-1, -1] / MAX_TWO_DIGITS**2
+        mean, target_mean = (
+            totals / (MAX_TWO_DIGITS * count) for totals in (with_nodes[-1], with_targets[-1, :-1])
+        )
+        step = np.broadcast_to(self._grid.step, width).astype(np.float64)
+        target_step = self._target_grid.step
         covariance = np.zeros((width, width), np.float32)
 
         def convert(part: slice) -> None:
@@ -117,8 +126,8 @@ class Int8Accumulator:
         variance = (with_targets.diagonal()[:-1] / count - target_mean**2).clip(0)
         return Moments(
             weight,
-            self._levels.center + step * mean,
-            self._target_levels.center + target_step * target_mean,
+            self._grid.center + step * mean,
+            self._target_grid.center + target_step * target_mean,
             covariance,
             cross * step[:, None] * target_step,
             variance * target_step**2,
@@ -126,10 +135,10 @@ class Int8Accumulator:
         )
 
 
-def _runs(weight: np.ndarray) -> Iterator[np.ndarray]:
-    """Positions of rows whose weights are within a factor of two, as many as an int32 can sum.
+def _weight_groups(weight: np.ndarray) -> Iterator[np.ndarray]:
+    """Groups of rows with weights within a factor of two, each small enough for an int32 sum.
 
-    A row is scaled by the root of its weight, so a much lighter one would be left few levels.
+    A row is scaled by the root of its weight, so a much lighter one would use few codes.
     """
     for slab in block_slices(len(weight), 8 * MAX_BYTE_TERMS):
         octaves, counts = np.frexp(weight[slab])[1], weight[slab] > 0

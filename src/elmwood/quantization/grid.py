@@ -1,4 +1,4 @@
-"""Evenly spaced levels, to which hidden outputs and targets are rounded."""
+"""Uniform grids, to which hidden outputs and targets are quantised."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,72 +10,73 @@ from elmwood.backend.runtime import BYTE
 from elmwood.features.activations import ACTIVATIONS, Activation
 from elmwood.features.layers import FeatureMap
 
-# A level of two bytes is BASE · high + low, with each byte within ± 127.
+# A code of two int8 digits is BASE · high + low.
 BASE = 2 * BYTE
-TWO_BYTES = BASE * BYTE
-# A range leaves out this share of far rows.
-FAR_SHARE = 0.005
-# It is then widened on each side by this share of itself. Targets have levels to spare.
+MAX_TWO_DIGITS = BASE * BYTE
+# The share of the rows that may be outliers, which a grid need not cover.
+OUTLIER_SHARE = 0.005
+# A measured range is widened on each side by this share of itself. Targets have codes to spare.
 MARGIN = 0.2
 TARGET_MARGIN = 2.0
-# The levels of an unbounded node span about this many standard deviations.
+# The grid of an unbounded node spans about this many standard deviations.
 USUAL_RANGE = 10
 
 
 @dataclass(frozen=True)
 class QuantizationGrid:
-    """The values center + k · step, for whole k within ± `most`."""
+    """The values center + k · step, for integer codes k within ± `max_code`."""
 
     center: Any  # for each column, or one for all
     step: Any
-    most: int
-    cover_all: bool = False
+    max_code: int
+    covers_all: bool = False  # No value can lie outside the grid, so none is checked.
 
     @staticmethod
-    def between(low: Any, high: Any, most: int, cover_all: bool = False) -> "QuantizationGrid":
-        # In a column that did not vary, any other value lies beyond the levels.
-        step = np.maximum((high - low) / (2 * most), np.finfo(np.result_type(low)).tiny)
-        return QuantizationGrid((low + high) / 2, step, most, cover_all)
+    def between(low: Any, high: Any, max_code: int, covers_all: bool = False) -> "QuantizationGrid":
+        # In a column that did not vary, any other value lies outside the grid.
+        step = np.maximum((high - low) / (2 * max_code), np.finfo(np.result_type(low)).tiny)
+        return QuantizationGrid((low + high) / 2, step, max_code, covers_all)
 
     @staticmethod
-    def of_features(features: FeatureMap, X: Any, backend: Backend) -> "QuantizationGrid":
-        """One byte over the activation's bounds, or else over the range that X suggests."""
+    def for_features(features: FeatureMap, X: Any, backend: Backend) -> "QuantizationGrid":
+        """An int8 grid over the activation's bounds, or else over the outputs for the rows X."""
         activation = ACTIVATIONS.get(getattr(features.steps[-1], "activation", ""))
         if activation and activation.bounds:
             low, high = map(np.float32, activation.bounds)
-            return QuantizationGrid.between(low, high, BYTE, cover_all=True)
+            return QuantizationGrid.between(low, high, BYTE, covers_all=True)
         H = features.transform(X, backend)
-        reach = np.abs(H - np.median(H[:15], axis=0)).max(axis=1)
-        H = H[reach <= np.quantile(reach, 1 - FAR_SHARE)]
+        distance = np.abs(H - np.median(H[:15], axis=0)).max(axis=1)
+        H = H[distance <= np.quantile(distance, 1 - OUTLIER_SHARE)]
         low, high = H.min(axis=0), H.max(axis=0)
-        # A node that hardly varied here may be one that is seldom on.
+        # A node that hardly varied here may be one that is rarely active.
         margin = MARGIN * np.maximum(high - low, np.median(high - low))
         low, high = np.maximum(low - margin, low.min()), np.minimum(high + margin, high.max())
         spaced = QuantizationGrid.between(low, high, BYTE - 1)
-        # Zero is made a level, or a ReLU's many zeros would all be off by the same amount.
+        # Put zero on the grid, or a ReLU's many zeros would all be off by the same amount.
         off_zero = np.where((low <= 0) & (high >= 0), spaced.center % spaced.step, 0)
         return QuantizationGrid(spaced.center - off_zero, spaced.step, BYTE)
 
     @staticmethod
-    def of_targets(T: np.ndarray, one_hot: bool) -> "QuantizationGrid":
+    def for_targets(T: np.ndarray, one_hot: bool) -> "QuantizationGrid":
+        """A grid of two int8 digits over the range of the targets."""
         if one_hot:
-            return QuantizationGrid.between(-1.0, 1.0, TWO_BYTES, cover_all=True)
-        low, high = np.quantile(T, [FAR_SHARE, 1 - FAR_SHARE], axis=0)
+            return QuantizationGrid.between(-1.0, 1.0, MAX_TWO_DIGITS, covers_all=True)
+        low, high = np.quantile(T, [OUTLIER_SHARE, 1 - OUTLIER_SHARE], axis=0)
         margin = TARGET_MARGIN * (high - low)
-        return QuantizationGrid.between(low - margin, high + margin, TWO_BYTES)
+        return QuantizationGrid.between(low - margin, high + margin, MAX_TWO_DIGITS)
 
-    def place(self, values: np.ndarray) -> np.ndarray:
-        """Overwrite values with k, not yet rounded. Gives a mask of the rows beyond the levels."""
+    def encode_in_place(self, values: np.ndarray) -> np.ndarray:
+        """Overwrite `values` with their unrounded codes, and return which rows are out of range."""
         with np.errstate(over="ignore"):
             if np.any(self.center):
                 values -= self.center
             values *= 1 / self.step
-        if self.cover_all:
+        if self.covers_all:
             return np.zeros(len(values), bool)
-        return np.maximum(values.max(axis=1), -values.min(axis=1)) > self.most + 0.25
+        return np.maximum(values.max(axis=1), -values.min(axis=1)) > self.max_code + 0.25
 
 
 def expected_noise(activation: Activation, variance: float) -> float:
-    """The variance that one byte adds to nodes of this mean variance, before any is measured."""
+    """Estimate the variance that int8 quantisation adds to nodes with this mean variance."""
     low, high = activation.bounds or (0, USUAL_RANGE * variance**0.5)
     return ((high - low) / (2 * BYTE)) ** 2 / 12

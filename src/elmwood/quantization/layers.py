@@ -1,7 +1,7 @@
-"""Layers whose product runs on 8-bit whole numbers.
+"""Layers whose matrix product runs in int8.
 
-The rounding is part of the layer, so every device computes the same function, whether or not it has
-8-bit instructions.
+The quantisation is part of the layer's definition, so every device computes the same function,
+whether or not it has int8 instructions.
 """
 
 from collections.abc import Sequence
@@ -17,12 +17,12 @@ from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 
-# With fewer inputs or nodes, rounding the inputs costs more than the product gains.
+# With fewer inputs or nodes, quantising the inputs costs more than the product gains.
 MIN_INPUTS = 96
 MIN_NODES = 128
-# Rounding may move half of the columns, and nine in ten, by at most these shares of their spread.
-MAX_LOST = {0.5: 0.04, 0.9: 0.2}
-# This many rows are enough to judge that on.
+# The largest error, relative to a column's spread, allowed in half and in 90 % of the columns.
+MAX_ERROR = {0.5: 0.04, 0.9: 0.2}
+# This many rows are enough to measure that error.
 JUDGING_ROWS = 256
 TINY = 1e-30
 
@@ -31,7 +31,7 @@ TINY = 1e-30
 class QuantizedLayer:
     """h(x) = g(u · round(x / u) W + b), with u = max |x| / 127 and W = codes · steps.
 
-    Each row has its own u, so no value is cut off and no row depends on another.
+    Each row has its own u, so no value is clipped and no row depends on another.
     """
 
     codes: Array  # int8, (n_inputs, width)
@@ -63,36 +63,34 @@ class QuantizedLayer:
         return replace(self, codes=backend.byte_weights(self.codes), steps=steps, bias=bias)
 
     def __call__(self, X: Any, backend: Backend) -> Array:
-        whole, unit = _in_units(backend.asarray(X), backend)
-        Z = backend.byte_product(whole, self.codes, self.steps)
+        codes, unit = _quantize_rows(backend.asarray(X), backend)
+        Z = backend.byte_product(codes, self.codes, self.steps)
         Z *= unit
         Z += self.bias
         return ACTIVATIONS[self.activation].apply(Z, backend)
 
 
-def _in_units(X: Array, backend: Backend) -> tuple[Array, Array]:
-    """round(x / u) and u."""
+def _quantize_rows(X: Array, backend: Backend) -> tuple[Array, Array]:
+    """Return round(x / u) and u for each row x."""
     unit = backend.clip(backend.largest(X), TINY, None) * (1 / BYTE)
     return backend.apply("round", X / unit), unit
 
 
 def quantize(features: FeatureMap, X: Any) -> FeatureMap:
-    """With 8-bit products in each layer where they are quicker and keep the inputs' detail.
-
-    That is judged on the raw rows X.
-    """
+    """Quantise each layer for which that is faster, and loses little on the raw rows X."""
     host, steps = NumpyBackend(np.float32), list(features.steps)
     last = max((i for i, step in enumerate(steps) if any(map(_is_large, _layers(step)))), default=0)
     for depth in range(1, last + 1):
         X, step = steps[depth - 1](X, host), steps[depth]
         inputs = step.stages(X, host) if isinstance(step, Cascade) else [X]
-        steps[depth] = _with_layers(step, [*map(_rounded_layer, _layers(step), inputs)])
+        steps[depth] = _with_layers(step, [*map(_quantize_if_useful, _layers(step), inputs)])
     return FeatureMap(tuple(steps))
 
 
-def _rounded_layer(layer: Any, X: Any) -> Any:
-    gains = _is_large(layer) and not sparse.issparse(X) and _keeps_detail(X)
-    return QuantizedLayer.of(layer) if gains else layer
+def _quantize_if_useful(layer: Any, X: Any) -> Any:
+    if _is_large(layer) and not sparse.issparse(X) and _has_small_error(X):
+        return QuantizedLayer.of(layer)
+    return layer
 
 
 def _is_large(layer: Any) -> bool:
@@ -102,12 +100,12 @@ def _is_large(layer: Any) -> bool:
     )
 
 
-def _keeps_detail(X: np.ndarray) -> bool:
-    """Not so if most rows hold a wild value, or if the columns are in unlike units."""
-    whole, unit = _in_units(X, NumpyBackend(X.dtype))
-    deviations = whole * unit - X, X - np.median(X[:15], axis=0)
-    lost, spread = (np.abs(deviation).mean(axis=0) for deviation in deviations)
-    return all(np.mean(lost <= most * spread) >= share for share, most in MAX_LOST.items())
+def _has_small_error(X: np.ndarray) -> bool:
+    """Whether X survives quantisation. Outliers, or columns in different units, prevent that."""
+    codes, unit = _quantize_rows(X, NumpyBackend(X.dtype))
+    deviations = codes * unit - X, X - np.median(X[:15], axis=0)
+    error, spread = (np.abs(deviation).mean(axis=0) for deviation in deviations)
+    return all(np.mean(error <= bound * spread) >= share for share, bound in MAX_ERROR.items())
 
 
 def has_quantized_layers(features: FeatureMap) -> bool:
@@ -116,15 +114,15 @@ def has_quantized_layers(features: FeatureMap) -> bool:
     )
 
 
-def block_features(placed: FeatureMap, X: Any, backend: Backend) -> Array:
-    """Of one block. BLAS shares a float product among threads by itself, but not a rounded one."""
-    return (
-        placed.placed_transform(X, backend) if has_quantized_layers(placed) else placed(X, backend)
-    )
+def block_features(features: FeatureMap, X: Any, backend: Backend) -> Array:
+    """The features of one block, from a map that is already on the backend."""
+    if has_quantized_layers(features):  # Unlike BLAS, an int8 product uses only one thread.
+        return features.placed_transform(X, backend)
+    return features(X, backend)
 
 
 def with_exact_inputs(step: Any) -> Any:
-    """The same weights, applied to inputs that are not rounded."""
+    """The same step with the same weights, but without quantising its inputs."""
     layers = [
         Layer(each.weights, each.bias, each.activation)
         if isinstance(each, QuantizedLayer)
