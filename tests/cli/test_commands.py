@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import elmwood
 from elmwood.cli import app, fitting
-from elmwood.cli.estimators import build, look_up
+from elmwood.cli.estimators import build_estimator, find_model
 from elmwood.cli.model_names import MODELS
 
 
@@ -30,7 +30,7 @@ def test_the_saved_model_is_the_estimator_trained_on_all_rows(shell, blobs):
 def test_a_large_table_is_fitted_once_and_its_held_out_rows_are_added(shell, blobs, monkeypatch):
     blobs = pl.concat([blobs.with_columns(pl.col("a") + k / 1e3) for k in range(14)])
     twice = shell.fit(blobs)
-    monkeypatch.setattr(fitting, "SETTLING_ROWS", 1000)
+    monkeypatch.setattr(fitting, "MIN_REUSED_ROWS", 1000)
     seen, learn = [], elmwood.ELMClassifier._check_rows
 
     def counting(self, X, *others, **options):
@@ -291,11 +291,11 @@ def test_every_public_model_has_a_name_and_every_name_a_model():
         for name in elmwood.__all__
         if name.endswith(("Classifier", "Regressor"))
     ]
-    reached = {type(build(named, "classification", [], 0)) for named in MODELS.values()}
+    reached = {type(build_estimator(spec, "classification", [], 0)) for spec in MODELS.values()}
     assert reached == {cls for cls in public if is_classifier(cls())}
     for cls in public:
-        named, task = look_up(cls.__name__)
-        assert type(build(named, task, [], 0)) is cls
+        spec, task = find_model(cls.__name__)
+        assert type(build_estimator(spec, task, [], 0)) is cls
         assert is_regressor(cls()) == (task == "regression")
 
 
@@ -305,7 +305,9 @@ def test_set_reads_values_and_reaches_into_the_autoencoder():
         "autoencoder=FisherAutoencoder",
         "hidden-layer-sizes=9,20",
     ]
-    model = build(look_up("ML-FELM")[0], "classification", [*settings, "fit_intercept=false"], 3)
+    model = build_estimator(
+        find_model("ML-FELM")[0], "classification", [*settings, "fit_intercept=false"], 3
+    )
     assert (model.autoencoder.fisher, model.hidden_layer_sizes) == (0.5, (9, 20))
     assert (model.fit_intercept, model.random_state) == (False, 3)
 

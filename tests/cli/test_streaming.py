@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import elmwood
 from elmwood.backend import HOST
-from elmwood.cli import answers, splits
+from elmwood.cli import running_scores, validation
 from elmwood.tabular import batches
 from elmwood.tabular.files import delimited, formats, sample
 from elmwood.tabular.files.table import FileOptions, Table
@@ -28,9 +28,9 @@ def in_parts():
             (formats, "PARQUET_CELLS", 2**11),
             (sample, "MAX_CELLS", 1),
             (sample, "MIN_SAMPLE_ROWS", 400),
-            (splits, "ENOUGH_ROWS", 50),
+            (validation, "MIN_SCORED_ROWS", 50),
             (batches, "MAX_BATCH_ROWS", 1100),
-            (answers, "MOST_VALUES", 6000),
+            (running_scores, "MAX_KEPT_VALUES", 6000),
         ]:
             patch.setattr(module, name, value)
         yield patch

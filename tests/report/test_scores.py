@@ -5,7 +5,7 @@ from sklearn.datasets import load_diabetes, load_iris
 from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 
-from elmwood.report.metrics import class_scores, scores, value_scores
+from elmwood.report.metrics import classification_scores, regression_scores, scores
 
 
 @pytest.mark.parametrize("first_row", [10, 60])
@@ -37,9 +37,9 @@ def test_value_scores_follow_their_formulas():
 
 def test_unknown_labels_are_wrong_and_undefined_scores_are_left_out():
     shares, classes = np.array([[0.9, 0.1], [0.8, 0.2]]), np.array(["a", "b"])
-    assert class_scores(np.array(["a", "z"]), shares, classes)["accuracy"] == 0.5
-    assert "auc" not in class_scores(np.array(["a", "a"]), shares, classes)
-    assert value_scores(np.ones(1), np.zeros(1)) == {"rmse": 1, "mae": 1}
+    assert classification_scores(np.array(["a", "z"]), shares, classes)["accuracy"] == 0.5
+    assert "auc" not in classification_scores(np.array(["a", "a"]), shares, classes)
+    assert regression_scores(np.ones(1), np.zeros(1)) == {"rmse": 1, "mae": 1}
 
 
 def test_scores_check_targets_as_a_fit_does():
@@ -53,9 +53,9 @@ def test_scores_check_targets_as_a_fit_does():
 
 def test_a_date_is_one_label_in_any_unit():
     days = np.array(["2020-01-01", "2021-01-01"], "datetime64[D]")
-    assert class_scores(days, np.eye(2), days.astype("datetime64[ns]"))["accuracy"] == 1
+    assert classification_scores(days, np.eye(2), days.astype("datetime64[ns]"))["accuracy"] == 1
 
 
 def test_labels_of_another_type_are_refused_and_not_all_counted_wrong():
     with pytest.raises(ValueError, match="such as True, but the model's classes are like 'False'"):
-        class_scores(np.array([True, False]), np.eye(2), np.array(["False", "True"]))
+        classification_scores(np.array([True, False]), np.eye(2), np.array(["False", "True"]))

@@ -1,6 +1,5 @@
 """The `elmwood` command. Each command imports what it needs, so that `--help` is quick."""
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,7 @@ from typer import Option
 
 from elmwood import __version__
 from elmwood.cli import options as o
-from elmwood.cli.console import emit, reporting, require_outputs
+from elmwood.cli.console import check_outputs, print_result, report_problems
 from elmwood.cli.model_names import MODELS
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def fit(
         str, o.column("--target", "What to predict: a name, or a position from 1; -1 is the last.")
     ],
     out: Annotated[Path | None, o.file("--out", "Where to save the model.")] = None,
-    task: Annotated[o.Task | None, Option(help="If the guess is wrong.")] = None,
+    task: Annotated[o.Task | None, Option(help="The task, if the guess is wrong.")] = None,
     model: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MODELS)}.")] = "auto",
     effort: Annotated[o.Effort | None, Option(help="How hard the auto model tries.")] = None,
     settings: Annotated[
@@ -77,39 +76,58 @@ def fit(
         str | None, o.column("--group", "Score on groups that the model has not seen.")
     ] = None,
     time: Annotated[str | None, o.column("--time", "Score on the latest rows.")] = None,
-    seed: Annotated[int, Option(min=0, metavar="N", help="Of the split and the model.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the split and the model.")] = 0,
     report: o.Report = None,
     as_json: o.Json = False,
     *,
     options: "FileOptions",
 ) -> None:
-    """Train a model on a table, score it on unseen rows, and save it."""
-    from elmwood.cli import estimators
-    from elmwood.cli.examples import Roles, read_examples
+    """Train a model on a table, score it on held-out rows, and save it."""
+    from elmwood.cli.estimators import build_estimator, find_model, needs_all_rows
     from elmwood.cli.fitting import fit_and_score
     from elmwood.cli.summary import summarize, summary_lines, write_page
+    from elmwood.cli.training_data import ColumnRoles, read_training_data
     from elmwood.io import save
 
-    with reporting() as notes:
-        require_outputs([data], model=out, report=report)
-        named, implied_task = estimators.look_up(model)
-        roles = Roles(target, drop or [], text or [], group, time)
-        takes_unlabelled = named.family == "SemiSupervisedELM"
-        no_label = ("-1",) * takes_unlabelled
-        settings = [f"effort={effort}"] * bool(effort) + (settings or [])
-        must_hold = partial(estimators.must_hold, named, settings)
-        examples, survey = read_examples(
-            data, options, roles, task or implied_task, no_label, seed, must_hold
+    with report_problems() as notes:
+        check_outputs([data], model=out, report=report)
+        spec, implied_task = find_model(model)
+        settings = settings or []
+        if effort:
+            settings = [f"effort={effort}", *settings]
+        is_semi_supervised = spec.family == "SemiSupervisedELM"
+        training_data, sample = read_training_data(
+            data,
+            options,
+            ColumnRoles(target, drop or [], text or [], group, time),
+            task or implied_task,
+            ("-1",) if is_semi_supervised else (),
+            seed,
+            # The task is not known yet, but every family has a classifier.
+            lambda *size: needs_all_rows(
+                build_estimator(spec, "classification", settings, 0), *size
+            ),
         )
-        estimator = estimators.build(named, examples.schema.target.task, settings, seed)
-        fitted, unseen = fit_and_score(examples, survey, estimator, seed, takes_unlabelled)
+        estimator = build_estimator(spec, training_data.schema.target.task, settings, seed)
+        fitted, validation = fit_and_score(
+            training_data, sample, estimator, seed, is_semi_supervised
+        )
         summary = summarize(fitted)
         if out:
             save(fitted, out)
         if report:
-            write_page(report, *unseen, fitted, data, summary["validation"], notes)
+            write_page(
+                report,
+                fitted,
+                validation.model,
+                validation.X,
+                validation.y,
+                data=data,
+                which_rows=summary["validation"],
+                notes=notes,
+            )
         saved = f"Saved the model to {out}" if out else "Nothing was saved; --out FILE does that."
-        emit(summary | {"notes": notes}, [*summary_lines(summary), "", saved], as_json)
+        print_result(summary | {"notes": notes}, [*summary_lines(summary), "", saved], as_json)
 
 
 @app.command(
@@ -129,7 +147,7 @@ def predict(
         list[str] | None, o.column("--keep", "Copy it to the output. Repeatable.")
     ] = None,
     probabilities: Annotated[
-        bool, Option("--probabilities", help="Add one for each class.")
+        bool, Option("--probabilities", help="Add the probability of each class.")
     ] = False,
     interval: Annotated[
         float | None, Option(metavar="SHARE", help="Add bounds that hold this share of targets.")
@@ -138,22 +156,22 @@ def predict(
     options: "FileOptions",
 ) -> None:
     """Predict the target for each row of a table."""
-    from elmwood.cli import using
-    from elmwood.cli.new_rows import NewRows
+    from elmwood.cli import saved_model
+    from elmwood.cli.input_file import open_input_file
     from elmwood.io.table_writer import require_writable_format, write_table
     from elmwood.tabular.notes import counted
 
     out = None if out == Path("-") else out
-    with reporting():
-        require_outputs([model, data], table=out)
+    with report_problems():
+        check_outputs([model, data], table=out)
         if out:
             require_writable_format(out)
-        fitted = using.load_table_model(model)
-        using.require_answers(fitted, probabilities, interval)
-        rows = NewRows.of(fitted, data, options, has_target=False)
-        write_table(using.predictions(rows, keep or [], probabilities, interval), out)
+        fitted = saved_model.load_table_model(model)
+        saved_model.check_predict_options(fitted, probabilities, interval)
+        file = open_input_file(fitted, data, options, has_target=False)
+        write_table(saved_model.predict(file, keep or [], probabilities, interval), out)
         if out:
-            typer.echo(f"Wrote {counted(rows.survey.n_rows, 'prediction')} to {out}", err=True)
+            typer.echo(f"Wrote {counted(file.sample.n_rows, 'prediction')} to {out}", err=True)
 
 
 @app.command(epilog=_examples("evaluate homes.elm sold.csv --report sold.html"))
@@ -167,23 +185,23 @@ def evaluate(
     options: "FileOptions",
 ) -> None:
     """Score a model on a table that holds the target."""
-    from elmwood.cli import using
-    from elmwood.cli.new_rows import NewRows
-    from elmwood.cli.scoring import score_lines
-    from elmwood.cli.summary import write_page
+    from elmwood.cli import saved_model
+    from elmwood.cli.input_file import open_input_file
+    from elmwood.cli.summary import score_lines, write_page
     from elmwood.tabular.notes import counted
 
-    with reporting() as notes:
-        require_outputs([model, data], report=report)
-        fitted = using.load_table_model(model)
-        rows = NewRows.of(fitted, data, options, has_target=True)
-        result = using.evaluate(rows)
+    with report_problems() as notes:
+        check_outputs([model, data], report=report)
+        fitted = saved_model.load_table_model(model)
+        file = open_input_file(fitted, data, options, has_target=True)
+        result = saved_model.evaluate(file)
         if report:
-            which = "of this file" if rows.survey.is_whole else "drawn at random from this file"
-            write_page(report, fitted, *using.shown_rows(rows), fitted, data, which, notes)
+            which = "of this file" if file.sample.is_whole else "drawn at random from this file"
+            X, y = file.random_labelled_rows()
+            write_page(report, fitted, fitted, X, y, data=data, which_rows=which, notes=notes)
         heading = f"Scores on {counted(result['scored_rows'], 'row')} of {data.name}"
         lines = [heading, *score_lines(result)]
-        emit(result | {"notes": notes}, lines, as_json)
+        print_result(result | {"notes": notes}, lines, as_json)
 
 
 @app.command(
@@ -198,19 +216,19 @@ def update(
     *,
     options: "FileOptions",
 ) -> None:
-    """Teach a model further rows, without the old ones."""
-    from elmwood.cli import using
-    from elmwood.cli.new_rows import NewRows
-    from elmwood.cli.scoring import score_lines
+    """Train a model further on new rows, without the old ones."""
+    from elmwood.cli import saved_model
+    from elmwood.cli.input_file import open_input_file
+    from elmwood.cli.summary import score_lines
     from elmwood.io import save
     from elmwood.tabular.notes import counted
 
-    with reporting() as notes:
+    with report_problems() as notes:
         out = out or model
-        require_outputs([data], model=out)
-        fitted = using.load_table_model(model)
-        using.require_updatable(fitted)
-        before = using.update(NewRows.of(fitted, data, options, has_target=True))
+        check_outputs([data], model=out)
+        fitted = saved_model.load_table_model(model)
+        saved_model.check_updatable(fitted)
+        before = saved_model.update(open_input_file(fitted, data, options, has_target=True))
         save(fitted, out)
         n_rows, n_added = fitted.facts_["rows"], before["scored_rows"]
         lines = [
@@ -219,7 +237,7 @@ def update(
         ]
         lines += ["", f"Saved the model to {out}. It has now learnt {n_rows} rows."]
         facts = {"rows": n_rows, "added_rows": n_added, "before": before, "notes": notes}
-        emit(facts, lines, as_json)
+        print_result(facts, lines, as_json)
 
 
 @app.command(epilog=_examples("info homes.elm", "info homes.elm --json"))
@@ -228,23 +246,25 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     from elmwood.cli.summary import leaderboard_lines, summarize, summary_lines
     from elmwood.io import load
 
-    with reporting():
+    with report_problems():
         summary = summarize(load(model))
-        emit(summary, summary_lines(summary) + leaderboard_lines(summary), as_json)
+        print_result(summary, summary_lines(summary) + leaderboard_lines(summary), as_json)
 
 
 @app.command(epilog=_examples("export wine.elm --onnx wine.onnx"))
 def export(
     model: o.ModelFile,
     onnx: Annotated[Path, o.file("--onnx", "Where to write the graph.")],
-    input_dtype: Annotated[o.InputDtype, Option(help="Of the graph's input.")] = o.InputDtype.auto,
+    input_dtype: Annotated[
+        o.InputDtype, Option(help="The type of the graph's input.")
+    ] = o.InputDtype.auto,
 ) -> None:
     """Write a model whose columns are numbers as an ONNX graph."""
     from elmwood.io import load
     from elmwood.io.onnx_export import to_onnx
 
-    with reporting():
-        require_outputs([model], graph=onnx)
+    with report_problems():
+        check_outputs([model], graph=onnx)
         try:
             to_onnx(load(model), onnx, input_dtype=input_dtype)
         except TypeError as error:  # The file holds something else than a predictor.
@@ -257,7 +277,7 @@ def demo(
     seed: Annotated[int, Option(min=0, help="Seed of the split and the models.")] = 0,
 ) -> None:
     """Train ELM, ML-ELM and ML-FELM on built-in handwritten digits."""
-    from elmwood.cli.digits_demo import report
+    from elmwood.cli.digits_demo import demo_lines
 
-    for line in report(seed):
+    for line in demo_lines(seed):
         typer.echo(line)

@@ -12,18 +12,18 @@ from typing import Any, cast
 
 import typer
 
-# Files that a model, a report or a graph must not replace.
-KEPT = dict.fromkeys([".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet"], "table")
-KEPT |= {".elm": "model"}
+# An output never replaces a file of another kind, which its extension tells.
+FILE_KINDS = dict.fromkeys([".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet"], "table")
+FILE_KINDS |= {".elm": "model"}
 
 
 def printable(text: str) -> str:
-    """Text from a file may hold escape sequences, which a terminal would obey."""
+    """Escape control characters, since a terminal would obey those that come from a file."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 @contextmanager
-def reporting() -> Iterator[list[str]]:
+def report_problems() -> Iterator[list[str]]:
     """Print each warning once, as a note, and end with a short message on bad input."""
     from tqdm import tqdm
 
@@ -53,35 +53,38 @@ def reporting() -> Iterator[list[str]]:
             signal.signal(signal.SIGTERM, handler)
 
 
-def require_outputs(inputs: Sequence[Path], **outputs: Path | None) -> None:
+def check_outputs(inputs: Sequence[Path], **outputs: Path | None) -> None:
     """Refuse, before any work, to write where we cannot or where something would be lost.
 
-    Each output is named after its kind, such as `model` or `table`.
+    Each keyword names the kind of its output, such as `model` or `table`.
     """
     from elmwood.io.atomic import require_writable
 
-    taken = list(inputs)
+    in_use = list(inputs)
     for kind, path in outputs.items():
         if path is None:
             continue
         require_writable(path)
-        for other in taken:
+        for other in in_use:
             are_linked = path.exists() and other.exists() and path.samefile(other)
             if are_linked or path.resolve() == other.resolve():
                 raise ValueError(f"Writing {path} would replace {other}. Choose another name.")
-        if path.exists() and (held := KEPT.get(path.suffix.lower(), kind)) != kind:
-            raise ValueError(f"The {kind} would replace the {held} {path}. Choose another name.")
-        taken.append(path)
+        if path.exists() and (existing_kind := FILE_KINDS.get(path.suffix.lower(), kind)) != kind:
+            raise ValueError(
+                f"The {kind} would replace the {existing_kind} {path}. Choose another name."
+            )
+        in_use.append(path)
 
 
-def emit(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+def print_result(facts: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     if as_json:  # JSON has null, but neither NaN nor Infinity.
         facts = json.loads(json.dumps(facts, default=repr), parse_constant=lambda _: None)
-    # Redirected on Windows, its encoding cannot hold every name.
+    # When it is redirected on Windows, standard output cannot encode every character.
     cast(TextIOWrapper, sys.stdout).reconfigure(errors="backslashreplace")
     typer.echo(json.dumps(facts) if as_json else printable("\n".join(lines)))
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out rows of text in aligned columns."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -9,7 +9,7 @@ from sklearn.model_selection import ShuffleSplit
 from elmwood.estimators import ELMClassifier, MultilayerELMClassifier
 
 
-def report(seed: int) -> Iterator[str]:
+def demo_lines(seed: int) -> Iterator[str]:
     X, y = load_digits(return_X_y=True)
     train, test = next(ShuffleSplit(1, test_size=0.3, random_state=seed % 2**32).split(X))
     models = {

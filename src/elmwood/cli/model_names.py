@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 
-class Named(NamedTuple):
+class ModelSpec(NamedTuple):
     family: str  # the estimator's name, less "Classifier" or "Regressor"
     parameters: dict[str, Any]
 
 
-STACKS = {
+STACK_AUTOENCODERS = {
     "ml-felm": "fisher",
     "ml-elm": "plain",
     "d-ml-elm": "denoising",
@@ -19,22 +19,28 @@ STACKS = {
 }
 GROWTH_METHODS = ("i", "ci", "ei", "em", "b", "pc", "ag", "op")
 MODELS = {
-    "auto": Named("AutoELM", {}),
-    "elm": Named("ELM", {}),
-    "os-elm": Named("ELM", {}),
-    "rvfl": Named("ELM", {"direct_links": True}),
-    "kernel": Named("KernelELM", {}),
-    "kelm": Named("KernelELM", {}),
-    "ki-elm": Named("KernelELM", {}),
-    "multilayer": Named("MultilayerELM", {}),
-    **{name: Named("MultilayerELM", {"autoencoder": kind}) for name, kind in STACKS.items()},
-    "incremental": Named("IncrementalELM", {}),
-    **{f"{method}-elm": Named("IncrementalELM", {"method": method}) for method in GROWTH_METHODS},
-    "deep-kernel": Named("DeepKernelELM", {}),
-    "hi-dkielm": Named("DeepKernelELM", {}),
-    "dkielm": Named("DeepKernelELM", {"optimizer": None}),
-    "deep-rvfl": Named("DeepRVFL", {}),
-    "conv": Named("ConvELM", {}),
-    "semi-supervised": Named("SemiSupervisedELM", {}),
-    "ss-elm": Named("SemiSupervisedELM", {}),
+    "auto": ModelSpec("AutoELM", {}),
+    "elm": ModelSpec("ELM", {}),
+    "os-elm": ModelSpec("ELM", {}),
+    "rvfl": ModelSpec("ELM", {"direct_links": True}),
+    "kernel": ModelSpec("KernelELM", {}),
+    "kelm": ModelSpec("KernelELM", {}),
+    "ki-elm": ModelSpec("KernelELM", {}),
+    "multilayer": ModelSpec("MultilayerELM", {}),
+    **{
+        name: ModelSpec("MultilayerELM", {"autoencoder": kind})
+        for name, kind in STACK_AUTOENCODERS.items()
+    },
+    "incremental": ModelSpec("IncrementalELM", {}),
+    **{
+        f"{method}-elm": ModelSpec("IncrementalELM", {"method": method})
+        for method in GROWTH_METHODS
+    },
+    "deep-kernel": ModelSpec("DeepKernelELM", {}),
+    "hi-dkielm": ModelSpec("DeepKernelELM", {}),
+    "dkielm": ModelSpec("DeepKernelELM", {"optimizer": None}),
+    "deep-rvfl": ModelSpec("DeepRVFL", {}),
+    "conv": ModelSpec("ConvELM", {}),
+    "semi-supervised": ModelSpec("SemiSupervisedELM", {}),
+    "ss-elm": ModelSpec("SemiSupervisedELM", {}),
 }

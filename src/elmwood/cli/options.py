@@ -55,12 +55,12 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Report = Annotated[Path | None, file("--report", "Write scores and plots as an HTML page.")]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="Of a text file that is not Unicode, such as cp1252.")
+    str | None, Option(metavar="NAME", help="The encoding of a text file, such as cp1252.")
 ]
 Separator = Annotated[
-    str | None, Option(metavar="CHAR", help="Between fields, if the guess is wrong; or 'tab'.")
+    str | None, Option(metavar="CHAR", help="The character between fields, or 'tab'.")
 ]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="Of a workbook with several tables.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read from a workbook.")]
 HeaderRow = Annotated[
     int | None, Option(min=0, metavar="N", help="The row of column names; 0 if there is none.")
 ]

@@ -1,130 +1,72 @@
-"""Scores on unseen rows, beside those of a model that knows nothing."""
+"""A model's scores, with their margin of error and those of a baseline that ignores the inputs."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import polars as pl
 from scipy import special
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.metaestimators import available_if
+from sklearn.base import is_classifier
 
-from elmwood.cli.console import aligned
-from elmwood.report.metrics import SCORE_NAMES, class_scores, value_scores
-
-FOLD = "\0fold"  # a name that no column of a file has
+from elmwood.report.metrics import classification_scores, regression_scores
 
 
-class FoldModels(BaseEstimator):
-    """Answers each row with the model that did not train on it, which its column `FOLD` numbers."""
-
-    def __init__(self, models: list[Any], final: Any) -> None:
-        self.models = models
-        self.final = final  # trained on all rows, and only described
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return np.unique(np.concatenate([model.classes_ for model in self.models]))
-
-    @property
-    def leaderboard_(self) -> list[dict[str, Any]]:
-        return self.final.leaderboard_
-
-    def _parts(self, X: pl.DataFrame) -> Iterator[tuple[Any, np.ndarray]]:
-        for fold, model in enumerate(self.models):
-            if len(rows := np.flatnonzero(X[FOLD] == fold)):
-                yield model, rows
-
-    @available_if(is_classifier)
-    def predict_proba(self, X: pl.DataFrame) -> np.ndarray:
-        classes = self.classes_
-        probabilities = np.zeros((X.height, len(classes)))
-        for model, rows in self._parts(X):
-            columns = np.searchsorted(classes, model.classes_)
-            probabilities[np.ix_(rows, columns)] = model.predict_proba(X[rows])
-        return probabilities
-
-    @available_if(is_regressor)
-    def predict_interval(self, X: pl.DataFrame, coverage: float = 0.9) -> np.ndarray:
-        bounds = np.empty((X.height, 2))
-        for model, rows in self._parts(X):
-            bounds[rows] = model.predict_interval(X[rows], coverage)
-        return bounds
-
-    def predict(self, X: pl.DataFrame) -> np.ndarray:
-        if is_classifier(self):
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        predicted = np.empty(X.height)
-        for model, rows in self._parts(X):
-            predicted[rows] = model.predict(X[rows])
-        return predicted
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return True
-
-    def __sklearn_tags__(self) -> Tags:
-        return get_tags(self.models[0])
-
-
-def usual_target(y: pl.Series, task: str) -> Any:
+def baseline_prediction(y: pl.Series, is_classification: bool) -> Any:
     """The most frequent class, or the mean."""
-    return y.mode().min() if task == "classification" else y.mean()
+    return y.mode().min() if is_classification else y.mean()
 
 
-def assess(
-    model: Any, X: Any, y: np.ndarray, usual: Any, units: np.ndarray | None = None
+def score_model(
+    model: Any, X: Any, y: np.ndarray, baseline: Any, groups: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """The scores, the margin of the first at 95 %, and the scores of always saying `usual`."""
+    """The scores, the 95 % margin of accuracy or R², and the scores of always saying `baseline`."""
     if is_classifier(model):
-        return judge_classes(y, model.predict_proba(X), model.classes_, usual, units)
-    return judge_values(y, model.predict(X), usual, units)
+        return score_probabilities(y, model.predict_proba(X), model.classes_, baseline, groups)
+    return score_predictions(y, model.predict(X), baseline, groups)
 
 
-def judge_classes(
+def score_probabilities(
     y: np.ndarray,
     probabilities: np.ndarray,
     classes: np.ndarray,
-    usual: Any,
-    units: np.ndarray | None = None,
+    baseline: Any,
+    groups: np.ndarray | None = None,
     weight: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """A row of some `weight` stands for so many."""
-    found = class_scores(y, probabilities, classes, weight)
-    baseline = class_scores(y, np.ones((len(y), 1)), np.array([usual]), weight)
-    losses = (classes[probabilities.argmax(axis=1)] != y) - (1 - found["accuracy"])
-    n_rows = len(y) if weight is None else round(weight.sum())
-    # Two made-up errors keep a perfect score from claiming no doubt.
-    deviations = np.append(losses if weight is None else losses * np.sqrt(weight), [1, 1])
-    return found | _margin(deviations, n_rows, units) | {"baseline": baseline}
+    """`score_model` for a classifier. `weight` is the number of rows that each row stands for."""
+    weight = np.ones(len(y)) if weight is None else weight
+    scores = classification_scores(y, probabilities, classes, weight)
+    trivial = classification_scores(y, np.ones((len(y), 1)), np.array([baseline]), weight)
+    is_right = classes[probabilities.argmax(axis=1)] == y
+    deviations = _group_sums((is_right - scores["accuracy"]) * np.sqrt(weight), groups)
+    n_rows = round(weight.sum())
+    n_groups = n_rows if groups is None else len(deviations)
+    # Two imaginary errors keep the margin of a perfect score above zero.
+    margin = _margin(np.append(deviations, [1, 1]), n_rows, n_groups)
+    return scores | {"margin": margin, "scored_rows": n_rows, "baseline": trivial}
 
 
-def judge_values(
-    y: np.ndarray, predicted: np.ndarray, usual: float, units: np.ndarray | None = None
+def score_predictions(
+    y: np.ndarray, predicted: np.ndarray, baseline: float, groups: np.ndarray | None = None
 ) -> dict[str, Any]:
-    found, baseline = value_scores(y, predicted), value_scores(y, np.full(len(y), usual))
-    spreads = np.square(y - y.mean())
-    deviations = np.square(y - predicted) - (1 - found.get("r2", 1)) * spreads
-    deviations /= spreads.mean() or 1
-    return found | _margin(deviations, len(y), units) | {"baseline": baseline}
+    """`score_model` for a regressor."""
+    scores = regression_scores(y, predicted)
+    trivial = regression_scores(y, np.full(len(y), baseline))
+    # By the delta method, row i moves R² by −(eᵢ² − (1 − R²)(yᵢ − ȳ)²) / (n var y).
+    squares = np.square(y - y.mean())
+    influence = np.square(y - predicted) - (1 - scores.get("r2", 1)) * squares
+    deviations = _group_sums(influence / (squares.mean() or 1), groups)
+    margin = _margin(deviations, len(y), len(deviations))
+    return scores | {"margin": margin, "scored_rows": len(y), "baseline": trivial}
 
 
-def _margin(deviations: np.ndarray, n_rows: int, units: np.ndarray | None) -> dict[str, float]:
-    n_units = n_rows if units is None else len(np.unique(units))
-    if units is not None:  # Rows of one unit err together.
-        deviations = np.append(np.bincount(units, deviations[:n_rows]), deviations[n_rows:])
-    freedom = max(n_units - 1, 1)
-    error = float(np.linalg.norm(deviations)) / n_rows * (n_units / freedom) ** 0.5
-    margin = min(1.0, float(special.stdtrit(freedom, 0.975)) * error) if n_units > 1 else 1.0
-    return {"margin": margin, "scored_rows": n_rows}
+def _group_sums(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """The rows of a group err together, so they count as one observation."""
+    return values if groups is None else np.bincount(np.unique_inverse(groups)[1], values)
 
 
-def score_lines(result: dict[str, Any]) -> list[str]:
-    trivial = "most frequent class" if "accuracy" in result else "mean"
-    rows = [("", "model", f"always the {trivial}")]
-    for key, baseline in result["baseline"].items():
-        form = ".4g" if key in {"rmse", "mae"} else "z.3f"
-        form = ",.0f" if form == ".4g" and result[key] >= 1000 else form
-        margin = f" ± {result['margin']:.3f}" * (key in {"accuracy", "r2"})
-        rows.append((SCORE_NAMES[key], f"{result[key]:{form}}{margin}", f"{baseline:{form}}"))
-    return aligned(rows)
+def _margin(deviations: np.ndarray, n_rows: int, n_groups: int) -> float:
+    """Half the width of a 95 % t-interval, from a cluster-robust standard error."""
+    if n_groups < 2:
+        return 1.0
+    standard_error = np.linalg.norm(deviations) / n_rows * np.sqrt(n_groups / (n_groups - 1))
+    return min(1.0, float(special.stdtrit(n_groups - 1, 0.975) * standard_error))

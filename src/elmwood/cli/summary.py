@@ -1,4 +1,4 @@
-"""What there is to say of a saved model, as data for `--json` and as lines to read."""
+"""Describe a model and its scores: as data for `--json`, as lines of text, and as an HTML page."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,15 +6,17 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from elmwood.cli.console import aligned
-from elmwood.cli.scoring import score_lines
+from elmwood.cli.console import table_lines
+from elmwood.report.metrics import SCORE_NAMES
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.notes import counted, listed
 
-MAX_LISTED = 40
+# In a wider table, the columns that have the same description share a line.
+MAX_LISTED_COLUMNS = 40
 
 
 def summarize(model: Any) -> dict[str, Any]:
+    """The JSON object of `fit` and `info`, for a model from `elmwood fit` or from Python."""
     estimator = model.estimator_ if isinstance(model, TableModel) else model
     summary = {
         "model": type(estimator).__name__,
@@ -30,17 +32,17 @@ def summarize(model: Any) -> dict[str, Any]:
         names = getattr(model, "feature_names_in_", range(1, model.n_features_in_ + 1))
         return summary | {"columns": dict.fromkeys(map(str, names), "input")}
     facts, target = model.facts_, model.schema.target
-    summary |= {"target": target.name, "task": target.task, "columns": _columns(model)}
+    summary |= {"target": target.name, "task": target.task, "columns": _describe_columns(model)}
     keys = ("data", "version", "rows", "rows_without_target", "fitted_rows", "seconds")
     return summary | {key: facts[key] for key in keys if key in facts} | facts.get("scores", {})
 
 
-def _columns(model: TableModel) -> dict[str, str]:
-    schema = model.schema
-    made = {name: f"not used: {why}" for name, why in model.facts_.get("unused", {}).items()}
+def _describe_columns(model: TableModel) -> dict[str, str]:
+    schema, unused = model.schema, model.facts_.get("unused", {})
+    descriptions = {name: f"not used: {reason}" for name, reason in unused.items()}
     for name, text in model.encoder_.describe().items():
-        made[name] = "; ".join([text, *schema.types[name].describe()])
-    return {name: made[name] for name in schema.layout if name in made}
+        descriptions[name] = "; ".join([text, *schema.types[name].describe()])
+    return {name: descriptions[name] for name in schema.layout if name in descriptions}
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:
@@ -51,51 +53,72 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
             labels = listed([*map(str, classes)], 10)
             task = f"classification into {len(classes)} classes ({labels})"
         lines += [f"Target {summary['target']!r}: {task}", ""]
-    lines += ["Columns", *aligned(_column_rows(summary["columns"])), ""]
+    lines += ["Columns", *table_lines(_column_rows(summary["columns"])), ""]
     lines.append(f"Model: {summary['description']}")
     if "baseline" not in summary:
         return lines
-    n_added, n_left = summary["rows"] - summary["fitted_rows"], summary["rows_without_target"]
-    lines.append(
-        f"Trained on {counted(summary['fitted_rows'], 'row')} of {summary['data']}"
-        + f"; {n_left} more had no target" * bool(n_left)
-        + f"; updated with {n_added} more since the scores below" * bool(n_added)
-    )
+    training = f"Trained on {counted(summary['fitted_rows'], 'row')} of {summary['data']}"
+    if n_unlabelled := summary["rows_without_target"]:
+        training += f"; {n_unlabelled} more had no target"
+    if n_added := summary["rows"] - summary["fitted_rows"]:
+        training += f"; updated with {n_added} more since the scores below"
     heading = f"Scores on {counted(summary['scored_rows'], 'row')} {summary['validation']}"
-    return [*lines, "", heading, *score_lines(summary)]
+    return [*lines, training, "", heading, *score_lines(summary)]
 
 
 def _column_rows(columns: dict[str, str]) -> list[tuple[str, str]]:
-    """In a wide table, the columns that share a description share a line."""
-    if len(columns) <= MAX_LISTED:
+    if len(columns) <= MAX_LISTED_COLUMNS:
         return list(columns.items())
     counts = Counter(columns.values())
     rows = [(name, text) for name, text in columns.items() if counts[text] <= 5]
     return [(f"{n} columns", text) for text, n in counts.items() if n > 5] + rows
 
 
+def score_lines(scores: dict[str, Any]) -> list[str]:
+    """A table of the model's scores beside the baseline's."""
+    baseline_name = "most frequent class" if "accuracy" in scores else "mean"
+    rows = [("", "model", f"always the {baseline_name}")]
+    for key, baseline in scores["baseline"].items():
+        number_format = "z.3f"
+        if key in {"rmse", "mae"}:
+            number_format = ",.0f" if scores[key] >= 1000 else ".4g"
+        value = format(scores[key], number_format)
+        if key in {"accuracy", "r2"}:
+            value += f" ± {scores['margin']:.3f}"
+        rows.append((SCORE_NAMES[key], value, format(baseline, number_format)))
+    return table_lines(rows)
+
+
 def leaderboard_lines(summary: dict[str, Any]) -> list[str]:
     if not (entries := summary.get("leaderboard")):
         return []
     rows = [[f"{v:.4g}" if isinstance(v, float) else str(v) for v in e.values()] for e in entries]
-    return ["", "Candidates", *aligned([list(entries[0]), *rows])]
+    return ["", "Candidates", *table_lines([list(entries[0]), *rows])]
 
 
 def write_page(
     path: Path,
-    judged: Any,
+    model: TableModel,
+    scored_model: Any,
     X: Any,
     y: Any,
-    model: TableModel,
+    *,
     data: Path,
-    rows: str,
+    which_rows: str,
     notes: list[str],
 ) -> None:
-    """The HTML report on `model`, for which `judged` answers these rows."""
+    """Write the HTML report on `model`, with the predictions of `scored_model` for X."""
     from elmwood.report import write_report
 
     summary = summarize(model)
-    facts = {"Data": data.name, "Model": summary["description"], "Rows": f"{len(y)} {rows}"}
+    facts = {"Data": data.name, "Model": summary["description"], "Rows": f"{len(y)} {which_rows}"}
     facts |= {f"Note {number}": text for number, text in enumerate(notes, 1)}
-    title = f"Predicting {summary['target']}"
-    write_report(judged, X, y, path, title=title, facts=facts, columns=model.encoder_.used)
+    write_report(
+        scored_model,
+        X,
+        y,
+        path,
+        title=f"Predicting {summary['target']}",
+        facts=facts,
+        columns=model.encoder_.used,
+    )

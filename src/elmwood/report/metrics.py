@@ -28,11 +28,11 @@ def scores(model: Any, X: Any, y: Any) -> dict[str, float]:
     """
     y = targets_for(model, y)
     if is_classifier(model):
-        return class_scores(y, np.asarray(model.predict_proba(X)), model.classes_)
-    return value_scores(y, np.asarray(model.predict(X)))
+        return classification_scores(y, np.asarray(model.predict_proba(X)), model.classes_)
+    return regression_scores(y, np.asarray(model.predict(X)))
 
 
-def class_scores(
+def classification_scores(
     y: np.ndarray, probabilities: np.ndarray, classes: np.ndarray, weight: np.ndarray | None = None
 ) -> dict[str, float]:
     """y may hold labels that are not among the `classes`. Those rows count as wrong."""
@@ -58,7 +58,7 @@ def class_scores(
     return {name: float(value) for name, value in found.items()}
 
 
-def value_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
+def regression_scores(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
     found = {"r2": metrics.r2_score(y, predicted)} if np.ptp(y, axis=0).all() else {}
     found["rmse"] = metrics.root_mean_squared_error(y, predicted)
     found["mae"] = metrics.mean_absolute_error(y, predicted)

@@ -19,7 +19,7 @@ from elmwood.plots.classes import MAX_CLASSES, draw_confusion
 from elmwood.plots.reliability import draw_calibration
 from elmwood.plots.samples import checked_targets, class_codes
 from elmwood.plots.values import draw_residuals
-from elmwood.report.metrics import SCORE_NAMES, class_scores, value_scores
+from elmwood.report.metrics import SCORE_NAMES, classification_scores, regression_scores
 from elmwood.report.svg import svg_of
 
 # Beyond this many classes, the confusion matrix takes the page's whole width.
@@ -121,7 +121,7 @@ def _of_classes(
         "Bars show what chance alone could explain.",
         svg_of(partial(draw_calibration, truth, probabilities, classes)),
     )
-    scores = class_scores(y, probabilities, np.asarray(model.classes_))
+    scores = classification_scores(y, probabilities, np.asarray(model.classes_))
     return scores, [confusion, calibration], [_class_table(truth, predicted, classes)]
 
 
@@ -163,7 +163,7 @@ def _of_values(
     if hasattr(model, "predict_interval"):
         note = "On the dashed line, a 90 % interval holds the true value in 90 % of the rows."
         cards.append(Card("Calibration", note, svg_of(partial(plots.calibration, model, X, y))))
-    return value_scores(y, predicted), cards, [_error_table(np.abs(y - predicted))]
+    return regression_scores(y, predicted), cards, [_error_table(np.abs(y - predicted))]
 
 
 def _error_table(errors: np.ndarray) -> Card:

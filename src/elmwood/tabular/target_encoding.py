@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from elmwood.data.duplicates import find_duplicates
 from elmwood.data.splits import assign_folds
 from elmwood.tabular.column import Column
+from elmwood.tabular.duplicates import compared_columns, find_duplicate_rows
 from elmwood.tabular.encodings import TargetEncoding, token_matrix
 
 N_FOLDS = 10
@@ -78,14 +78,7 @@ class TrainingRows:
     @cached_property
     def _duplicates(self) -> np.ndarray:
         """A number for each row, shared by the rows that differ at most in identifiers."""
-        codes = [
-            column.categories[1] if column.is_categorical else column.to_numbers()
-            for column in self.columns
-            if not column.is_identifier
-        ]
-        if not codes:
-            return np.arange(len(self.weight))
-        return find_duplicates(np.array(codes, float).T).of_row
+        return find_duplicate_rows(compared_columns(self.columns)).of_row
 
 
 class TargetFit(NamedTuple):
