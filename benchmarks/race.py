@@ -140,9 +140,9 @@ def _climb(label, folder):
 
 
 def draw(curves):
-    from elmwood.plots.canvas import BLUE, GREY, INK, ORANGE, frame, new_axes
+    from elmwood.plots.style import BLUE, GREY, INK, ORANGE, new_axes, style_axes
 
-    ax = frame(new_axes(7.2, 3.4), "training time on two cores, s", "MNIST test accuracy, %")
+    ax = style_axes(new_axes(7.2, 3.4), "training time on two cores, s", "MNIST test accuracy, %")
     colours = BLUE, BLUE, ORANGE, ORANGE, INK, GREY, GREY
     for (label, curve), colour, marker in zip(curves.items(), colours, "osos^os", strict=False):
         ax.plot(curve[:, 1], 100 * curve[:, 2], color=colour, marker=marker, ms=4, label=label)

@@ -17,6 +17,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 
 from elmwood import (
     DeepRVFLRegressor,
@@ -28,7 +29,7 @@ from elmwood import (
     optimize,
     plots,
 )
-from elmwood.plots.canvas import short_labels
+from elmwood.plots.style import short_labels
 
 
 class Formula(RegressorMixin, BaseEstimator):
@@ -152,6 +153,18 @@ def test_the_few_columns_that_matter_are_found_among_very_many(rng):
     assert model.n_rows < 110_000
 
 
+@pytest.mark.parametrize("n_columns", [5, 100])
+def test_the_driver_of_a_rare_class_is_found(rng, n_columns):
+    X = rng.normal(size=(20_000, n_columns))
+    y = np.where(X[:, 3] > 3.2, "rare", np.where(X[:, 0] > 0, "left", "right"))
+    rows = (y == "rare") | (np.abs(X[:, 3] - 3) < 0.2) | (np.arange(len(y)) < 500)
+    tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(X[rows], y[rows])
+    found = plots.column_importance(tree, X, y)
+    falls = dict(zip(found.columns, found.fall, strict=True))
+    # Shuffling loses all of one class in three, or half of two.
+    assert_allclose([falls[3], falls[0], falls[1]], [1 / 3, 1 / 3, 0], atol=0.05)
+
+
 def test_importance_takes_shaped_images_and_models_without_probabilities(rng):
     X = rng.normal(size=(200, 3, 4))
     assert plots.column_importance(Formula(lambda X: X[:, 1, 2]), X, X[:, 1, 2]).columns[0] == 6
@@ -172,7 +185,7 @@ def test_the_curves_are_the_fitted_attributes(friedman):
     grown = IncrementalELMRegressor(max_hidden=15, random_state=0).fit(X, y)
     ax = plots.growth_curve(grown)
     assert_array_equal(line(ax, "training rows"), grown.growth_curve_[:, :2])
-    assert_array_equal(line(ax, "unseen rows"), grown.growth_curve_[:, ::2])
+    assert_array_equal(line(ax, "validation rows"), grown.growth_curve_[:, ::2])
 
 
 def test_convergence_of_optimisers_and_searches(friedman):

@@ -69,6 +69,14 @@ def test_a_regressor_gets_the_same_page_whatever_the_settings(path, friedman):
     assert path.read_bytes() == first
 
 
+def test_the_page_does_not_draw_single_rows(path, friedman):
+    X, _, y, _ = friedman
+    write_report(LinearRegression().fit(X, y), X, y, path, columns=[])
+    page = path.read_text("utf-8")
+    assert "Residuals" in page
+    assert page.count("<use") + page.count("\nL ") < len(y) / 3  # markers, and points of lines
+
+
 def test_parts_that_a_model_cannot_give_are_left_out(path, friedman):
     X, _, _, _ = friedman
     write_report(LinearRegression().fit(X, X[:, :2]), X, X[:, :2], path, columns=[])
@@ -82,7 +90,7 @@ def test_parts_that_a_model_cannot_give_are_left_out(path, friedman):
 @pytest.mark.parametrize("model", [ELMClassifier(5), ELMRegressor(5)], ids=str)
 def test_one_row_with_an_unknown_target_is_enough(path, model):
     write_report(model.fit([[0], [1], [2]], [0, 1, 1]), [[np.nan]], [7], path)
-    assert "Judged on 1 row" in Page(path).texts["p"]
+    assert "Scored on 1 row" in Page(path).texts["p"]
 
 
 def test_a_failure_leaves_the_old_page(path):

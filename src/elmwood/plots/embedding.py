@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from elmwood.plots.canvas import BLUE, GREY, Axes, frame, legend, new_axes
-from elmwood.plots.samples import as_table, class_codes, native, some_rows
+from elmwood.plots.inputs import as_table, encode_labels, sample_rows, to_native
+from elmwood.plots.style import BLUE, GREY, Axes, legend, new_axes, style_axes
 
 MAX_POINTS = 2000
 # As many as Matplotlib has colours.
@@ -28,8 +28,8 @@ def learned_features(
     n_rows = table.shape[0]
     if y is not None and np.shape(y) not in {(n_rows,), (n_rows, 1)}:
         raise ValueError(f"y must hold one value for each of {n_rows} rows; got {np.shape(y)}.")
-    rows = some_rows(n_rows, MAX_POINTS)
-    points = _plane(_features(model, native(table[rows])), method)
+    rows = sample_rows(n_rows, MAX_POINTS)
+    points = _embed_in_2d(_features(model, to_native(table[rows])), method)
     ax = ax or new_axes(6)
     y = None if y is None else np.asarray(y).ravel()[rows]
     if y is None:
@@ -41,7 +41,7 @@ def learned_features(
     else:
         _draw_classes(ax, points, y)
     axis = "Principal component" if method == "pca" else "t-SNE"
-    return frame(ax, f"{axis} 1", f"{axis} 2", grid=None)
+    return style_axes(ax, f"{axis} 1", f"{axis} 2", grid=None)
 
 
 def _features(model: Any, X: Any) -> np.ndarray:
@@ -57,7 +57,7 @@ def _features(model: Any, X: Any) -> np.ndarray:
     )
 
 
-def _plane(features: np.ndarray, method: str) -> np.ndarray:
+def _embed_in_2d(features: np.ndarray, method: str) -> np.ndarray:
     from sklearn.manifold import TSNE
     from sklearn.utils.extmath import randomized_svd
 
@@ -75,7 +75,7 @@ def _is_continuous(model: Any, y: np.ndarray) -> bool:
 
 
 def _draw_classes(ax: Axes, points: np.ndarray, y: np.ndarray) -> None:
-    codes, classes = class_codes(y, np.unique(y))
+    codes, classes = encode_labels(y, np.unique(y))
     shown = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:MAX_CLASSES])
     names = [classes[code] for code in shown]
     handles = [

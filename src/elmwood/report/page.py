@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a model and the rows that it is judged on."""
+"""One self-contained HTML page about how a model scores on some rows. It shows no single row."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,17 +15,19 @@ from sklearn.base import is_classifier
 import elmwood
 from elmwood import plots
 from elmwood.io.atomic import replacing
-from elmwood.plots.classes import MAX_CLASSES, draw_confusion
+from elmwood.plots.confusion import MAX_CLASSES, draw_confusion
+from elmwood.plots.inputs import check_rows, encode_labels
+from elmwood.plots.regression import draw_residual_bands
 from elmwood.plots.reliability import draw_calibration
-from elmwood.plots.samples import checked_targets, class_codes
-from elmwood.plots.values import draw_residuals
 from elmwood.report.metrics import SCORE_NAMES, classification_scores, regression_scores
-from elmwood.report.svg import svg_of
+from elmwood.report.svg import render_svg
 
 # Beyond this many classes, the confusion matrix takes the page's whole width.
 MAX_NARROW_CLASSES = 12
 MAX_LISTED_CLASSES = 1000
 MAX_DRAWN_TARGETS = 4
+# Percentiles of fewer residuals would show single rows.
+MIN_RESIDUAL_ROWS = 10
 MEANINGS = {
     "accuracy": "share of rows predicted right",
     "recall": "share found, mean over classes",
@@ -65,7 +67,7 @@ def write_report(
     facts: Mapping[str, Any] | None = None,
     columns: Sequence[Any] | None = None,
 ) -> None:
-    """Judge `model` on X and y, which it should not have trained on, and write the page.
+    """Score `model` on X and y, which it should not have trained on, and write the page.
 
     `facts` are labels and texts to show under the title. `columns` are those whose importance is
     measured, by default all. A failure leaves any earlier file at `path` as it was.
@@ -73,23 +75,26 @@ def write_report(
     import jinja2
 
     with replacing(Path(path)) as draft:
-        y = checked_targets(model, X, y)
-        scores, cards, tables = (_of_classes if is_classifier(model) else _of_values)(model, X, y)
+        y = check_rows(model, X, y)
+        scores, cards, tables = (
+            _classification_sections if is_classifier(model) else _regression_sections
+        )(model, X, y)
         if columns is None or len(columns):
             note = (
                 "What the model loses when a column is shuffled. Related columns can hide or "
                 "inflate each other, and importance is not cause."
             )
-            picture = svg_of(partial(plots.importance, model, X, y, columns=columns))
+            if is_classifier(model):
+                note += " Every class counts equally."
+            picture = render_svg(partial(plots.importance, model, X, y, columns=columns))
             cards.append(Card("Column importance", note, picture))
         if leaderboard := getattr(model, "leaderboard_", None):
-            note = "The models that were tried, scored on training rows that each did not see."
+            note = "The models that were tried, with their validation scores."
             tables.append(Card("Leaderboard", note, rows=leaderboard, wide=True))
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         environment.filters["cell"] = _cell
-        page = environment.from_string(
-            (files(__package__) / "page.html").read_text("utf-8")
-        ).render(
+        template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
+        page = template.render(
             title=title,
             facts=facts or {},
             n_rows=len(y),
@@ -101,32 +106,32 @@ def write_report(
         draft.write_text(page, "utf-8", errors="backslashreplace")
 
 
-def _of_classes(
+def _classification_sections(
     model: Any, X: Any, y: np.ndarray
 ) -> tuple[dict[str, float], list[Card], list[Card]]:
     probabilities = np.asarray(model.predict_proba(X))
-    (truth, classes), predicted = class_codes(y, model.classes_), probabilities.argmax(axis=1)
+    (truth, classes), predicted = encode_labels(y, model.classes_), probabilities.argmax(axis=1)
     note = "Rows by true and predicted class. Blue is right and orange is wrong."
     if len(classes) > MAX_CLASSES:
         note += " Only the classes with the most errors are named; the last cell holds errors too."
     confusion = Card(
         "Confusion matrix",
         note,
-        svg_of(partial(draw_confusion, truth, predicted, classes)),
+        render_svg(partial(draw_confusion, truth, predicted, classes)),
         wide=len(classes) > MAX_NARROW_CLASSES,
     )
     calibration = Card(
         "Calibration",
         "On the dashed line, a probability of 80 % comes true 80 % of the time. "
         "Bars show what chance alone could explain.",
-        svg_of(partial(draw_calibration, truth, probabilities, classes)),
+        render_svg(partial(draw_calibration, truth, probabilities, classes)),
     )
     scores = classification_scores(y, probabilities, np.asarray(model.classes_))
     return scores, [confusion, calibration], [_class_table(truth, predicted, classes)]
 
 
 def _class_table(truth: np.ndarray, predicted: np.ndarray, classes: list[Any]) -> Card:
-    counts, claims, hits = (
+    counts, n_predicted, n_correct = (
         np.bincount(codes, minlength=len(classes))
         for codes in (truth, predicted, truth[truth == predicted])
     )
@@ -134,8 +139,8 @@ def _class_table(truth: np.ndarray, predicted: np.ndarray, classes: list[Any]) -
         {
             "class": str(classes[code]),
             "rows": counts[code],
-            "recall": hits[code] / counts[code] if counts[code] else None,
-            "precision": hits[code] / claims[code] if claims[code] else None,
+            "recall": n_correct[code] / counts[code] if counts[code] else None,
+            "precision": n_correct[code] / n_predicted[code] if n_predicted[code] else None,
         }
         for code in np.argsort(-counts, kind="stable")[:MAX_LISTED_CLASSES]
     ]
@@ -148,7 +153,7 @@ def _class_table(truth: np.ndarray, predicted: np.ndarray, classes: list[Any]) -
     return Card("Classes", note, rows=rows, wide=len(classes) > MAX_NARROW_CLASSES)
 
 
-def _of_values(
+def _regression_sections(
     model: Any, X: Any, y: np.ndarray
 ) -> tuple[dict[str, float], list[Card], list[Card]]:
     predicted = np.asarray(model.predict(X)).reshape(y.shape)
@@ -156,13 +161,14 @@ def _of_values(
         Card(
             f"Residuals of target {target + 1} of {y.shape[1]}" if y.shape[1] > 1 else "Residuals",
             "An even band around zero is good. A bend means bias, and a funnel uneven errors.",
-            svg_of(partial(draw_residuals, y[:, target], predicted[:, target])),
+            render_svg(partial(draw_residual_bands, y[:, target], predicted[:, target])),
         )
         for target in range(min(y.shape[1], MAX_DRAWN_TARGETS))
+        if len(y) >= MIN_RESIDUAL_ROWS
     ]
     if hasattr(model, "predict_interval"):
         note = "On the dashed line, a 90 % interval holds the true value in 90 % of the rows."
-        cards.append(Card("Calibration", note, svg_of(partial(plots.calibration, model, X, y))))
+        cards.append(Card("Calibration", note, render_svg(partial(plots.calibration, model, X, y))))
     return regression_scores(y, predicted), cards, [_error_table(np.abs(y - predicted))]
 
 

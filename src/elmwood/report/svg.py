@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Callable
 
-from elmwood.plots.canvas import INK, Axes
+from elmwood.plots.style import INK, Axes
 
 STYLE = {
     # Text stays text, which the browser draws in any script and the reader can search.
@@ -15,8 +15,8 @@ STYLE = {
 }
 
 
-def svg_of(draw: Callable[[], Axes]) -> str:
-    """What `draw` makes, whatever the user's Matplotlib settings are."""
+def render_svg(draw: Callable[[], Axes]) -> str:
+    """Call `draw` in Matplotlib's default style, and return its figure as an SVG element."""
     from matplotlib import style
 
     buffer = io.StringIO()

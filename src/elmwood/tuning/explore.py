@@ -1,4 +1,4 @@
-"""Spend a budget of distinct candidates, on an optimiser that may repeat itself."""
+"""Drive an optimiser until it has proposed a given number of distinct candidates."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,9 +7,9 @@ import numpy as np
 from elmwood.optimize import Optimizer
 from elmwood.tuning.space import Key, SearchSpace
 
-# After this many fresh starts in a row find nothing new, plus two for each candidate wanted, the
-# rest of the space is too small to hit.
-SPARE_STARTS = 1000
+# The search gives up after this many restarts in a row find nothing new, plus two for each
+# candidate wanted. What is left of the space is then too small to hit.
+MAX_FRUITLESS_RESTARTS = 1000
 
 
 def explore(
@@ -30,17 +30,19 @@ def explore(
     points: dict[Key, list[float]] = {}
     optimizer = start(bounds, max_evals=wanted)
     size = optimizer.population_size
-    barren_starts = known_at_start = 0
-    while len(losses) < wanted and barren_starts < SPARE_STARTS + 2 * wanted:
+    n_fruitless = known_at_start = 0
+    while len(losses) < wanted and n_fruitless < MAX_FRUITLESS_RESTARTS + 2 * wanted:
         if optimizer.done and len(losses) > known_at_start:
             # Some methods start from twice their population.
-            leaders = [points[key] for key in sorted(losses, key=losses.__getitem__)[: 2 * size]]
-            budget = len(leaders) + min(wanted, 10 * size)
-            optimizer = start(bounds, max_evals=budget, population_size=size, x0=leaders)
-            barren_starts, known_at_start = 0, len(losses)
+            best_points = [
+                points[key] for key in sorted(losses, key=losses.__getitem__)[: 2 * size]
+            ]
+            budget = len(best_points) + min(wanted, 10 * size)
+            optimizer = start(bounds, max_evals=budget, population_size=size, x0=best_points)
+            n_fruitless, known_at_start = 0, len(losses)
         elif optimizer.done:
             optimizer = start(bounds, max_evals=size, population_size=size)
-            barren_starts += 1
+            n_fruitless += 1
         asked = optimizer.ask().tolist()
         keys = [space.key(point) for point in asked]
         points.update(zip(keys, asked, strict=True))

@@ -24,11 +24,11 @@ from elmwood.data.tensors import on_host
 from elmwood.optimize import Optimizer
 from elmwood.optimize.methods import get_method
 from elmwood.tuning.explore import explore
-from elmwood.tuning.folds import Fold, report_failures, score_fold, tabulate
+from elmwood.tuning.results import FoldResult, build_cv_results, report_failures, score_fold
 from elmwood.tuning.space import Key, SearchSpace
 
 
-def _off_the_gpu(y: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _to_host(y: Any, params: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """scikit-learn's splitters and metrics cannot read CUDA tensors."""
     return on_host(y), {name: on_host(value) for name, value in params.items()}
 
@@ -146,7 +146,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         check_scalar(self.max_evals, "max_evals", numbers.Integral, min_val=1)
         failed_score = self._failed_score()
         scorer = self._scorer()
-        y, params = _off_the_gpu(y, params)
+        y, params = _to_host(y, params)
         X, y = indexable(X, y)
         split_params, fold_params, refit_params = self._route(params)
         # Split once: a shuffling splitter would give each batch different folds.
@@ -155,10 +155,10 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         if not splits:
             raise ValueError(f"cv={self.cv!r} gave no splits; pass a number or a splitter.")
 
-        candidates, scored = self._search(space, splits, X, y, fold_params)
-        report_failures(scored, failed_score)
-        results = tabulate(candidates, scored, failed_score)
-        metric = self._deciding_metric([fold for folds in scored for fold in folds])
+        candidates, fold_results = self._search(space, splits, X, y, fold_params)
+        report_failures(fold_results, failed_score)
+        results = build_cv_results(candidates, fold_results, failed_score)
+        metric = self._deciding_metric([fold for folds in fold_results for fold in folds])
 
         ranks = results[f"rank_test_{metric}"]
         best = self.refit(results) if callable(self.refit) else int(ranks.argmin())
@@ -184,7 +184,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         """Score `best_estimator_` by the metric that the search followed."""
         self._require_refit("score")
         check_is_fitted(self)
-        y, params = _off_the_gpu(y, params)
+        y, params = _to_host(y, params)
         if get_config()["enable_metadata_routing"]:
             params = process_routing(self, "score", **params).scorer.score
         scorer = self.scorer_[self._metric] if isinstance(self.scorer_, dict) else self.scorer_
@@ -227,7 +227,7 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
 
     def _search(
         self, space: SearchSpace, splits: list[Any], X: Any, y: Any, params: dict[str, Any]
-    ) -> tuple[list[dict[str, Any]], list[list[Fold]]]:
+    ) -> tuple[list[dict[str, Any]], list[list[FoldResult]]]:
         """Return the candidates that were tried, and how each did on each fold."""
         start = partial(
             get_method(self.optimizer, argument="optimizer"),
@@ -242,25 +242,27 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
             raise_errors=self.error_score == "raise",
         )
         candidates: list[dict[str, Any]] = []
-        scored: list[list[Fold]] = []
+        fold_results: list[list[FoldResult]] = []
 
         def loss(keys: list[Key]) -> list[float]:
             batch = [space.params(key) for key in keys]
             models = map(self._configured, batch)
             folds = parallel(score(model, s, X, y, params) for model in models for s in splits)
             candidates.extend(batch)
-            scored.extend(folds[i : i + len(splits)] for i in range(0, len(folds), len(splits)))
+            fold_results.extend(
+                folds[i : i + len(splits)] for i in range(0, len(folds), len(splits))
+            )
             if bar is not None:
                 bar.update(len(batch))
             name, failed = f"test_{self._deciding_metric(folds)}", self._failed_score()
-            scores = [fold.figures.get(name, failed) for fold in folds]
+            scores = [fold.values.get(name, failed) for fold in folds]
             return list(-np.reshape(scores, (len(batch), -1)).mean(axis=1))
 
         total = min(self.max_evals, space.size)
         progress = tqdm(total=total, unit="candidate") if self.verbose else nullcontext()
         with Parallel(self.n_jobs, pre_dispatch=self.pre_dispatch) as parallel, progress as bar:
             explore(loss, space, start, self.max_evals)
-        return candidates, scored
+        return candidates, fold_results
 
     def _configured(self, params: dict[str, Any]) -> Any:
         # A parameter may itself be an estimator, which fitting must not touch.
@@ -274,10 +276,10 @@ class SwarmSearchCV(MetaEstimatorMixin, BaseEstimator):
         named = self.scoring if isinstance(self.scoring, dict) else {s: s for s in self.scoring}
         return {name: check_scoring(self.estimator, scoring) for name, scoring in named.items()}
 
-    def _deciding_metric(self, folds: list[Fold]) -> str:
+    def _deciding_metric(self, folds: list[FoldResult]) -> str:
         # A callable `scoring` names its metrics only by returning them.
-        figures = next((fold.figures for fold in folds if not fold.failure), {"test_score": 0.0})
-        metrics = [name.removeprefix("test_") for name in figures if name.startswith("test_")]
+        values = next((fold.values for fold in folds if not fold.failure), {"test_score": 0.0})
+        metrics = [name.removeprefix("test_") for name in values if name.startswith("test_")]
         return "score" if metrics == ["score"] else self._choose_metric(metrics)
 
     def _choose_metric(self, metrics: list[str]) -> str:

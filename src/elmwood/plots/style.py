@@ -1,4 +1,4 @@
-"""What all plots share: their axes, their colours, and users' text drawn as it was written."""
+"""The axes, colours and labels that all plots share."""
 
 import unicodedata
 from collections import Counter
@@ -14,9 +14,9 @@ Axes: TypeAlias = "matplotlib.axes.Axes"
 # Blue and orange stay apart for colour-blind readers.
 BLUE, ORANGE, GREY, INK = "#2a6f97", "#d9772b", "#9aa5ad", "#1f2a30"
 # In Latin letters; an East Asian character counts as two.
-LONGEST_LABEL = 26
-# Text properties under which `$` is a dollar.
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+MAX_LABEL_WIDTH = 26
+# With these properties, Matplotlib does not take `$` for the start of a formula.
+PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def new_axes(width: float = 5.4, height: float = 4.2) -> Axes:
@@ -25,8 +25,8 @@ def new_axes(width: float = 5.4, height: float = 4.2) -> Axes:
     return Figure((width, height), layout="constrained").add_subplot()
 
 
-def frame(ax: Axes, x_title: str, y_title: str, grid: Any = "both") -> Axes:
-    """Title the axes, and draw them lightly."""
+def style_axes(ax: Axes, x_title: str, y_title: str, grid: Any = "both") -> Axes:
+    """Label the axes, and give them a light frame and grid."""
     ax.set(xlabel=x_title, ylabel=y_title, axisbelow=True)
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
@@ -49,12 +49,12 @@ def _one_line(text: str) -> str:
 
 
 def _shortened(text: str) -> str:
-    """Without its middle, since long names often differ only at the end."""
+    """Cut out the middle, since long names often differ only at the end."""
     widths = [1 + (unicodedata.east_asian_width(c) in "WF") for c in text]
-    if sum(widths) <= LONGEST_LABEL:
+    if sum(widths) <= MAX_LABEL_WIDTH:
         return text
-    head = sum(total <= 0.6 * LONGEST_LABEL for total in accumulate(widths))
-    tail = sum(total <= 0.4 * LONGEST_LABEL for total in accumulate(reversed(widths)))
+    head = sum(total <= 0.6 * MAX_LABEL_WIDTH for total in accumulate(widths))
+    tail = sum(total <= 0.4 * MAX_LABEL_WIDTH for total in accumulate(reversed(widths)))
     return f"{text[:head]}…{text[-tail:]}"
 
 
@@ -63,4 +63,4 @@ def legend(ax: Axes, handles: Sequence[Any], names: Iterable[Any], **options: An
     # Given the labels directly, Matplotlib would hide those that start with an underscore.
     texts = ax.legend(handles, [""] * len(labels), frameon=False, **options).get_texts()
     for text, label in zip(texts, labels, strict=True):
-        text.set(text=label, **LITERAL)
+        text.set(text=label, **PLAIN_TEXT)

@@ -11,10 +11,10 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import GridSearchCV
 
 
-class Fold(NamedTuple):
-    """Figures by name, such as "fit_time" and "test_score"; or why the fit failed."""
+class FoldResult(NamedTuple):
+    """Values by name, such as "fit_time" and "test_score", and the error if the fit failed."""
 
-    figures: dict[str, float]
+    values: dict[str, float]
     failure: str | None = None
 
 
@@ -28,9 +28,9 @@ def score_fold(
     scoring: Any,
     return_train_score: bool,
     raise_errors: bool,
-) -> Fold:
-    # A search over nothing slices the data, routes `params` and weights the score exactly as
-    # RandomizedSearchCV does; `cross_validate` leaves sample weights out of the score.
+) -> FoldResult:
+    # A grid search with an empty grid slices the data, routes `params` and weights the score
+    # as RandomizedSearchCV does. `cross_validate` would leave sample weights out of the score.
     search = GridSearchCV(
         estimator,
         {},
@@ -47,15 +47,15 @@ def score_fold(
         if raise_errors:
             raise
         times = {"fit_time": time.perf_counter() - started, "score_time": 0.0}
-        return Fold(times, f"{type(error).__name__}: {error}")
+        return FoldResult(times, f"{type(error).__name__}: {error}")
     means = (name for name in results if name.startswith("mean_"))
-    return Fold({name.removeprefix("mean_"): results[name][0] for name in means})
+    return FoldResult({name.removeprefix("mean_"): results[name][0] for name in means})
 
 
-def report_failures(scored: list[list[Fold]], error_score: float) -> None:
+def report_failures(fold_results: list[list[FoldResult]], error_score: float) -> None:
     """Warn if some fits failed, and raise if all did."""
-    failures = Counter(fold.failure for folds in scored for fold in folds if fold.failure)
-    n_fits = sum(map(len, scored))
+    failures = Counter(fold.failure for folds in fold_results for fold in folds if fold.failure)
+    n_fits = sum(map(len, fold_results))
     causes = "".join(f"\n{count} × {failure}" for failure, count in failures.most_common(5))
     advice = f"Check search_space and the data, or set error_score='raise' to debug.{causes}"
     if failures.total() == n_fits:
@@ -65,8 +65,8 @@ def report_failures(scored: list[list[Fold]], error_score: float) -> None:
         warnings.warn(message, FitFailedWarning, stacklevel=3)
 
 
-def tabulate(
-    candidates: list[dict[str, Any]], scored: list[list[Fold]], error_score: float
+def build_cv_results(
+    candidates: list[dict[str, Any]], fold_results: list[list[FoldResult]], error_score: float
 ) -> dict[str, Any]:
     """Return the columns of scikit-learn's `cv_results_`, with a row for each candidate."""
     results: dict[str, Any] = {
@@ -74,8 +74,12 @@ def tabulate(
         for name in candidates[0]
     }
     results["params"] = candidates
-    for name in dict.fromkeys(name for folds in scored for fold in folds for name in fold.figures):
-        table = np.array([[f.figures.get(name, error_score) for f in folds] for folds in scored])
+    for name in dict.fromkeys(
+        name for folds in fold_results for fold in folds for name in fold.values
+    ):
+        table = np.array(
+            [[f.values.get(name, error_score) for f in folds] for folds in fold_results]
+        )
         if name.startswith(("test_", "train_")):
             results |= {f"split{index}_{name}": column for index, column in enumerate(table.T)}
         with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""Users' rows and targets in the forms that the plots need, whatever holds them."""
+"""Convert the user's X, y and model to the forms that the plots need."""
 
 from typing import Any
 
@@ -25,18 +25,19 @@ def as_table(X: Any) -> Any:
     return np.array(X, object) if values.dtype.kind == "U" and values is not X else values
 
 
-def native(table: Any) -> Any:
+def to_native(table: Any) -> Any:
     return nw.to_native(table, pass_through=True)
 
 
-def checked_targets(model: Any, X: Any, y: Any) -> np.ndarray:
-    y, n_rows = targets_for(model, y), as_table(X).shape[0]
+def check_rows(model: Any, X: Any, y: Any) -> np.ndarray:
+    """Return `as_targets(model, y)`, after checking that it has as many rows as X."""
+    y, n_rows = as_targets(model, y), as_table(X).shape[0]
     if len(y) != n_rows:
         raise ValueError(f"X has {n_rows} rows and y has {len(y)}. Give each row a target.")
     return y
 
 
-def targets_for(model: Any, y: Any) -> np.ndarray:
+def as_targets(model: Any, y: Any) -> np.ndarray:
     """A classifier's labels as (n_rows,), or else values as (n_rows, n_targets)."""
     y = check_targets(y, None if is_classifier(model) else float)
     if not is_classifier(model):
@@ -48,29 +49,29 @@ def targets_for(model: Any, y: Any) -> np.ndarray:
     return y.ravel()
 
 
-def some_rows(n_rows: int, most: int) -> np.ndarray:
-    """All positions, or a random choice of `most` that is the same every time."""
-    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False))
+def sample_rows(n_rows: int, max_rows: int) -> np.ndarray:
+    """All positions, or a random choice of `max_rows` that is the same every time."""
+    return np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, max_rows), replace=False))
 
 
-def class_codes(y: np.ndarray, classes: Any) -> tuple[np.ndarray, list[Any]]:
-    """The place of each label in a list of the `classes`, followed by any others that y holds."""
-    places = {label: place for place, label in enumerate(as_keys(np.asarray(classes)))}
-    labels, known = as_keys(np.asarray(y)), next(iter(places))
+def encode_labels(y: np.ndarray, classes: Any) -> tuple[np.ndarray, list[Any]]:
+    """Return each label's index, and the `classes` followed by any new labels in y."""
+    indices = {label: index for index, label in enumerate(as_keys(np.asarray(classes)))}
+    labels, known = as_keys(np.asarray(y)), next(iter(indices))
     if all(isinstance(label, str) != isinstance(known, str) for label in labels):
         raise ValueError(
             f"y holds labels such as {labels[0]!r}, but the model's classes are like {known!r}. "
             "Convert y to their type, as with y.astype(str) or y.astype(int)."
         )
-    return np.array([places.setdefault(label, len(places)) for label in labels]), list(places)
+    return np.array([indices.setdefault(label, len(indices)) for label in labels]), list(indices)
 
 
-def fitted(model: Any, attribute: str, remedy: str) -> Any:
+def fitted_attribute(model: Any, attribute: str, remedy: str) -> Any:
     """An attribute of the model, or of the one that a search or a pipeline ends in."""
     if hasattr(model, "best_estimator_"):
-        return fitted(model.best_estimator_, attribute, remedy)
+        return fitted_attribute(model.best_estimator_, attribute, remedy)
     if hasattr(model, "steps"):
-        return fitted(model[-1], attribute, remedy)
+        return fitted_attribute(model[-1], attribute, remedy)
     if not hasattr(model, attribute):
         raise ValueError(f"This {type(model).__name__} has no {attribute}. {remedy}")
     return getattr(model, attribute)
