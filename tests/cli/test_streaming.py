@@ -140,7 +140,7 @@ def test_a_row_group_is_not_decoded_anew_for_each_part(tmp_path, monkeypatch):
     monkeypatch.setattr(pl.LazyFrame, "slice", lambda *given: reads.append(1) or cut(*given))
     with in_parts():
         parts = list(formats.read_parts(path, FileOptions(), ()))
-    whole = Table.joined(parts)
+    whole = Table.concatenate(parts)
     assert whole.frame.equals(frame)
     assert whole.rows.to_list() == list(range(1, 40_001))
     assert len(parts) > 3 * len(reads)

@@ -1,4 +1,4 @@
-"""Write a table that is safe to open in a spreadsheet."""
+"""Write a table in parts, so that it is safe to open in a spreadsheet."""
 
 import sys
 from collections.abc import Iterable
@@ -21,16 +21,16 @@ def require_writable_format(path: Path) -> None:
 
 
 def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> None:
-    """As CSV, TSV or Parquet, by the extension. With no path, as CSV to standard output."""
+    """Write CSV, TSV or Parquet, by the extension. With no path, write CSV to standard output."""
     if path is None:
         _write_text(parts, sys.stdout.buffer, ",")
         return
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path) as temporary, temporary.open("wb") as file:
         if path.suffix.lower() not in PARQUET:
             _write_text(parts, file, "\t" if path.suffix.lower() == ".tsv" else ",")
             return
-        # Polars cannot append to Parquet, but joins files without holding them.
-        with TemporaryDirectory(".part", ".", draft.parent) as folder:
+        # Polars cannot append to Parquet, but it can join files without loading them.
+        with TemporaryDirectory(".part", ".", temporary.parent) as folder:
             pieces = []
             for number, part in enumerate(parts):
                 pieces.append(Path(folder, str(number)))
@@ -40,12 +40,12 @@ def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> None:
 
 def _write_text(parts: Iterable[pl.DataFrame], file: BinaryIO, separator: str) -> None:
     for number, part in enumerate(parts):
-        text = _escaped(part).write_csv(separator=separator, include_header=not number)
+        text = _escaped(part).write_csv(separator=separator, include_header=number == 0)
         file.write(text.encode())
 
 
 def _escaped(frame: pl.DataFrame) -> pl.DataFrame:
-    """With an apostrophe before any text that a spreadsheet would run as a formula."""
+    """Put an apostrophe before any text that a spreadsheet would run as a formula."""
 
     def escape(cells: pl.Series) -> pl.Series:
         if cells.dtype.is_numeric():

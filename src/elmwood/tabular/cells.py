@@ -22,6 +22,7 @@ PLACEHOLDERS = MISSING_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "m
 BOOLEAN_WORDS = {"true": 1.0, "false": 0.0}
 
 WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?")
+PLAIN_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?ai:inf|infinity))")
 # Digits that are a name and not a number, such as a postcode or a long serial number.
 DIGIT_CODE = re.compile(r"^(0\d+|\d{17,})$")
 # The mark in such a number could be a decimal mark or a thousands separator.
@@ -91,10 +92,7 @@ class ParsedNumber(NamedTuple):
 def plain_number(cell: Any) -> float:
     """Return the value of a Python number, or of text such as "-1.5e3". Anything else is NaN."""
     if isinstance(cell, str):
-        try:
-            return float(cell.replace("_", "?"))  # float() would read the code "1_2" as 12.
-        except ValueError:
-            return math.nan
+        return float(cell) if PLAIN_NUMBER.fullmatch(cell) else math.nan
     is_number = isinstance(cell, Real | Decimal) and not isinstance(cell, np.timedelta64)
     return float(cell) if is_number else math.nan
 

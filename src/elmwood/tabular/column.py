@@ -33,7 +33,7 @@ class Column:
     name: str
     cells: np.ndarray
     kind: str = "text"
-    decimal_mark: str | None = None  # for numbers that a file reader has already parsed
+    convention: str | None = None  # as in `ColumnType`, if a file reader has parsed the cells
     # The distinct cells and each row's index among them, if the frame's library has found them.
     factorized: tuple[list[Any], np.ndarray] | None = None
 

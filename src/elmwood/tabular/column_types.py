@@ -6,10 +6,11 @@ The types are inferred once, at the fit. Later tables are parsed as those types.
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ def parse_columns(
     A column whose type is `known` is parsed as that type. The types of the others are inferred.
     """
     parses = {column.name: _parse(column, known.get(column.name), source) for column in columns}
-    shown = {column.name: column.decimal_mark for column in columns}
+    shown = {column.name: column.convention for column in columns}
     shown |= {name: parse.shown_convention for name, parse in parses.items() if parse}
     at_fit = {name: column_type.convention for name, column_type in known.items()}
     changed = {shown[name] for name in shown if shown[name] != at_fit.get(name)}
@@ -111,7 +112,7 @@ def parse_columns(
         else:
             kind = known_type.kind if known_type else column.kind
             column = column if kind == column.kind else replace(column, kind=kind)
-            types[name] = ColumnType(kind, column.decimal_mark)
+            types[name] = ColumnType(kind, column.convention)
         typed.append(column)
     return typed, types
 
@@ -198,8 +199,9 @@ def _parse_as(kind: str, column: Column, known: ColumnType | None, source: Sourc
     else:
         values = {"": np.array([parse_duration(cell) for cell in cells])}
     if known and known.unparsed:  # The model has learnt these as missing values.
+        was_unparsed = np.array([str(cell) in known.unparsed for cell in cells], bool)
         for array in values.values():
-            array[[str(cell) in known.unparsed for cell in cells]] = np.nan
+            array[was_unparsed] = np.nan
     return _Parse(column, kind, cells, codes, values, unit)
 
 
@@ -221,7 +223,7 @@ def _numbers(
         return known is not None and unit is None and bool(CURRENCY.search(number.unit))
 
     pairs = [number[:2] if has_right_unit(number) else (np.nan, np.nan) for number in numbers]
-    with_point, with_comma = np.array(pairs).reshape(-1, 2).T
+    with_point, with_comma = _unzip(pairs, 2)
     return {".": with_point, ",": with_comma}, unit
 
 
@@ -234,7 +236,7 @@ def _usual_unit(numbers: list[ParsedNumber]) -> str | None:
 
 def _dates(cells: list[Any], expects_year_first: bool) -> dict[str, np.ndarray]:
     """Return the seconds since 1970 in UTC, under each order of day, month and year."""
-    dmy, mdy, ymd, utc_offset = np.array([parse_date(cell) for cell in cells]).reshape(-1, 4).T
+    dmy, mdy, ymd, utc_offset = _unzip(map(parse_date, cells), 4)
     if not expects_year_first and not np.array_equal(dmy, ymd, equal_nan=True):
         # 24/01/31 seldom has the year first, unless day first would scatter it over many years.
         n_years_dmy, n_years_ymd = (len(np.unique(_years(s[~np.isnan(s)]))) for s in (dmy, ymd))
@@ -242,6 +244,10 @@ def _dates(cells: list[Any], expects_year_first: bool) -> dict[str, np.ndarray]:
             ymd[[bool(TWO_DIGIT_PARTS.match(str(cell))) for cell in cells]] = np.nan
     utc_offset = np.nan_to_num(utc_offset)
     return {"dmy": dmy - utc_offset, "mdy": mdy - utc_offset, "ymd": ymd - utc_offset}
+
+
+def _unzip(rows: Iterable[tuple[float, ...]], width: int) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(rows), float).reshape(-1, width).T
 
 
 def _as_timedelta(seconds: np.ndarray) -> np.ndarray:

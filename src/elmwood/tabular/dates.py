@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,7 +70,7 @@ class ParsedDate(NamedTuple):
 
 def parse_date(cell: Any) -> ParsedDate:
     """Parse a date with an optional time, such as "2024-01-31T10:15Z" or "31/01/2024 3pm"."""
-    if isinstance(cell, Real):  # A CSV reader takes 20240131 for a number.
+    if isinstance(cell, float | np.floating):  # A CSV reader takes 20240131 for a number.
         cell = category_key(cell)
     text = normalized(str(getattr(cell, "start_time", cell)))  # A pandas period has a start.
     if len(text) > MAX_DATE_LENGTH:

@@ -1,4 +1,4 @@
-"""The cells of delimited text, a block of whole rows at a time."""
+"""Split delimited text, such as CSV, into cells, one block of whole rows at a time."""
 
 import csv
 import io
@@ -14,43 +14,43 @@ from statistics import mode
 
 import polars as pl
 
-from elmwood.tabular.files.grid import HEAD_ROWS, PADDING, Grid
+from elmwood.tabular.files.grid import HEAD_ROWS, PADDING, Grid, text_schema
 from elmwood.tabular.files.layout import header_ranks
+from elmwood.tabular.files.table import MIN_PART_ROWS
 from elmwood.tabular.notes import counted, note_count
 
 # A tie goes to the first, since a comma may be a decimal one.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 HEAD_CHARACTERS = 2**18
 BLOCK_CHARACTERS = 2**23
-# Each block costs a little for each column, so long rows come in longer blocks.
-MIN_PART_ROWS = 512
-PIECES = 32
+# A block that Polars cannot parse is cut into this many pieces, most of which it can.
+RETRY_PIECES = 32
 
 
 def read_text(
     path: Path, encoding: str | None, separator: str | None, expected: Sequence[str]
 ) -> Iterator[Grid]:
-    """The last grid is never short, so that it holds any footer with the rows before it."""
-    pieces = _decoded(path, encoding)
-    text, share = next(pieces)
+    """Yield a grid for each block. The last is never short, so a footer has rows above it."""
+    blocks = _decoded_blocks(path, encoding)
+    text, share = next(blocks)
     if declared := re.match(r'"?sep=(.)"?.*', text):  # Excel's hint
         text, separator = text[declared.end() :], separator or declared[1]
     head = text[: text.find("\n", HEAD_CHARACTERS) + 1 or None]
     lines = head.removeprefix("# ").split("\n")[:HEAD_ROWS]  # NumPy writes this before a header.
     if separator is None:
-        separator = max(SEPARATORS, key=lambda tried: _fitness(lines, tried, expected))
+        separator = max(SEPARATORS, key=lambda tried: _separator_score(lines, tried, expected))
     if separator == " ":
         text = text.removeprefix("# ")
-    lengths = [*map(len, _glimpse(lines, separator))]
+    lengths = [*map(len, _split_lines(lines, separator))]
     parser = _Parser(path, separator, mode(lengths or [1]))
-    facts = {"separator": separator, "quotes_text": text.startswith('"')}
-    for grid, read in parser.grids(chain([(text, share)], pieces)):
-        yield replace(grid, share_read=read, **facts)  # type: ignore[arg-type]
+    quotes_text = text.startswith('"')
+    for grid, read in parser.grids(chain([(text, share)], blocks)):
+        yield replace(grid, share_read=read, separator=separator, quotes_text=quotes_text)
 
 
-def _decoded(path: Path, encoding: str | None) -> Iterator[tuple[str, float]]:
-    """Runs of text, each with the share of the file that ends with it. A pipe gives one."""
-    n_bytes, n_lines = path.stat().st_size * path.is_file(), 0
+def _decoded_blocks(path: Path, encoding: str | None) -> Iterator[tuple[str, float]]:
+    """Yield blocks of text, each with the share of the file read so far. A pipe gives one."""
+    n_bytes, n_lines = path.stat().st_size if path.is_file() else 0, 0
     with path.open("rb") as raw:
         try:
             file = io.TextIOWrapper(raw, encoding or json.detect_encoding(raw.peek(4)[:4]))
@@ -81,16 +81,18 @@ def _decoded(path: Path, encoding: str | None) -> Iterator[tuple[str, float]]:
             yield text + read(-1), 1.0
 
 
-def _glimpse(lines: list[str], separator: str) -> list[list[str]]:
+def _split_lines(lines: list[str], separator: str) -> list[list[str]]:
     records: list[list[str]] = []
     with suppress(csv.Error):
         records.extend(filter(None, csv.reader(lines, delimiter=separator, skipinitialspace=True)))
     return records
 
 
-def _fitness(lines: list[str], separator: str, expected: Sequence[str]) -> tuple[float, ...]:
-    """A separator should bring out the expected names, and then rows of one length."""
-    records = _glimpse(lines, separator) or [[]]
+def _separator_score(
+    lines: list[str], separator: str, expected: Sequence[str]
+) -> tuple[float, ...]:
+    """Rank a separator by the expected names that it reveals, and then by rows of equal length."""
+    records = _split_lines(lines, separator) or [[]]
     counts = Counter(map(len, records))
     # Spaces are everywhere, so they count only if nothing else does.
     n_names, length = max(header_ranks(records, () if separator == " " else expected))
@@ -99,11 +101,15 @@ def _fitness(lines: list[str], separator: str, expected: Sequence[str]) -> tuple
     if len(records[0]) > 1 and counts[len(records[0]) + 1] == len(records) - 1:
         counts[len(records[0]) + 1] += 1  # R gives its row names no name.
     share = max((n for length, n in counts.items() if length > 1), default=0) / len(records)
-    return 0, 0, 0.1 * (share > 0.9) if separator == " " else share
+    if separator == " ":
+        share = 0.1 if share > 0.9 else 0
+    return 0, 0, share
 
 
 @dataclass
 class _Parser:
+    """Cuts blocks of text between rows, and parses them."""
+
     path: Path
     separator: str
     width: int  # of most rows
@@ -111,49 +117,51 @@ class _Parser:
     n_rows: int = 0
     n_lines: int = 0
 
-    def grids(self, pieces: Iterator[tuple[str, float]]) -> Iterator[tuple[Grid, float]]:
+    def grids(self, blocks: Iterator[tuple[str, float]]) -> Iterator[tuple[Grid, float]]:
         rest = ""
-        for piece, share in pieces:
-            text = rest + piece
+        for block, share in blocks:
+            text = rest + block
             end = len(text) if share == 1 else self._end_of_rows(text)
             text, rest = text[:end], text[end:]
             if text:
-                yield Grid.joined([*self._parsed(text, PIECES)]), share
+                yield Grid.concatenate([*self._parse(text, RETRY_PIECES)]), share
 
     def _end_of_rows(self, text: str) -> int:
-        """Where the last whole row ends. The text starts with a row."""
+        """Return where the last whole row ends, in text that starts with a row."""
         if (quote := text.rfind('"')) < 0:
             return text.rfind("\n") + 1
-        gap = re.escape(self.separator)
+        sep = re.escape(self.separator)
         # Whatever came before, no cell is open after such a quote, so the search starts there.
-        closed = re.compile(rf'[^{gap}\n" ]"[{gap}\n]')
+        closed = re.compile(rf'[^{sep}\n" ]"[{sep}\n]')
         stop = text.rfind("\n", 0, quote)
         start = max((m.end() for m in closed.finditer(text, max(0, stop - 2**14), stop)), default=0)
-        cell = rf'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^{gap}\n]*+'
-        rows = re.compile(rf'(?:[^"\n]*+\n|(?:{cell}{gap})*+{cell}\n)*+').match(text, start)
+        cell = rf'(?: *+"(?:[^"]++|"")*+"|(?! *"))[^{sep}\n]*+'
+        rows = re.compile(rf'(?:[^"\n]*+\n|(?:{cell}{sep})*+{cell}\n)*+').match(text, start)
         assert rows
         if rows.end() > start:
             return rows.end()
         if start:
             return self._end_of_rows(text[:stop]) if text[start - 1] != "\n" else start
         # A quote that stays open for longer than any cell is left to the parser, which names it.
-        return len(text) * (len(text) > csv.field_size_limit() and "\n" in text)
+        return len(text) if len(text) > csv.field_size_limit() and "\n" in text else 0
 
-    def _parsed(self, text: str, n_pieces: int) -> Iterator[Grid]:
-        """Polars is ten times as fast as `csv`, which gets only the pieces with an odd row."""
+    def _parse(self, text: str, n_pieces: int) -> Iterator[Grid]:
+        """Polars is ten times as fast as `csv`, which gets only the irregular pieces."""
         n_lines = text.count("\n")
-        if (cells := _regular_cells(text, self.separator, self.width)) is not None:
-            grid = Grid.of(cells, None, self.n_rows + 1, _is_padded(text, self.separator))
+        if (cells := _parse_with_polars(text, self.separator, self.width)) is not None:
+            grid = Grid.from_cells(cells, None, self.n_rows + 1, _is_padded(text, self.separator))
         elif n_pieces > 1 and len(text) > HEAD_CHARACTERS:
             start, size = 0, len(text) // n_pieces + 1
             for stop in range(size, len(text) + size, size):
                 end = stop if stop >= len(text) else start + self._end_of_rows(text[start:stop])
-                yield from self._parsed(text[start:end], 1) if end > start else ()
+                if end > start:
+                    yield from self._parse(text[start:end], 1)
                 start = end
             return
         else:
-            grid = Grid.of_records(self._records(text), self.n_rows + 1)
-        if '"' in text and n_lines >= grid.n_read + text.endswith("\n"):
+            grid = Grid.from_records(self._records(text), self.n_rows + 1)
+        has_multiline_cells = n_lines > grid.n_read or (n_lines == grid.n_read and text[-1] != "\n")
+        if '"' in text and has_multiline_cells:
             _note_swallowed_rows(grid, text, self.separator)
         self.n_rows, self.n_lines = self.n_rows + grid.n_read, self.n_lines + n_lines
         yield grid
@@ -173,8 +181,8 @@ class _Parser:
             ) from None
 
 
-def _holds_any(text: str, parts: list[str]) -> bool:
-    """Polars looks for all of them at once."""
+def _contains_any(text: str, parts: list[str]) -> bool:
+    """Search for all the parts at once, which Polars does faster than Python."""
     return bool(pl.Series([text]).str.contains("|".join(map(pl.escape_regex, parts)))[0])
 
 
@@ -185,49 +193,49 @@ def _is_padded(text: str, separator: str) -> bool:
     if any(mark in text for mark in set(PADDING) - {separator, " ", "\n"}):
         return True
     pairs = [*map("".join, product([separator, "\n"], " "))]
-    return " " in text and _holds_any(text, pairs + [pair[::-1] for pair in pairs])
+    return " " in text and _contains_any(text, pairs + [pair[::-1] for pair in pairs])
 
 
-def _regular_cells(text: str, separator: str, width: int) -> pl.DataFrame | None:
-    """None unless the quoting is strict and every row is full."""
+def _parse_with_polars(text: str, separator: str, width: int) -> pl.DataFrame | None:
+    """Return the cells, or None unless the quoting is strict and every row has all fields."""
     if text.startswith(("x^", "x\1")):  # Polars would take it for zlib's signature.
         return None
-    if '"' in text and _holds_any(text, [f'{separator} "']):
+    if '"' in text and _contains_any(text, [f'{separator} "']):
         return None
-    if separator == " " and (text[0] == " " or _holds_any(text, ["  ", "\n "])):
+    if separator == " " and (text[0] == " " or _contains_any(text, ["  ", "\n "])):
         return None
-    schema = {str(place): pl.String for place in range(width)}
     try:
         cells = pl.read_csv(
             text.encode(),
             has_header=False,
             separator=separator,
-            schema=schema,
+            schema=text_schema(width),
             missing_columns="insert",
         )
     except pl.exceptions.PolarsError:
         return None
     if width > 1 and cells[:, -1].has_nulls():
-        n_gaps = text.count(separator)
+        # Polars pads short rows silently. Counting the separators shows whether there were any.
+        n_separators = text.count(separator)
         if '"' in text:
-            n_gaps -= sum(
+            n_separators -= sum(
                 cells.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)
             )
         n_rows = cells.select(pl.any_horizontal(pl.all().is_not_null()).sum()).item()
         if n_rows < cells.height:
-            n_gaps -= sum(
+            n_separators -= sum(
                 map(len, re.findall(rf"\n({re.escape(separator)}+)(?=\n)", f"\n{text}\n"))
             )
-        if n_gaps < n_rows * (width - 1):
+        if n_separators < n_rows * (width - 1):
             return None
     return cells
 
 
 def _note_swallowed_rows(grid: Grid, text: str, separator: str) -> None:
     """Two stray quotes, such as ditto marks, make one cell of the rows between them."""
-    if (n_gaps := grid.cells.width - 1) < 2:
+    if (n_separators := grid.cells.width - 1) < 2:
         return
-    n_full = sum(line.count(separator) >= n_gaps for line in text.split("\n"))
+    n_full = sum(line.count(separator) >= n_separators for line in text.split("\n"))
     n_empty = len(re.findall(rf"(?m)^[{re.escape(separator)} ]+$", text))
     note_count(
         "swallowed",

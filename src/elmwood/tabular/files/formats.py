@@ -1,4 +1,4 @@
-"""Read a table from a file, by its extension."""
+"""Read a table from a file, in the format that its extension names."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,39 +10,41 @@ from zlib import error as ZlibError
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.files.delimited import MIN_PART_ROWS, read_text
-from elmwood.tabular.files.grid import Grid, read_sheet
-from elmwood.tabular.files.layout import bodies
-from elmwood.tabular.files.table import CELL_BYTES, FileOptions, Table
+from elmwood.tabular.files.delimited import read_text
+from elmwood.tabular.files.grid import Grid
+from elmwood.tabular.files.layout import find_table
+from elmwood.tabular.files.table import CELL_BYTES, MIN_PART_ROWS, FileOptions, Table
+from elmwood.tabular.files.workbook import read_sheet
 from elmwood.tabular.names import distinct_names, numbered
 from elmwood.tabular.notes import listed, note
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-UNREAD = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
 PARQUET = {".parquet", ".pq"}
-PARQUET_CELLS = 2**21
-# Each read decodes much of a row group, however few rows it asks for. So one fetches up to this
-# many parts, if their cells are that much smaller than `CELL_BYTES`.
-MOST_PARTS_A_READ = 8
+UNSUPPORTED = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
+PARQUET_CELLS = 2**21  # in each part
+# Each read decodes much of a row group, however few rows it asks for. So one read fetches up to
+# this many parts, if their cells are that much smaller than `CELL_BYTES`.
+MAX_PARTS_PER_READ = 8
 
 
 def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
-    """Runs of rows with the same columns. A workbook, an NPZ file or a pipe gives only one.
+    """Yield the rows in parts with the same columns. A workbook, an NPZ file or a pipe gives one.
 
-    Names that are `expected` in the header help to find that.
+    The `expected` column names help to find the header.
     """
     suffix = path.suffix.lower()
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"{path} is empty.")
-    if suffix in UNREAD:
+    if suffix in UNSUPPORTED:
         raise ValueError(
             f"{path} is a {suffix} file, which is not read. Unpack it, or save the table as CSV, "
             "TSV, Excel, Parquet or NPZ."
         )
-    parts: Iterator[Table]
-    if suffix in PARQUET | {".npz"}:
-        typed = [_read_arrays(path)] if suffix == ".npz" else _read_parquet(path)
-        parts = (replace(part, options=options) for part in typed)
+    parts: Iterable[Table]
+    if suffix in PARQUET:
+        parts = (replace(part, options=options) for part in _read_parquet(path))
+    elif suffix == ".npz":
+        parts = [replace(_read_npz(path), options=options)]
     else:
         parts = _read_cells(path, options, expected)
     has_rows = False
@@ -55,17 +57,19 @@ def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Ite
 
 
 def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
+    """Read a workbook or delimited text, in which the table must first be found."""
+
     def read() -> Iterable[Grid]:
         if path.suffix.lower() in WORKBOOKS:
             return [read_sheet(path, options.sheet)]
         return read_text(path, options.encoding, options.separator, expected)
 
     names: list[str] = []
-    for header, body in bodies(read, expected, options.header_row):
+    for header, body in find_table(read, expected, options.header_row):
         if not names:
             names = distinct_names(header) if header else numbered(body.cells.width)
             unnamed = tuple(n for n, cell in zip(names, header or names, strict=True) if not cell)
-            _note_repeats(header or ())
+            _note_repeated_names(header or ())
         cells = body.cells.clone()
         cells.columns = names
         found = replace(options, separator=body.separator, decimal=body.decimal or options.decimal)
@@ -74,7 +78,7 @@ def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> It
         raise ValueError(f"{path} is empty.")
 
 
-def _note_repeats(header: Sequence[str | None]) -> None:
+def _note_repeated_names(header: Sequence[str | None]) -> None:
     if repeats := [repr(name) for name, n in Counter(filter(None, header)).items() if n > 1]:
         note(f"The header repeats {listed(repeats)}. The first keeps the name, the next is (2).")
 
@@ -97,12 +101,12 @@ def _read_parquet(path: Path) -> Iterator[Table]:
                     rows = pl.int_range(start + 1, (start := start + part.height) + 1, eager=True)
                     yield Table(part, rows, share_read=start / n_rows)
                 n_parts = int(CELL_BYTES * n_cells / max(frame.estimated_size(), 1))
-                size = part_rows * min(max(n_parts, 1), MOST_PARTS_A_READ)
+                size = part_rows * min(max(n_parts, 1), MAX_PARTS_PER_READ)
     except pl.exceptions.PolarsError as error:
         raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
 
 
-def _read_arrays(path: Path) -> Table:
+def _read_npz(path: Path) -> Table:
     """A vector is a column with its own name, and the columns of a matrix X are X1, X2, …"""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
@@ -115,8 +119,10 @@ def _read_arrays(path: Path) -> Table:
         if len(array) != n_rows or array.dtype.kind not in "biufUSMm" or not array.size:
             skipped.append(name)
             continue
-        array = array.astype(str) if array.dtype.kind == "S" else array
-        array = array.astype(f"{array.dtype.kind}8[us]") if array.dtype.kind in "Mm" else array
+        if array.dtype.kind == "S":
+            array = array.astype(str)
+        elif array.dtype.kind in "Mm":
+            array = array.astype(f"{array.dtype.kind}8[us]")
         vectors = np.ascontiguousarray(array.reshape(n_rows, -1).T)
         names = [name] if len(vectors) == 1 else [f"{name}{k + 1}" for k in range(len(vectors))]
         columns += zip(names, vectors, strict=True)

@@ -1,4 +1,7 @@
-"""Where the table lies among the cells: its header, and the titles and totals around it."""
+"""Find the table in a grid of cells: its header, and the titles, units and totals around it.
+
+Here a *quantity* is a cell that starts like a number or a date, and a *word* is any other value.
+"""
 
 import math
 import re
@@ -18,15 +21,46 @@ from elmwood.tabular.notes import counted, note, note_count, summed_notes
 
 Row = tuple[str | None, ...]
 QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
-TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt):?", re.IGNORECASE)
-MEANS = {"average", "mean"}
-ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # as databases print it
-YEAR = re.compile(r"(19|20)\d\d")
-MOST_TITLES = 5
-# With fewer, a last cell may be their sum by chance.
-FEWEST_TERMS = 8
-MAX_HEADER_ROW = 50
 LETTER = re.compile(r"[^\x00-@]")  # or any sign that may stand for one
+YEAR = re.compile(r"(19|20)\d\d")
+TOTAL_LABEL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt):?", re.IGNORECASE)
+MEAN_LABELS = {"average", "mean"}
+ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")  # as databases print it
+# How far to search: for the expected names, for a header below titles, and for a footer.
+MAX_HEADER_ROW, MAX_TITLE_ROWS, MAX_FOOTER_ROWS = 50, 5, 9
+# With fewer terms, a last cell may be their sum by chance.
+MIN_SUM_TERMS = 8
+
+
+def find_table(
+    read: Callable[[], Iterable[Grid]], expected: Sequence[str], header_row: int | None
+) -> Iterator[tuple[Row | None, Grid]]:
+    """For each grid that `read` yields, yield the header or None, and the rows of data.
+
+    The `expected` names help to find the header. All results have the same width.
+    """
+    grids = (grid for grid in read() if len(grid.rows))
+    if (first := next(grids, None)) is None:
+        return
+    header, n_fields, first = _split_header(first, expected, header_row)
+    width = first.cells.width
+
+    def read_again(n_grids: int, column: int) -> Iterator[pl.Series]:
+        for _, grid in islice(find_table(read, expected, header_row), n_grids):
+            yield grid.cells[:, column]
+
+    for number, (body, following) in enumerate(pairwise(chain([first], grids, [None]))):
+        assert body is not None
+        body = body.widened(width)
+        if header:
+            body = _drop_repeated_headers(body, header)
+        if header and number == 0:
+            body = _drop_units(body)
+        if following is None and header_row != 0:
+            body = _drop_footer(body, partial(read_again, number))
+        n_fields = n_fields or int(max(body.n_fields.mode(), default=0))
+        _check_row_lengths(body, n_fields, header)
+        yield header, replace(body, cells=body.cells[:, :width])
 
 
 def header_ranks(
@@ -47,76 +81,8 @@ def header_ranks(
     return ranks
 
 
-def bodies(
-    read: Callable[[], Iterable[Grid]], expected: Sequence[str], header_row: int | None
-) -> Iterator[tuple[Row | None, Grid]]:
-    """The header, if there is one, with the rows of data in each grid, all of one width.
-
-    `expected` names help to find the header.
-    """
-    grids = (grid for grid in read() if len(grid.rows))
-    if (first := next(grids, None)) is None:
-        return
-    header, length, first = _split_header(first, expected, header_row)
-    width = first.cells.width
-
-    def earlier_cells(count: int, place: int) -> Iterator[pl.Series]:
-        return (
-            grid.cells[:, place] for _, grid in islice(bodies(read, expected, header_row), count)
-        )
-
-    for number, (body, following) in enumerate(pairwise(chain([first], grids, [None]))):
-        assert body is not None
-        body = body.widened(width)
-        if header:
-            body = _without_repeats(body, header)
-            body = body if number else _without_units(body)
-        if following is None and header_row != 0:
-            body = _without_footer(body, partial(earlier_cells, number))
-        length = length or _usual_length(body)
-        body = _checked(body, length, _reach(header or ()))
-        yield header, replace(body, cells=body.cells[:, :width])
-
-
-def _split_header(
-    grid: Grid, expected: Sequence[str], header_row: int | None
-) -> tuple[Row | None, int | None, Grid]:
-    """The header and its number of fields, if there is one, and what follows."""
-    if header_row == 0:
-        return None, None, grid
-    if header_row is None:
-        start, is_header = _find_start(grid[: _n_sampled(grid)], expected)
-    elif header_row in grid.rows:
-        start, is_header = grid.rows.index_of(header_row) or 0, True
-    else:
-        raise ValueError(f"--header-row {header_row} is an empty row, or beyond the last.")
-    if start and header_row is None:
-        title = next(filter(None, grid.cells.row(0)))
-        note(f"Skipped {counted(start, 'row')} above the table, starting with {title[:40]!r}.")
-    if not is_header:
-        return None, None, grid[start:]
-    header, length, body = grid.cells.row(start), grid.n_fields[start], grid[start + 1 :]
-    if _has_row_names(body[:HEAD_ROWS], length):
-        note("The header is one name short, so the first column is taken for R's row names.")
-        return (None, *header[:-1]), length + 1, body
-    return header, length, body
-
-
-def _has_row_names(top: Grid, length: int) -> bool:
-    """Whether each row has a field more than the header, and the first tells the rows apart."""
-    if length < 2 or not len(top.rows) or not (top.n_fields == length + 1).all():
-        return False
-    names, cells = top.cells[:, 0], top.cells[:, : length + 1]
-    if names.has_nulls() or not names.is_unique().all() or not cells[:, -1].count():
-        return False
-    if top.separator != "," or top.quotes_text:
-        return True
-    # Two columns of digits could be one with decimal commas.
-    are_digits = cells.select(pl.all().str.contains(r"^-?\d+$").all()).row(0)
-    return not any(map(all, pairwise(are_digits)))
-
-
-def _n_sampled(grid: Grid) -> int:
+def _n_inspected_rows(grid: Grid) -> int:
+    """Rows are inspected in Python, so a wide table gets fewer."""
     return min(HEAD_ROWS, 20 + 20_000 // grid.cells.width)
 
 
@@ -128,124 +94,216 @@ def _values(row: Row) -> list[str]:
     return [cell for cell in _filled(row) if cell.lower() not in PLACEHOLDERS]
 
 
-def _reach(row: Row) -> int:
-    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+def _count_words_and_quantities(cells: Iterable[str | None]) -> tuple[int, int]:
+    values = _values(tuple(cells))
+    n_quantities = sum(bool(QUANTITY.fullmatch(cell)) for cell in values)
+    return len(values) - n_quantities, n_quantities
 
 
-def _usual_length(grid: Grid) -> int:
-    return int(max(grid.n_fields.mode(), default=0))
+def _quantity_columns(rows: list[Row]) -> list[int]:
+    """Return the positions of the columns that mostly hold quantities."""
+    counts = map(_count_words_and_quantities, zip(*rows, strict=True))
+    return [k for k, (n_words, n_quantities) in enumerate(counts) if n_quantities > n_words]
 
 
-def _quantities(rows: list[Row]) -> list[int]:
-    """The columns that mostly hold numbers or dates."""
-    columns = (_values(column) for column in zip(*rows, strict=True))
-    return [
-        place
-        for place, cells in enumerate(columns)
-        if 2 * sum(bool(QUANTITY.fullmatch(cell)) for cell in cells) > len(cells)
-    ]
+# The header
 
 
-def _count_words(row: Row, places: list[int]) -> tuple[int, int]:
-    """How many of these cells hold words, and how many hold quantities."""
-    cells = _values(tuple(row[place] for place in places))
-    n_quantities = sum(bool(QUANTITY.fullmatch(cell)) for cell in cells)
-    return len(cells) - n_quantities, n_quantities
+def _split_header(
+    grid: Grid, expected: Sequence[str], header_row: int | None
+) -> tuple[Row | None, int | None, Grid]:
+    """Return the header and its number of fields, or None for both, and the rows below."""
+    if header_row == 0:
+        return None, None, grid
+    if header_row is None:
+        start, is_header = _find_start(grid[: _n_inspected_rows(grid)], expected)
+    elif header_row in grid.rows:
+        start, is_header = grid.rows.index_of(header_row) or 0, True
+    else:
+        raise ValueError(f"--header-row {header_row} is an empty row, or beyond the last.")
+    if start and header_row is None:
+        title = _filled(grid.cells.row(0))[0]
+        note(f"Skipped {counted(start, 'row')} above the table, starting with {title[:40]!r}.")
+    if not is_header:
+        return None, None, grid[start:]
+    header, n_fields, body = grid.cells.row(start), grid.n_fields[start], grid[start + 1 :]
+    if _has_row_names(body[:HEAD_ROWS], n_fields):
+        note("The header is one name short, so the first column is taken for R's row names.")
+        return (None, *header[:-1]), n_fields + 1, body
+    return header, n_fields, body
 
 
-def _is_data(head: list[Row], number: int) -> bool:
-    """Whether a row in which a name was found is like the others, as if the name were a label."""
-    columns = zip(head[number], zip(*head, strict=True), strict=True)
+def _has_row_names(top: Grid, n_names: int) -> bool:
+    """Whether each row has one field more than the header, and its first field is unique."""
+    if n_names < 2 or not len(top.rows) or not (top.n_fields == n_names + 1).all():
+        return False
+    names, cells = top.cells[:, 0], top.cells[:, : n_names + 1]
+    if names.has_nulls() or not names.is_unique().all() or not cells[:, -1].count():
+        return False
+    if top.separator != "," or top.quotes_text:
+        return True
+    # Two adjacent columns of digits could be one column with decimal commas.
+    are_digits = cells.select(pl.all().str.contains(r"^-?\d+$").all()).row(0)
+    return not any(map(all, pairwise(are_digits)))
+
+
+def _find_start(top: Grid, expected: Sequence[str]) -> tuple[int, bool]:
+    """Return the index of the table's first row, and whether that row is a header."""
+    head = top.cells.rows()
+    ranks = header_ranks(head, expected)
+    best = ranks.index(max(ranks))
+    n_names = ranks[best][0]
+    if n_names > 1 or (n_names == 1 and not _resembles_other_rows(head, best)):
+        return best, True
+
+    start = _first_row_below_titles(head, top.rows)
+    first, below = head[start], head[start + 1 :]
+    if not below:  # A single row is data if it has a number.
+        return start, bool(expected) and not _count_words_and_quantities(first)[1]
+    is_header = _is_header(first, below)
+    if is_header is None:
+        if not expected:
+            return 0, False
+        if all(map(POSITION.fullmatch, expected)):
+            raise ValueError(
+                f"It is unclear whether the row {', '.join(_filled(first))[:60]!r} is a header. "
+                "Pass --header-row with its number, or --header-row 0 if there is none."
+            )
+        return start, True  # The user named a column, so expects a header.
+    if is_header:
+        return start, True
+    # Without a header, only a lone word is a title. Other short rows may have missing values.
+    counts = Counter(cell for row in head for cell in row)
+    for index, cells in enumerate(map(_filled, head[:start])):
+        if len(cells) > 1 or counts[cells[0]] > 1 or QUANTITY.fullmatch(cells[0]):
+            return index, False
+    return start, False
+
+
+def _resembles_other_rows(head: list[Row], index: int) -> bool:
+    """Whether the row is data, in which an expected name just happens to be a category."""
+    columns = zip(head[index], zip(*head, strict=True), strict=True)
     cells = [(cell, column.count(cell) > 2) for cell, column in columns if cell]
-    n_usual = sum(recurs or bool(QUANTITY.fullmatch(cell)) for cell, recurs in cells)
-    return any(recurs for _, recurs in cells) and 2 * n_usual > len(cells)
+    n_like_data = sum(recurs or bool(QUANTITY.fullmatch(cell)) for cell, recurs in cells)
+    return any(recurs for _, recurs in cells) and 2 * n_like_data > len(cells)
 
 
-def _below_titles(head: list[Row], rows: pl.Series) -> int:
-    """The first wide row, unless that could be a title and a full row of names follows."""
+def _first_row_below_titles(head: list[Row], row_numbers: pl.Series) -> int:
+    """Return the first wide row, unless that could be a title and a full row of names follows."""
     widest = max(len(_filled(row)) for row in head)
     start = next(k for k, row in enumerate(head) if 2 * len(_filled(row)) > widest)
 
-    def are_names(row: Row) -> bool:
+    def is_all_names(row: Row) -> bool:
         return len({cell for cell in _values(row) if not QUANTITY.fullmatch(cell)}) == widest
 
-    for k in range(start + 1, min(start + MOST_TITLES + 1, len(head))):
-        is_apart = rows[k] > rows[k - 1] + 1
-        outranks = are_names(head[k]) and (is_apart or not are_names(head[start]))
-        if outranks and len(_quantities(head[k + 1 :])) > 1:
+    for k in range(start + 1, min(start + MAX_TITLE_ROWS + 1, len(head))):
+        follows_empty_row = row_numbers[k] > row_numbers[k - 1] + 1
+        is_better = is_all_names(head[k]) and (follows_empty_row or not is_all_names(head[start]))
+        if is_better and len(_quantity_columns(head[k + 1 :])) > 1:
             return k
     return start
 
 
-def _are_years(cells: list[str | None]) -> bool:
-    return all(YEAR.fullmatch(cell or "") for cell in cells)
+def _is_header(first: Row, below: list[Row]) -> bool | None:
+    """Compare a row with those below it. Return None if it could be a header or data."""
+    numeric = _quantity_columns(below)
 
+    def has_years(row: Row) -> bool:
+        return len(numeric) > 1 and all(YEAR.fullmatch(row[k] or "") for k in numeric)
 
-def _find_start(top: Grid, expected: Sequence[str]) -> tuple[int, bool]:
-    """The table's first row, and whether that is a header."""
-    head, width = top.cells.rows(), top.cells.width
-    ranks = header_ranks(head, expected)
-    start = ranks.index(max(ranks))
-    if ranks[start][0] > 1 or (ranks[start][0] and not _is_data(head, start)):
-        return start, True
-
-    start = _below_titles(head, top.rows)
-    first, below = head[start], head[start + 1 :]
-    quantities = _quantities(below)
-    n_words, n_quantities = _count_words(first, quantities)
-    if not below:  # A lone row is data if it has a number.
-        return start, bool(expected) and not _count_words(first, list(range(width)))[1]
-    are_places = width > 2 and first == tuple(map(str, range(width)))
-    are_years = len(quantities) > 1 and _are_years([first[place] for place in quantities])
-    are_years &= not any(_are_years([row[place] for place in quantities]) for row in below)
-    if n_words > n_quantities or are_places or are_years:
-        return start, True
-    repeats = [
-        first[place] in column
-        for place, column in enumerate(zip(*below, strict=True))
-        if place not in quantities and first[place] and 4 * len(set(column)) <= len(column)
+    n_words, n_quantities = _count_words_and_quantities(first[k] for k in numeric)
+    is_numbering = len(first) > 2 and first == tuple(map(str, range(len(first))))
+    if n_words > n_quantities or is_numbering:
+        return True
+    if has_years(first) and not any(map(has_years, below)):
+        return True
+    # In a column of a few categories, a name occurs once and a category recurs.
+    recurs = [
+        first[k] in column
+        for k, column in enumerate(zip(*below, strict=True))
+        if k not in numeric and first[k] and 4 * len(set(column)) <= len(column)
     ]
-    if (n_words or repeats or not n_quantities) and not any(repeats):
-        if len(repeats) >= 2 or (repeats and n_words) or not all(map(POSITION.fullmatch, expected)):
-            return start, True
-        if not expected:
-            return 0, False
-        raise ValueError(
-            f"It is unclear whether the row {', '.join(_filled(first))[:60]!r} is a header. "
-            "Pass --header-row with its number, or --header-row 0 if there is none."
-        )
-    # Without a header, only a lone cell is taken for a title: other rows may just have gaps.
-    counts = Counter(cell for row in head for cell in row)
-    lone = (cells[0] if len(cells) == 1 else None for cells in map(_filled, head))
-    titles = (bool(cell and counts[cell] == 1 and not QUANTITY.fullmatch(cell)) for cell in lone)
-    return min(start, [*titles, False].index(False)), False
+    if any(recurs) or (n_quantities and not n_words and not recurs):
+        return False
+    return True if len(recurs) >= 2 or (recurs and n_words) else None
 
 
-def _without_repeats(body: Grid, header: Row) -> Grid:
+# Other rows that are not data
+
+
+def _drop_repeated_headers(body: Grid, header: Row) -> Grid:
     """Files that were joined end to end repeat their header."""
-    same = [pl.nth(place).eq_missing(cell) for place, cell in enumerate(header[:8])]
+    same = [pl.nth(k).eq_missing(cell) for k, cell in enumerate(header[:8])]
     is_repeat = body.cells.select(pl.all_horizontal(same)).to_series()
     if not is_repeat.any() or all(map(QUANTITY.fullmatch, _filled(header[:8]))):
         return body
-    n_repeats = int(is_repeat.sum())
-    note_count(
-        "headers", n_repeats, lambda n: f"Skipped {counted(n, 'row')} with the header again."
-    )
-    return body.where(~is_repeat)
+    count = int(is_repeat.sum())
+    note_count("headers", count, lambda n: f"Skipped {counted(n, 'row')} with the header again.")
+    return body.filter(~is_repeat)
 
 
-def _without_units(body: Grid) -> Grid:
-    head = body.cells.head(_n_sampled(body)).rows()
+def _drop_units(body: Grid) -> Grid:
+    """Drop a first row that has words, which occur nowhere else, above the quantities."""
+    head = body.cells.head(_n_inspected_rows(body)).rows()
     if len(head) < 3:
         return body
-    n_words, n_quantities = _count_words(head[0], _quantities(head[1:]))
+    first = head[0]
+    n_words, n_quantities = _count_words_and_quantities(
+        first[k] for k in _quantity_columns(head[1:])
+    )
     recurs = any(_values((cell,)) and cell in column for cell, *column in zip(*head, strict=True))
-    are_dashes = len(_filled(head[0])) > 1 and not "".join(_filled(head[0])).strip("-–—")
-    are_units = not (n_quantities or recurs) and 0 < n_words >= min(2, len(_values(head[0])))
-    if not (are_units or are_dashes):
+    are_dashes = len(_filled(first)) > 1 and not "".join(_filled(first)).strip("-–—")
+    has_enough_words = n_words > 0 and n_words >= min(2, len(_values(first)))
+    if not are_dashes and (n_quantities or recurs or not has_enough_words):
         return body
-    note(f"Skipped row {body.rows[0]}, which holds units: {', '.join(_filled(head[0]))[:40]}.")
+    note(f"Skipped row {body.rows[0]}, which holds units: {', '.join(_filled(first))[:40]}.")
     return body[1:]
+
+
+def _drop_footer(body: Grid, read_earlier: Callable[[int], Iterable[pl.Series]]) -> Grid:
+    """Drop totals and remarks below the table. `read_earlier` yields a column's earlier parts."""
+    tail = body.cells.tail(_n_inspected_rows(body)).rows()
+    row_numbers, numeric = body.rows.tail(len(tail)).to_list(), _quantity_columns(tail)
+    end = len(tail)
+    for k in range(len(tail) - 1, max(0, len(tail) - 1 - MAX_FOOTER_ROWS), -1):
+        row, label = tail[k], _filled(tail[k])[0]
+        position, so_far = row.index(label), body.cells[: body.cells.height - len(tail) + k + 1]
+        is_unique = (body.cells[:, position] == label).sum() == 1  # Otherwise it is a category.
+        is_lone_word = len(_filled(row)) == 1 and len(row) > 2 and not QUANTITY.fullmatch(label)
+        is_set_apart = row_numbers[k] > row_numbers[k - 1] + 1 and is_unique
+        is_misplaced = is_set_apart or position in numeric or label == "```"
+        is_remark = (is_lone_word and is_misplaced) or ROW_COUNT.fullmatch(label)
+        is_total = (
+            (TOTAL_LABEL.fullmatch(label) or (position in numeric and label.lower() in MEAN_LABELS))
+            and all(map(QUANTITY.fullmatch, _values(row[position + 1 :])))
+            and is_unique
+        )
+        sums = (_ends_in_sum(so_far[:, j], partial(read_earlier, j)) for j in numeric[-3:])
+        if is_remark or is_total or any(sums):
+            end = k
+        elif not is_lone_word:
+            break
+    if end == len(tail):
+        return body
+    label = _filled(tail[end])[0][:40]
+    note(f"Skipped row {row_numbers[end]} and any below it: {label!r} is no data.")
+    return body[: end - len(tail)]
+
+
+def _ends_in_sum(cells: pl.Series, read_earlier: Callable[[], Iterable[pl.Series]]) -> bool:
+    """Whether the last cell is the sum of the others. The last few mostly show that it is not."""
+    for mark, values in enumerate(_numbers(cells.tail(HEAD_ROWS))):
+        last, before = values[-1], values[:-1][~np.isnan(values[:-1])]
+        if np.count_nonzero(before) < MIN_SUM_TERMS or not last or not last > before.max():
+            continue
+        if before.min() >= 0 and last < 0.999 * before.sum():  # as in a column that counts up
+            continue
+        with summed_notes(report=False):
+            parts = chain(read_earlier(), [cells[:-1]])
+            total = sum(np.nansum(_numbers(part)[mark]) for part in parts)
+        if math.isclose(total, last, rel_tol=1e-4):
+            return True
+    return False
 
 
 def _numbers(cells: pl.Series) -> np.ndarray:
@@ -253,62 +311,18 @@ def _numbers(cells: pl.Series) -> np.ndarray:
     return np.array([parse_number(cell)[:2] for cell in cells.to_list()]).reshape(-1, 2).T
 
 
-def _ends_in_sum(cells: pl.Series, earlier: Callable[[], Iterable[pl.Series]]) -> bool:
-    """Whether the last cell is the sum of the others. The last few mostly show that it is not."""
-    for mark, values in enumerate(_numbers(cells.tail(HEAD_ROWS))):
-        last, before = values[-1], values[:-1][~np.isnan(values[:-1])]
-        if np.count_nonzero(before) < FEWEST_TERMS or not last or not last > before.max():
-            continue
-        if before.min() >= 0 and last < 0.999 * before.sum():  # as in a column that counts up
-            continue
-        with summed_notes(report=False):
-            parts = chain(earlier(), [cells[:-1]])
-            total = sum(np.nansum(_numbers(part)[mark]) for part in parts)
-        if math.isclose(total, last, rel_tol=1e-4):
-            return True
-    return False
-
-
-def _without_footer(body: Grid, earlier: Callable[[int], Iterable[pl.Series]]) -> Grid:
-    """Drop a row of totals, and remarks below the table. `earlier` gives a column's other parts."""
-    tail = body.cells.tail(_n_sampled(body)).rows()
-    rows, quantities = body.rows.tail(len(tail)).to_list(), _quantities(tail)
-    end = len(tail)
-    for k in range(len(tail) - 1, max(0, len(tail) - 10), -1):
-        row, label = tail[k], _filled(tail[k])[0]
-        place, so_far = row.index(label), body.cells[: body.cells.height - len(tail) + k + 1]
-        is_once = (body.cells[:, place] == label).sum() == 1  # Else it is a category.
-        is_lone = len(_filled(row)) == 1 and len(row) > 2 and not QUANTITY.fullmatch(label)
-        is_apart = rows[k] > rows[k - 1] + 1 and is_once
-        is_total = (
-            (TOTAL.fullmatch(label) or (place in quantities and label.lower() in MEANS))
-            and all(map(QUANTITY.fullmatch, _values(row[place + 1 :])))  # Else it is a name.
-            and is_once
-        )
-        is_foreign = is_apart or place in quantities or label == "```"
-        is_remark = (is_lone and is_foreign) or ROW_COUNT.fullmatch(label)
-        sums = (_ends_in_sum(so_far[:, j], partial(earlier, j)) for j in quantities[-3:])
-        if is_total or is_remark or any(sums):
-            end = k
-        elif not is_lone:
-            break
-    if end == len(tail):
-        return body
-    note(f"Skipped row {rows[end]} and any below it: {_filled(tail[end])[0][:40]!r} is no data.")
-    return body[: end - len(tail)]
-
-
-def _checked(body: Grid, length: int, least: int) -> Grid:
-    """Refuse cells beyond `length` fields, and point out rows of fewer than `least`."""
-    if body.cells.width > length:
-        beyond = body.cells[:, length:].select(pl.any_horizontal(pl.all().is_not_null()))
+def _check_row_lengths(body: Grid, n_fields: int, header: Row | None) -> None:
+    """Refuse a row with values beyond `n_fields`, and note rows that end before the last name."""
+    if body.cells.width > n_fields:
+        beyond = body.cells[:, n_fields:].select(pl.any_horizontal(pl.all().is_not_null()))
         if len(long := beyond.to_series().arg_true()):
             raise ValueError(
                 f"Row {body.rows[long[0]]} has {body.n_fields[long[0]]} fields, but the table has "
-                f"{length} columns. Put quotes around any cell that holds the separator, or set "
+                f"{n_fields} columns. Put quotes around any cell that holds the separator, or set "
                 "--separator or --header-row."
             )
-    short = body.rows.filter(body.n_fields < (least or length))
+    min_fields = max((k + 1 for k, name in enumerate(header or ()) if name), default=n_fields)
+    short = body.rows.filter(body.n_fields < min_fields)
     note_count(
         "short rows",
         len(short),
@@ -317,4 +331,3 @@ def _checked(body: Grid, length: int, least: int) -> Grid:
             "The last cells are taken to be the missing ones."
         ),
     )
-    return body

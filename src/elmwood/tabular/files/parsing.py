@@ -1,6 +1,7 @@
 """Apply the column typing to the rows of a file, which come and go as Polars frames."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -13,7 +14,7 @@ from elmwood.tabular.column_types import (
     without_infinity,
 )
 from elmwood.tabular.dates import DATE_AS_DIGITS
-from elmwood.tabular.files.plain_numbers import parse_plain_numbers
+from elmwood.tabular.files.fast_paths import parse_plain_dates, parse_plain_numbers
 from elmwood.tabular.files.table import Table
 
 # NumPy has no type for these, or none that holds missing values.
@@ -33,19 +34,14 @@ def read_columns(
         options.dates,
         table.has_final_types,
     )
-    marks = {options.decimal, *(column_type.convention for column_type in known.values())}
-    plain = parse_plain_numbers(
-        [cells for name, cells in series.items() if _may_be_plain(cells, known.get(name))],
-        trusts_points=options.separator in POINT_SEPARATORS and "," not in marks,
-    )
-    columns = {}
-    for name in names:
-        if name in plain:
-            series[name], mark = plain[name]
-            columns[name] = Column(name, series[name].to_numpy(), "number", mark)
-        elif name not in known or known[name].kind not in {"text", "category"}:
-            columns[name] = Column.from_series(name, series[name])
-
+    conventions = {}
+    for name, (values, convention) in _parse_fast(table, names, known).items():
+        series[name], conventions[name] = values, convention
+    columns = {
+        name: replace(Column.from_series(name, cells), convention=conventions.get(name))
+        for name, cells in series.items()
+        if name not in known or known[name].kind not in {"text", "category"}
+    }
     typed, types = parse_columns(list(columns.values()), known, source)
     for column in typed:
         column = without_infinity(column, source)
@@ -61,9 +57,24 @@ def read_columns(
     return pl.DataFrame(list(series.values())), types
 
 
-def _may_be_plain(cells: pl.Series, known: ColumnType | None) -> bool:
-    if cells.dtype != pl.String:
-        return False
+def _parse_fast(
+    table: Table, names: list[str], known: Mapping[str, ColumnType]
+) -> dict[str, tuple[pl.Series, str | None]]:
+    """Return the values and the convention of each text column that a fast path can parse."""
+    texts = [cells for name in names if (cells := table.frame[name]).dtype == pl.String]
+    marks = {table.options.decimal, *(column_type.convention for column_type in known.values())}
+    parsed = parse_plain_numbers(
+        [cells for cells in texts if _may_be_plain_numbers(cells, known.get(cells.name))],
+        trusts_points=table.options.separator in POINT_SEPARATORS and "," not in marks,
+    )
+    for cells in texts:
+        may_be_dates = cells.name not in known or known[cells.name].kind == "date"
+        if may_be_dates and cells.name not in parsed and (dates := parse_plain_dates(cells)):
+            parsed[cells.name] = dates
+    return parsed
+
+
+def _may_be_plain_numbers(cells: pl.Series, known: ColumnType | None) -> bool:
     if known:
         return known.kind == "number" and known.unit != "%"
     return not any(DATE_AS_DIGITS.fullmatch(cell or "") for cell in cells.head(20).to_list())
