@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from elmwood import AutoELMRegressor, ELMRegressor, KernelELMRegressor
-from elmwood.data.near_duplicates import twin_groups
+from elmwood.data.duplicates import find_near_duplicates
 from elmwood.data.rows import Rows
 
 MODELS = [ELMRegressor(300), KernelELMRegressor(), AutoELMRegressor("fast")]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_a_rounded_copy_does_not_vouch_for_its_row(rng, model):
+def test_a_rounded_copy_is_left_out_with_its_row(rng, model):
     X = rng.normal(size=(1200, 3))
     y = np.sin(2 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.3, 1200)
     model.set_params(random_state=0).fit(np.r_[X[:200], X[:200].round(4)], np.tile(y[:200], 2))
@@ -38,6 +38,7 @@ def test_a_blank_row_that_keeps_coming_does_not_set_the_penalty(rng, noise):
 
 @pytest.mark.parametrize("draw", ["normal", "lognormal", "uniform"])
 @pytest.mark.parametrize("n_columns", [1, 2, 20])
-def test_distinct_rows_have_no_twins(rng, draw, n_columns):
+def test_distinct_rows_have_no_near_duplicates(rng, draw, n_columns):
     X = getattr(rng, draw)(size=(3000, n_columns))
-    assert twin_groups(Rows(X, np.sin(X[:, :1]), np.ones(3000))) is None
+    labels = find_near_duplicates(Rows(X, np.sin(X[:, :1]), np.ones(3000)))
+    assert len(np.unique(labels)) == 3000

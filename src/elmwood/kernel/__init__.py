@@ -1,1 +1,1 @@
-"""Kernel ridge regression: the exact solve, and the searches for its width, penalty and metric."""
+"""Kernel ridge regression: the exact solver, and the search for γ, α and a metric."""

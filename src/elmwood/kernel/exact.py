@@ -1,4 +1,4 @@
-"""The exact kernel ELM: a node at every row.
+"""The exact kernel ELM: kernel ridge regression with a centre at every row.
 
 With weights w, the scores k(x, X) A + c come from
 
@@ -21,13 +21,13 @@ from elmwood.preprocessing.scaling import typical
 from elmwood.ridge.solve import NOTICEABLE
 from elmwood.ridge.systems import Readout, target_unit
 
-# Float32's solution is put into the equations of this many rows in float64.
+# A float32 solution is checked in float64 against the equations of this many rows.
 CHECKED_ROWS = 64
 
 
 @dataclass(frozen=True)
 class Points:
-    """Rows with distinct inputs, as the kernel sees them."""
+    """Preprocessed rows, in which duplicates are pooled into one row of their summed weight."""
 
     Z: Any  # on the host; may be CSR
     T: np.ndarray
@@ -41,7 +41,8 @@ class Points:
         return Points(self.Z[index], self.T[index], self.weight[index], self.left_out[index])
 
     def then(self, later: "Points") -> "Points":
-        T = np.pad(self.T, ((0, 0), (0, later.T.shape[1] - self.T.shape[1])))  # Classes came late.
+        n_new_classes = later.T.shape[1] - self.T.shape[1]
+        T = np.pad(self.T, ((0, 0), (0, n_new_classes)))
         return Points(
             stacked([self.Z, later.Z]),
             np.concatenate([T, later.T]),
@@ -50,23 +51,25 @@ class Points:
         )
 
     def self_similarity(self, kernel: Kernel) -> float:
-        """The usual size of k(x, x)."""
-        return (
-            1.0 if kernel.radial else typical(kernel.at(self.Z[:64]).on(HOST).gram(HOST).diagonal())
-        )
+        """The median of k(x, x)."""
+        if kernel.radial:
+            return 1.0
+        return typical(kernel.at(self.Z[:64]).on(HOST).gram(HOST).diagonal())
 
 
 def least_shift(points: Points, kernel: Kernel, dtype: np.dtype[Any]) -> float:
-    """The least addition to the diagonal of K that outweighs its rounding."""
+    """The smallest addition to the diagonal of K that outweighs its rounding errors."""
     return 4 * float(np.finfo(dtype).eps) * len(points) ** 0.5 * points.self_similarity(kernel)
 
 
 @dataclass(frozen=True)
 class ExactSystem:
+    """The matrix K + α diag(1 / w), and as much of its Cholesky factor as has been computed."""
+
     kernel: Kernel
     points: Points
     alpha: float
-    floor: float  # No row has less than this on the diagonal.
+    floor: float  # the least that is added to each diagonal entry
     factor: GrowingFactor
 
     @cached_property
@@ -74,13 +77,13 @@ class ExactSystem:
         return self.kernel.at(self.points.Z)
 
     @property
-    def shifts(self) -> np.ndarray:
+    def penalties(self) -> np.ndarray:
         with np.errstate(over="ignore"):
             return (self.alpha / self.points.weight).clip(self.floor, 1e30)
 
     def factorized(self, backend: Backend, progress: str | None = None) -> "ExactSystem | None":
-        """With the factor extended over all points; None if rounding makes that indefinite."""
-        layer, shifts = self.layer.on(backend), backend.asarray(self.shifts)
+        """Extend the factor over all rows, or return None if rounding makes that impossible."""
+        layer, penalties = self.layer.on(backend), backend.asarray(self.penalties)
         factor, done = self.factor.moved(backend.asarray), self.factor.size
         # The short panel comes first, since only the rows of the last are scored.
         offset = done - (done - layer.width) % PANEL_ROWS
@@ -88,7 +91,7 @@ class ExactSystem:
             rows = slice(max(offset + part.start, done), offset + part.stop)
             new = layer[rows]
             corner, diagonal = new.gram(backend), np.arange(new.width)
-            corner[diagonal, diagonal] += shifts[rows]
+            corner[diagonal, diagonal] += penalties[rows]
             if rows.start:
                 above = new(layer[: rows.start].centers, backend)
             else:
@@ -99,28 +102,33 @@ class ExactSystem:
         return replace(self, factor=factor)
 
     def including(self, later: Points) -> "ExactSystem":
-        """With further points, which the factor does not yet cover."""
+        """Append rows, without extending the factor over them yet."""
         return replace(self, points=self.points.then(later))
 
     def at_rest(self, backend: Backend) -> "ExactSystem":
-        """As a model may hold it, and ready for further rows."""
+        """Compact the factor and move it to where a fitted model keeps its arrays."""
         return replace(self, factor=self.factor.compacted(backend).moved(backend.kept))
 
     def solve(self, backend: Backend, intercept: bool, is_classification: bool) -> "ExactFit":
         T, weight = self.points.T, self.points.weight
-        # Measured from a row, so that a constant target leaves exact zeros.
-        origin = intercept * (T[0] + np.average(T - T[0], 0, weight))
+        origin = np.zeros(T.shape[1])
+        if intercept:  # Measured from a row, so that a constant target leaves exact zeros.
+            origin = T[0] + np.average(T - T[0], 0, weight)
         unit = target_unit(np.average(np.square(T - origin), 0, weight), is_classification)
         rhs = backend.asarray(np.column_stack([(T - origin) / unit, np.ones(len(T))]))
         solution = backend.to_float64(self.factor.solve(rhs, backend))
-        A, u = solution[:, :-1], solution[:, -1] * intercept
-        offset = A.sum(axis=0) / u.sum() if intercept else 0
-        A = (A - u[:, None] * offset).astype(backend.dtype)
-        return ExactFit(self, Readout(A, unit, origin + offset * unit), u, backend)
+        A, ones = solution[:, :-1], np.zeros(len(T))
+        if intercept:  # With u solving the system for a column of ones, c = 1ᵀA / 1ᵀu.
+            ones = solution[:, -1]
+            offset = A.sum(axis=0) / ones.sum()
+            A, origin = A - ones[:, None] * offset, origin + offset * unit
+        return ExactFit(self, Readout(A.astype(backend.dtype), unit, origin), ones, backend)
 
 
 @dataclass(frozen=True)
 class ExactFit:
+    """The solution of an `ExactSystem`."""
+
     system: ExactSystem
     readout: Readout
     ones: np.ndarray  # the system's solution for a column of ones; zero without an intercept
@@ -128,6 +136,7 @@ class ExactFit:
 
     @property
     def scored(self) -> slice:
+        """The rows of the last panel, for which leave-one-out costs little."""
         return self.system.factor.panels[-1].rows
 
     def residuals(self) -> np.ndarray:
@@ -135,11 +144,11 @@ class ExactFit:
         system, rows = self.system, self.scored
         diagonal = system.factor.last_inverse_diagonal(self.backend)
         diagonal -= self.ones[rows] ** 2 / (self.ones.sum() or 1)
-        weight, shifts = system.points.weight, system.shifts[rows]
-        # A row that holds most of the weight cannot be judged by a fit to the rest.
+        weight, penalties = system.points.weight, system.penalties[rows]
+        # A row that holds most of the weight cannot be predicted by a fit to the rest.
         left_out = np.where(weight[rows] > weight.sum() / 2, 0, system.points.left_out[rows])
-        slack = 1 - left_out + left_out * np.maximum(shifts * diagonal, 1e-100)
-        return self.readout.weights[rows] * (shifts / slack)[:, None] * self.readout.unit
+        slack = 1 - left_out + left_out * np.maximum(penalties * diagonal, 1e-100)
+        return self.readout.weights[rows] * (penalties / slack)[:, None] * self.readout.unit
 
     def predict(self, Z: Any) -> np.ndarray:
         backend = self.backend
@@ -147,7 +156,7 @@ class ExactFit:
         return self.readout(self.system.layer.on(backend)(rows, backend), backend)
 
     def rounding_limited(self, error: float) -> bool:
-        """Whether float32 misses its equations by a noticeable share of this squared error."""
+        """Whether float32 rounding adds noticeably to the fit's mean squared `error`."""
         if self.backend.dtype == np.float64:
             return False
         system, readout = self.system, self.readout
@@ -158,12 +167,11 @@ class ExactFit:
         for part in block_slices(len(A), HOST.block_rows(64 * checked.Z.shape[1])):
             values = layer(system.points.Z[part].astype(np.float64), HOST)
             missed -= HOST.matmul(values.T, A[part])
-        return (
-            not np.average(np.square(missed).mean(axis=1), 0, checked.weight) <= NOTICEABLE * error
-        )
+        rounding_error = np.average(np.square(missed).mean(axis=1), 0, checked.weight)
+        return not rounding_error <= NOTICEABLE * error  # True for NaN as well.
 
 
 def factorize(points: Points, kernel: Kernel, alpha: float, backend: Backend) -> ExactSystem | None:
-    """The factorised system, or None if this precision cannot hold so small a penalty."""
+    """Factorise a new system, or return None if α is too small for this precision."""
     floor = least_shift(points, kernel, backend.dtype)
     return ExactSystem(kernel, points, alpha, floor, GrowingFactor()).factorized(backend)

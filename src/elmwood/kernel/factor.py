@@ -4,7 +4,7 @@ With A = F Fᵀ so far, new columns U above the diagonal and a new corner D give
 
     [Lᵀ, chol(D − Lᵀ L)],   where L = F⁻¹ U.
 
-A fit is this step repeated, and so is KI-ELM.
+`fit` repeats this step, and `partial_fit` continues it (KI-ELM).
 """
 
 from collections.abc import Callable
@@ -32,6 +32,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class GrowingFactor:
+    """The lower Cholesky factor F, as panels of rows."""
+
     panels: tuple[Panel, ...] = ()
 
     @property
@@ -42,7 +44,7 @@ class GrowingFactor:
         return GrowingFactor(tuple(Panel(move(p.left), move(p.corner)) for p in self.panels))
 
     def extended(self, above: Array, corner: Array, backend: Backend) -> "GrowingFactor | None":
-        """With further rows, or None if the matrix is not positive definite in this precision.
+        """Append rows to the factor, or return None if the matrix is not positive definite.
 
         Both arguments are overwritten.
         """
@@ -55,12 +57,13 @@ class GrowingFactor:
         return None if factor is None else GrowingFactor((*self.panels, Panel(above, factor)))
 
     def compacted(self, backend: Backend) -> "GrowingFactor":
-        """With small last panels joined, or a stream of single rows would crawl."""
+        """Merge small trailing panels, so that a stream of single rows stays fast."""
         *panels, last = self.panels
         while panels and len(panels[-1].corner) <= len(last.corner) <= PANEL_ROWS // 2:
             first = panels.pop()
             start, middle = len(first.left), len(first.corner)
-            corner = backend.zeros(*2 * [middle + len(last.corner)])
+            size = middle + len(last.corner)
+            corner = backend.zeros(size, size)
             corner[:middle, :middle], corner[middle:, middle:] = first.corner, last.corner
             corner[middle:, :middle] = last.left[start:].T
             last = Panel(backend.hstack(first.left, last.left[:start]), corner)

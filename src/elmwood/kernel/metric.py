@@ -1,8 +1,8 @@
 """Learn which directions of the input matter, from a fitted model's gradients.
 
 The metric is a power of M = mean ∇f(x) ∇f(x)ᵀ. Refitting in it and measuring M again sharpens
-it (Radhakrishnan et al., recursive feature machines). It is fitted to the targets, so only rows
-that it never saw can say when to stop.
+it (Radhakrishnan et al., recursive feature machines). It is fitted to the targets, so validation
+rows, not leave-one-out, decide when to stop.
 """
 
 from collections.abc import Sequence
@@ -20,19 +20,17 @@ from elmwood.kernel.exact import ExactFit, Points
 from elmwood.kernel.search import KernelSearch, Split, Trial, some_distances
 from elmwood.preprocessing.scaling import Scaler, typical
 
-# Inputs are mapped by M to one of these powers. The gentler is tried first.
+# Inputs are mapped by M to one of these powers. The smaller is tried first.
 POWERS = (0.25, 0.5)
 MAX_ROUNDS = 5
-# A round must lower the held-out error by this share to be followed by another.
-WORTH_A_ROUND = 0.01
-# After a round that gains this much, γ and α are sought again.
-WORTH_RETUNING = 0.05
-# Below this many distinct rows, held-out errors cannot tell a metric from noise.
+# A round must lower the validation error by this share to be followed by another.
+MIN_ROUND_GAIN = 0.01
+# Below this many distinct rows, validation errors cannot tell a metric from noise.
 MIN_ROWS_FOR_A_METRIC = 40
 GRADIENT_ROWS = 1024
-# More targets than this are mixed into this many, which leaves M the same on average.
+# More targets than this are randomly projected to this many, which leaves M the same on average.
 MAX_TARGETS = 32
-# Beyond this many columns a full metric is too dear, and only the diagonal is learnt.
+# Beyond this many columns a full metric is too slow, and only the diagonal is learnt.
 MAX_FULL_COLUMNS = 2048
 
 
@@ -43,8 +41,8 @@ class Metric:
     root: np.ndarray
 
     @staticmethod
-    def of(M: np.ndarray, power: float, points: Points) -> "Metric":
-        """M to this power, scaled to keep the usual distance between points, and so γ."""
+    def from_gradients(M: np.ndarray, power: float, points: Points) -> "Metric":
+        """M to this power, scaled to keep the median distance between rows, so γ still suits."""
         if M.ndim == 1:
             root = M**power
         else:
@@ -70,7 +68,7 @@ class Metric:
 
 
 def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
-    """Raw rows after `inputs`. Sparse ones stay so if they are too wide for a full metric."""
+    """Apply `inputs` to X. Sparse rows stay sparse if they are too wide for a full metric."""
     Z = inputs.on(HOST).keeping_sparse(X, HOST)
     return Z if inputs.width > MAX_FULL_COLUMNS else HOST.asarray(Z)
 
@@ -80,18 +78,18 @@ def learn_metric(
     splits: Sequence[Split],
     start: Trial,
     diagonal: bool,
-    most_rounds: int = MAX_ROUNDS,
+    max_rounds: int = MAX_ROUNDS,
 ) -> tuple[Metric | None, Trial]:
-    """The metric that does best on the held-out points, or None if none beats `start`.
+    """Return the metric with the least validation error and its trial, or None and `start`.
 
-    Each split learns its own, from points that `for_a_metric` gave; the result is their average.
+    Each split learns a metric of its own, and the result is made from the mean of their M.
     """
-    diagonal |= splits[0].seen.Z.shape[1] > MAX_FULL_COLUMNS
+    diagonal |= splits[0].train.Z.shape[1] > MAX_FULL_COLUMNS
     # A Laplace kernel's width hardly matters once distances keep their size.
     search = replace(search, free_gamma=search.free_gamma and start.kernel.form != "laplace")
-    best, chosen = start, None
+    best, best_M, best_power = start, None, POWERS[0]
     metrics: Sequence[Metric | None] = [None] * len(splits)
-    for _ in range(most_rounds if start.fits else 0):
+    for _ in range(max_rounds if start.fits else 0):
         before = best.error
         products = [
             _gradient_product(fit, metric, diagonal)
@@ -100,17 +98,18 @@ def learn_metric(
         if not all(M.any() for M in products):
             break
         for power in POWERS:
-            tried = [Metric.of(M, power, splits[0].seen) for M in products]
+            tried = [Metric.from_gradients(M, power, splits[0].train) for M in products]
             mapped = list(map(Split.mapped, splits, tried))
             trial = search.trial(mapped, best.kernel, best.alpha)
             if not trial.error < best.error:
                 break
-            best, metrics, chosen = trial, tried, (sum(products), power)
-        if best.error < before * (1 - WORTH_RETUNING):
-            best = search.refine(best.splits, best)
-        if not best.error < before * (1 - WORTH_A_ROUND):
+            best, metrics, best_M, best_power = trial, tried, np.asarray(sum(products)), power
+        if not best.error < before * (1 - MIN_ROUND_GAIN):
             break
-    return chosen and Metric.of(np.asarray(chosen[0]), chosen[1], splits[0].seen), best
+        best = search.refine(best.splits, best)
+    if best_M is None:
+        return None, start
+    return Metric.from_gradients(best_M, best_power, splits[0].train), best
 
 
 def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> np.ndarray:
@@ -125,7 +124,8 @@ def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> n
     slopes *= np.sqrt(points.weight[: len(slopes), None] / points.weight.max())
     product = np.zeros(Z.shape[1] if diagonal else (Z.shape[1],) * 2)
     # Only a radial kernel's gradient, Σ aⱼ slopeⱼ (zⱼ − x), has a term in x.
-    for weights, total in zip(A.T, backend.matmul(slopes, A).T * layer.kernel.radial, strict=True):
+    totals = backend.matmul(slopes, A) if layer.kernel.radial else np.zeros_like(A[: len(slopes)])
+    for weights, total in zip(A.T, totals.T, strict=True):
         if sparse.issparse(Z):  # Z are the first centres, so one sparse product has both terms.
             mixing = slopes * weights - total[:, None] * np.eye(*slopes.shape, dtype=Z.dtype)
             product += backend.squared_norms(layer.centers.T @ mixing.T)

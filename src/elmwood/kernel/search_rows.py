@@ -18,14 +18,14 @@ from elmwood.selection.validation import ValidationSet, comparable_unit
 
 
 def first_points(source: Source, inputs: FeatureMap, count: int) -> Points:
-    """The points of a leave-one-out search, with targets in comparable units."""
+    """The rows for a leave-one-out search, with targets in comparable units."""
     points = source.points(inputs, slice(count), HOST.dtype)
     weight = points.weight * source.stands_for(count)[source.folds.first[:count]]
     return replace(points, T=points.T / comparable_unit(points.T, source.targets), weight=weight)
 
 
 def splits_of(held_out: ValidationSet, Z: Any) -> list[Split]:
-    """The splits of a held-out search, from the rows as the kernel sees them."""
+    """The data for a cross-validated search. Z holds the set's preprocessed inputs."""
     points = Points(Z, held_out.T, held_out.rows.weight, np.ones(len(held_out.rows)))
     return [
         Split(*(replace(points[side.positions], weight=side.weight) for side in part))
@@ -34,7 +34,7 @@ def splits_of(held_out: ValidationSet, Z: Any) -> list[Split]:
 
 
 def widen_for_centers(points: Points, kernel: Kernel, n_centers: int) -> Kernel:
-    """The best γ for so few centres, each of which must reach further than in an exact fit."""
+    """Lower γ while that helps: a few centres must each reach further than in an exact fit."""
     centers, points = points.Z[-n_centers:], points[: max(len(points) - n_centers, n_centers)]
     examples = Examples(points.Z, points.T, points.weight)
 

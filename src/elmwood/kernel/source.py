@@ -15,12 +15,13 @@ from elmwood.ridge.sample import RowSample, SamplingKey
 from elmwood.selection.validation import ValidationSet
 from elmwood.uncertainty.residuals import OutOfSample
 
+# Centres are scored by leave-one-out too if fewer other rows than this remain.
 MIN_PROBES = 32
 
 
 @dataclass(frozen=True)
 class Source:
-    """Rows, and a sample of them in which equal inputs pool into one point."""
+    """The training rows and a random sample of them, in which duplicates form one group."""
 
     rows: Rows
     targets: Targets
@@ -37,7 +38,7 @@ class Source:
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """Of all rows. The sample holds those with the least."""
+        """The sampling keys of all rows. The sample holds the rows with the smallest."""
         return self.sampling_key(self.rows)
 
     @property
@@ -54,7 +55,7 @@ class Source:
         return Points(Z, T[part], weight[part], folds.left_out[part])
 
     def centers(self, count: int) -> tuple[np.ndarray, RowSample]:
-        """Positions in the sample, spread evenly, and the sample without those points.
+        """Pick centres evenly from the sample. Return their positions, and the remaining sample.
 
         A new row is not a centre, so a centre's leave-one-out error would mislead.
         """
@@ -69,12 +70,12 @@ class Source:
         )
 
     def stands_for(self, n_points: int) -> np.ndarray:
-        """The factors that give each class its true share among the rows of the first points."""
+        """Weight factors that restore each class's share among the rows of the first groups."""
         stop = self.folds.first[n_points] if n_points < self.n_points else None
         return self.sample.stands_for(stop)
 
     def out_of_sample(self, scores: np.ndarray, wanted: np.ndarray) -> OutOfSample:
-        """The `wanted` rows among those of the first points, which got these scores."""
+        """The residuals of the `wanted` rows, given the `scores` of the first groups."""
         factors = self.stands_for(len(scores))
         kept = np.flatnonzero(wanted[: len(factors)])
         T = self.targets.expand(self.sample.rows.y[kept])

@@ -1,8 +1,11 @@
-"""What leave-one-out does with rows that have the same inputs, or are twins.
+"""Decide which rows leave-one-out removes together.
 
-Usually they leave together, or each would vouch for the others. But in a table of few cells,
-such as counts by sex and class, the next row is a repeat too, so there one copy leaves. So it is
-with a blank row that keeps coming back.
+Leave-one-out should imitate predicting a new row. That gives two rules:
+
+1. A new row usually has inputs that were never seen. So duplicates and near-duplicates are left
+   out together, or each would be predicted from its copy.
+2. Some inputs recur, so that new rows will have them too: the cells of a contingency table, or a
+   placeholder such as a blank row. For those, only one observation is left out at a time.
 """
 
 from dataclasses import dataclass
@@ -10,54 +13,66 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from elmwood.data.duplicates import group_by, is_contingency_table
-from elmwood.data.near_duplicates import twin_groups
+from elmwood.data.duplicates import Groups, find_near_duplicates, group_by, is_contingency_table
 from elmwood.ridge.sample import RowSample
 
-# In a table of cells, a row that comes more often than this is expected to come again.
-MAX_COPIES = 8
-# Up to this many inputs count as blank rows if they are far commoner than all the others.
-# Oversampling makes more of them common.
-MAX_BLANKS = 3
-# With so few rows, leaving one out says nothing.
+# Resampling, such as a bootstrap, rarely makes more copies of a row than this.
+MAX_CHANCE_COPIES = 8
+# If more inputs than this are far commoner than the rest, they are taken to be oversampled.
+MAX_PLACEHOLDERS = 3
+# With no more rows than this, a leave-one-out error means nothing.
 MIN_ROWS = 4
 
 
 @dataclass(frozen=True)
 class Folds:
-    """The rows of a sample, grouped as they leave."""
+    """The rows of a sample, in the groups that are left out together."""
 
-    fold: np.ndarray  # of each row; folds are numbered as they first appear
-    first: np.ndarray  # the first row of each fold
-    left_out: np.ndarray  # the share of each fold's weight that leaves
+    fold: np.ndarray  # the group of each row, numbered in order of first appearance
+    first: np.ndarray  # the first row of each group
+    left_out: np.ndarray  # the share of each group's weight that is removed
 
     @staticmethod
     def of(sample: RowSample) -> "Folds":
-        fold, first = group_by(sample.hashes)
-        # Repeating the whole table, or streaming it again, changes nothing.
+        rows = np.arange(len(sample.rows))
+        if _is_truth_table(sample.rows.y):
+            return Folds(rows, rows, np.zeros(len(rows)))
+        # Repeating the whole table, or streaming it again, must change nothing.
         copies = sample.copies // np.gcd.reduce(sample.copies)
-        # A truth table lists every case, and is meant to be learnt by heart.
-        few = len(fold) <= MIN_ROWS or (len(fold) <= 8 and len(np.unique(sample.rows.y)) <= 4)
-        repeats = len(first) < len(fold) or copies.max() > MAX_COPIES
-        # Inputs that come back with other targets, or very often, are surely discrete.
-        discrete = len(fold) >= 1.5 * len(first) or np.median(copies) > MAX_COPIES
-        rows = np.arange(len(fold))
-        one_copy = np.where(copies > MAX_COPIES, 1 / copies, float(not few))
-        if few or (repeats and is_contingency_table(sample.rows.X[first], discrete)):
-            return Folds(rows, rows, one_copy)
-        counts = np.bincount(fold, copies)
-        is_blank = (counts > MAX_COPIES * np.sort(counts)[-MAX_BLANKS - 1 :][0])[fold]
-        # In a part of the rows, a row's twin is seldom there to be found.
-        if sample.complete and (twins := twin_groups(sample.rows[first])) is not None:
-            fold = twins[fold]
-        fold, first = group_by(np.where(is_blank, -1 - rows, fold))
-        return Folds(fold, first, np.where(is_blank, one_copy, 1)[first])
+        inputs = group_by(sample.hashes)
+        recurs = _has_recurring_inputs(sample, inputs, copies)
+        keys = inputs.of_row
+        # A partial sample would seldom hold both rows of a pair of near-duplicates.
+        if sample.complete and not recurs.all():
+            keys = find_near_duplicates(sample.rows[inputs.first_row])[keys]
+        groups = group_by(np.where(recurs, -1 - rows, keys))
+        left_out = np.where(recurs & (copies > MAX_CHANCE_COPIES), 1 / copies, 1)
+        return Folds(*groups, left_out[groups.first_row])
 
     def pooled(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each fold's mean target and total weight, which stand for its rows in least squares."""
+        """Each group's mean target and total weight, which replace its rows in least squares."""
         total = np.bincount(self.fold, weight)
         if len(total) == len(T):
             return T, total
         shares = sparse.csr_array((weight / total[self.fold], (self.fold, np.arange(len(T)))))
-        origin = T[self.first]  # So that a fold of one row keeps its target exactly.
+        origin = T[self.first]  # So that a group of one row keeps its target exactly.
         return origin + shares @ (T - origin[self.fold]), total
+
+
+def _is_truth_table(y: np.ndarray) -> bool:
+    """Whether these few rows list every case, as for XOR, and so are to be fitted exactly."""
+    return len(y) <= 2 * MIN_ROWS and len(np.unique(y, axis=0)) <= MIN_ROWS
+
+
+def _has_recurring_inputs(sample: RowSample, inputs: Groups, copies: np.ndarray) -> np.ndarray:
+    """A mask of the rows whose inputs can be expected again in new data."""
+    n_rows, n_inputs = len(copies), len(inputs.first_row)
+    if n_rows == n_inputs and copies.max() <= MAX_CHANCE_COPIES:
+        return np.zeros(n_rows, bool)
+    # Inputs that come back with other targets, or very often, cannot be continuous.
+    is_discrete = n_rows >= 1.5 * n_inputs or np.median(copies) > MAX_CHANCE_COPIES
+    if is_contingency_table(sample.rows.X[inputs.first_row], bool(is_discrete)):
+        return np.ones(n_rows, bool)
+    counts = np.bincount(inputs.of_row, copies)
+    ordinary_count = np.sort(counts)[max(0, n_inputs - MAX_PLACEHOLDERS - 1)]
+    return counts[inputs.of_row] > MAX_CHANCE_COPIES * ordinary_count

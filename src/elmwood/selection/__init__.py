@@ -1,1 +1,1 @@
-"""Choices made on a few rows before the pass: scales, marks, precision and blends."""
+"""Settings chosen on a subsample before the main fit, such as the weight scale and precision."""

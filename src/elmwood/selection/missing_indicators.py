@@ -1,4 +1,4 @@
-"""Choose which gaps get a mark. A mark that says nothing is an irrelevant column, and does harm."""
+"""Choose the columns that get a missing indicator. A useless one harms like any noise column."""
 
 from dataclasses import replace
 
@@ -15,31 +15,32 @@ from elmwood.selection.trial_fit import (
 
 # In scaled units, in which a column's standard deviation is at most 1.
 INDICATOR_VALUE = 1.0
-# The most marks that are kept without a sign that each of them matters.
-MAX_UNPROVEN = 32
-# Fewer rows cannot show that a mark says nothing.
-MIN_ROWS = 60
+# Bounds the indicators that are kept although they are not correlated with a target.
+MAX_UNCORRELATED = 32
+# Fewer rows cannot show that an indicator is useless.
+MIN_ROWS_TO_VALIDATE = 60
 
 
-def choose_indicators(filled: Examples, missing: np.ndarray, single_label: bool) -> np.ndarray:
-    """The columns whose gaps go with a target; or more, if a pilot fit gains by them.
+def choose_indicators(imputed: Examples, missing: np.ndarray, single_label: bool) -> np.ndarray:
+    """The columns whose missingness is correlated with a target, or more if a trial fit gains.
 
-    The pilot finds gaps that matter only together with something else.
+    The trial fit finds indicators that matter only in interaction with another column.
     """
-    columns, correlated = rank_indicators(missing, filled.T, false_alarms=0.05)
-    proven, wider = columns[correlated], columns[: correlated.sum() + MAX_UNPROVEN]
-    can_judge = len(missing) >= MIN_ROWS and np.ptp(filled.T, axis=0).any()
-    if len(proven) == len(wider) or not can_judge:
-        return np.sort(wider)
-    filled, missing = filled[:TRIAL_FIT_ROWS], missing[:TRIAL_FIT_ROWS]
-    out = held_out(len(missing))
+    columns, is_correlated = rank_indicators(missing, imputed.T, false_alarms=0.05)
+    correlated = columns[is_correlated]
+    extended = columns[: len(correlated) + MAX_UNCORRELATED]
+    can_validate = len(missing) >= MIN_ROWS_TO_VALIDATE and np.ptp(imputed.T, axis=0).any()
+    if len(correlated) == len(extended) or not can_validate:
+        return np.sort(extended)
+    imputed, missing = imputed[:TRIAL_FIT_ROWS], missing[:TRIAL_FIT_ROWS]
+    is_validation = held_out(len(missing))
 
     def losses(indicator_columns: np.ndarray) -> np.ndarray:
-        examples = replace(
-            filled, Z=np.hstack([filled.Z, INDICATOR_VALUE * missing[:, indicator_columns]])
-        )
-        return validation_losses(examples[~out], examples[out], 0, single_label)
+        indicators = np.where(missing[:, indicator_columns], INDICATOR_VALUE, 0.0)
+        data = replace(imputed, Z=np.hstack([imputed.Z, indicators]))
+        return validation_losses(data[~is_validation], data[is_validation], 0, single_label)
 
-    # Two pilots also differ by their nodes, so the gain must stand well above its standard error.
-    gains = is_significantly_lower(1.1 * losses(wider), losses(proven), filled.weight[out])
-    return np.sort(wider if gains else proven)
+    # The two fits also differ by their random nodes, so one standard error would be too little.
+    weight = imputed.weight[is_validation]
+    helps = is_significantly_lower(losses(extended), losses(correlated), weight, margin=2)
+    return np.sort(extended if helps else correlated)

@@ -14,7 +14,7 @@ SEARCHED_ROWS_PER_NODE = 5
 
 
 def first_backend(precision: str, device: str, rows: Rows, width: int) -> Backend:
-    """The floating-point backend for all that comes before the readout's pass."""
+    """The floating-point backend for all that comes before the readout's pass over the rows."""
     if precision == "auto":
         n_rows, n_features = rows.X.shape
         small = n_rows * int(width) * (min(n_rows, int(width)) + n_features) <= SMALL_WORK
@@ -23,7 +23,7 @@ def first_backend(precision: str, device: str, rows: Rows, width: int) -> Backen
 
 
 def precisions_to_try(precision: str, first: Backend, narrowest: str) -> tuple[str, ...]:
-    """For the user's `precision`, where a pilot fit expects nothing below `narrowest` to serve."""
+    """For the user's `precision`, where a trial fit expects nothing below `narrowest` to serve."""
     if precision == "int8" and first.has_int8_products:
         return ("int8",)
     if precision != "auto" or first.precision == "float64":

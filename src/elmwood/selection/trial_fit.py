@@ -1,4 +1,4 @@
-"""Pilot fits: a narrow layer on the anchors, cheap enough to compare choices by."""
+"""Trial fits: small ELMs on the subsample, cheap enough to compare settings by."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +9,7 @@ from scipy import special
 from elmwood.backend import HOST, Backend, NumpyBackend, holder
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows
+from elmwood.data.splits import assign_folds
 from elmwood.data.targets import ClassTargets, Targets
 from elmwood.features.nodes import data_nodes
 from elmwood.preprocessing.scaling import typical
@@ -26,15 +27,15 @@ SCALE_STEPS = 3
 
 @dataclass(frozen=True)
 class Examples:
-    """Anchors as a layer sees them."""
+    """The inputs Z, targets T and weights of the rows in a trial fit."""
 
     Z: Any  # may be CSR, and for `validation_losses` a `DeviceMatrix`
-    T: np.ndarray  # in units that make errors comparable
+    T: np.ndarray  # scaled so that the errors of all targets can be added
     weight: np.ndarray
 
     @staticmethod
     def of(Z: Any, rows: Rows, targets: Targets) -> "Examples":
-        """Z, with the targets and weights of its `rows`."""
+        """Pair the transformed inputs Z with the targets and weights of the same `rows`."""
         T = targets.expand(rows.y)
         if not targets.is_classification:
             T = (T - T[0]) / comparable_unit(T, targets)
@@ -44,17 +45,17 @@ class Examples:
         return Examples(self.Z[index], self.T[index], self.weight[index])
 
     def without_outliers(self) -> "Examples":
-        """Nothing can predict a far-off row, and its error would outweigh all the others."""
+        """Drop rows with far-off inputs, whose errors would outweigh those of all the others."""
         squares = HOST.squared_norms(self.Z - np.median(self.Z[:255], axis=0))
         return self[squares <= 1000 * typical(squares)]
 
 
-def held_out(subsample_size: int) -> np.ndarray:
-    """A mask of the anchors that judge a trial, which learns from the others.
+def held_out(n_rows: int) -> np.ndarray:
+    """A mask of the subsample's rows on which a trial fit is validated.
 
-    It takes every third, not the last third: heavy rows, such as a rare class's, come first.
+    It takes every third row, not the last third, because heavily weighted rows come first.
     """
-    return np.arange(subsample_size) % 3 == 2
+    return assign_folds(np.arange(n_rows), n_folds=3) == 2
 
 
 def is_single_label(targets: Targets) -> bool:
@@ -63,29 +64,33 @@ def is_single_label(targets: Targets) -> bool:
 
 
 def validation_losses(
-    seen: Examples,
-    unseen: Examples,
+    train: Examples,
+    validation: Examples,
     seed: int,
     single_label: bool,
     width: int = TRIAL_FIT_WIDTH,
     scale: float = 1.0,
 ) -> np.ndarray:
-    """A pilot ELM's loss on each row that neither it nor its inputs learnt from.
+    """Fit a small ELM to `train`, and return its loss on each row of `validation`.
 
-    With one class for each row, the loss is a smoothed error count. Squared error would reward
-    inputs that only make the easy rows easier.
+    For single-label classification the loss is a smoothed 0-1 loss, because squared error would
+    reward inputs that only make the easy rows easier. Otherwise it is the squared error.
     """
     rng = np.random.default_rng(seed)
-    backend = NumpyBackend(seen.Z.dtype)
-    drawn_from = seen[: max(width, 512)]
+    backend = NumpyBackend(train.Z.dtype)
+    drawn_from = train[: max(width, 512)]
     layer = data_nodes(HOST.asarray(drawn_from.Z), drawn_from.T, width, "tanh", rng)
-    device = holder(seen.Z).with_dtype(backend.dtype)
+    device = holder(train.Z).with_dtype(backend.dtype)
     layer = layer.scaled(scale).on(device)
-    fit, _ = fit_trial(device.to_numpy(layer(seen.Z, device)), seen, "auto", backend, n_probes=512)
-    scores = fit.readout(layer(unseen.Z, device), device)
+    fit, _ = fit_trial(
+        device.to_numpy(layer(train.Z, device)), train, "auto", backend, n_probes=512
+    )
+    scores = fit.readout(layer(validation.Z, device), device)
     if not single_label:
-        return np.square(scores - unseen.T).sum(axis=1)
-    margins = (scores * unseen.T).sum(axis=1) - np.where(unseen.T, -np.inf, scores).max(axis=1)
+        return np.square(scores - validation.T).sum(axis=1)
+    margins = (scores * validation.T).sum(axis=1) - np.where(validation.T, -np.inf, scores).max(
+        axis=1
+    )
     return special.expit(-margins / (0.3 * typical(np.abs(margins))))
 
 
@@ -103,6 +108,7 @@ def is_significantly_lower(
 def fit_trial(
     H: np.ndarray, examples: Examples, alpha: float | str, backend: Backend, n_probes: int = 2048
 ) -> tuple[RidgeFit, System]:
+    """Ridge regression on the features H, scored by leave-one-out on its first `n_probes` rows."""
     T, weight = examples.T, examples.weight
     system: System
     if prefers_dual(*H.shape):

@@ -1,4 +1,4 @@
-"""A few training rows, split so that choices are judged on rows that they did not see."""
+"""Cross-validation on a few thousand training rows, for choices that leave-one-out cannot make."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -9,16 +9,18 @@ from typing import TypeAlias
 
 import numpy as np
 
+from elmwood.data.duplicates import group_by
 from elmwood.data.rows import Rows
-from elmwood.data.splits import Split, Subset, k_fold_splits
+from elmwood.data.splits import Split, Subset, assign_folds, k_fold_splits
 from elmwood.data.targets import Targets
 from elmwood.ridge.leave_one_out import Folds
 from elmwood.ridge.sample import RowSample
 from elmwood.uncertainty.residuals import OutOfSample
 
 N_FOLDS = 4
-# A user's splits are merged into fewer if there are more than this, and refused past the second.
+# Each split costs a fit of every candidate, so more of a user's splits than this are merged.
 MAX_FITS = 10
+# More than this, as leave-one-out would give, are refused.
 MAX_SPLITS = 1000
 
 Splits: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
@@ -26,25 +28,31 @@ Splits: TypeAlias = list[tuple[np.ndarray, np.ndarray]]
 
 @dataclass(frozen=True)
 class ValidationSet:
+    """Some of the training rows, and the splits of them on which candidates are compared."""
+
     rows: Rows
     targets: Targets
     parts: tuple[Split, ...]
-    # Whether the sample's first rows, which score a final fit, are not among these.
+    # Whether the sample's first rows were kept out of this set, so that they can test a final fit.
     apart: bool = False
 
     @staticmethod
     def of_sample(
         sample: RowSample, folds: Folds, targets: Targets, count: int, n_held: int, n_scored: int
     ) -> "ValidationSet":
-        """Up to `count` rows, of which quarters are held out in turn until `n_held` have been."""
-        # The rows of a favoured class come first, and cannot be spared.
+        """Split up to `count` rows into folds, and keep enough folds to validate on `n_held` rows.
+
+        The sample's first `n_scored` groups are kept out if there are rows to spare.
+        """
+        # Rows of a heavily weighted class come first in the sample, and cannot be spared.
         apart = len(folds.first) >= count + n_scored and sample.priority.max() == 1
         start = int(folds.first[n_scored]) if apart else 0
         used = slice(start, start + count)
         rows = sample.rows[used]
         rows = Rows(rows.X, rows.y, rows.weight * sample.stands_for(used.stop)[used])
         fold = folds.fold[used]
-        parts = k_fold_splits(fold % N_FOLDS, N_FOLDS, rows.weight, folds.left_out[fold] < 1)
+        recurring = folds.left_out[fold] < 1
+        parts = k_fold_splits(assign_folds(fold, N_FOLDS), N_FOLDS, rows.weight, recurring)
         parts = parts[: ceil(N_FOLDS * n_held / len(rows))]
         return ValidationSet(rows, targets, tuple(parts), apart)
 
@@ -57,21 +65,22 @@ class ValidationSet:
         n_held: int,
         rng: np.random.Generator,
     ) -> "ValidationSet":
-        """A user's splits, from the last, each cut to about `count` rows."""
+        """Take a user's splits from the last one back, and cut each to about `count` rows."""
         rank, chosen, n_chosen = rng.permutation(len(rows)), [], 0
 
-        def some(positions: np.ndarray, most: int) -> Subset:
-            """In random order, and with equal rows joined."""
+        def thinned(positions: np.ndarray, max_rows: int) -> Subset:
+            """A random choice of these rows, in which duplicates are merged."""
             positions = positions[rows.weight[positions] > 0]
-            positions = np.sort(positions[np.argsort(rank[positions])[:most]])
-            if not len(positions):
-                return Subset(positions, rows.weight[positions])
+            positions = positions[np.argsort(rank[positions])[:max_rows]]
             picked = rows[positions]
-            _, first, copy_of = np.unique(picked.hashes(), True, True)
-            return Subset(positions[first], np.bincount(copy_of, picked.weight))
+            if not len(picked):
+                return Subset(positions, picked.weight)
+            duplicates = group_by(picked.hashes())
+            weight = np.bincount(duplicates.of_row, picked.weight)
+            return Subset(positions[duplicates.first_row], weight)
 
         for train, test in reversed(splits):
-            part = Split(some(train, count - count // N_FOLDS), some(test, count // N_FOLDS))
+            part = Split(thinned(train, count - count // N_FOLDS), thinned(test, count // N_FOLDS))
             if n_chosen < n_held and all(len(side.positions) for side in part):
                 chosen.append(part)
                 n_chosen += len(part.validation.positions)
@@ -97,21 +106,27 @@ class ValidationSet:
         return self.targets.expand(self.rows.y) / self.unit
 
     def out_of_sample(self, residuals: Sequence[np.ndarray]) -> OutOfSample:
-        """From the residuals of `T` in each part."""
-        held = np.concatenate([part.validation.positions for part in self.parts])
+        """Join the residuals of `T` on the validation rows of each split."""
+        positions = np.concatenate([part.validation.positions for part in self.parts])
         weight = np.concatenate([part.validation.weight for part in self.parts])
-        T = self.targets.expand(self.rows.y[held])
+        T = self.targets.expand(self.rows.y[positions])
         return OutOfSample(T, np.concatenate(residuals) * self.unit, weight)
 
 
 def comparable_unit(T: np.ndarray, targets: Targets) -> np.ndarray:
     """What to divide each target by, so that errors in all of them can be added up."""
-    spread = T.std(axis=0) * (not targets.is_classification)
+    if targets.is_classification:
+        return np.ones(T.shape[1])
+    spread = T.std(axis=0)
     return np.where(spread > 0, spread, 1)
 
 
 def few_splits(splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int) -> Splits:
-    """Many small splits, such as one for each group, joined into few. No side gains a wrong row."""
+    """Check a user's splits, and merge many small ones, such as one for each group, into a few.
+
+    A merged split trains on the rows that all its members train on, and validates on the rows that
+    any of them validates on. Masks are packed into bits, since there may be a thousand of them.
+    """
     masks = []
     for split in islice(splits, MAX_SPLITS + 1):
         sides = np.zeros((2, n_rows), bool)

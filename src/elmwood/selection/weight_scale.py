@@ -1,4 +1,4 @@
-"""The factor on a layer's weights, and the precision that its fit will need, from pilot fits."""
+"""Choose the scale of a layer's weights by trial fits, and guess the precision it will need."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -25,7 +25,7 @@ from elmwood.selection.trial_fit import (
 
 # 8 bits are worth a try if the penalty is this many times their noise,
 CLEAR_PENALTY = 2
-# or if all but the least tenth of a pilot's eigenvalues are this many times it.
+# or if all but the smallest tenth of a trial fit's eigenvalues are this many times it.
 CLEAR_EIGENVALUE = 50
 # With this many rows for each node, a layer hardly overfits.
 ROWS_PER_NODE = 5
@@ -33,7 +33,7 @@ ROWS_PER_NODE = 5
 
 @dataclass(frozen=True)
 class FullFit:
-    """The fit that the pilots stand in for."""
+    """The fit whose settings the trial fits are to choose."""
 
     rows: Rows
     alpha: float | str
@@ -58,7 +58,7 @@ def choose_scale(
         penalty = growth * alpha * examples.weight.sum() / total_weight
 
     @cache
-    def pilot(step: int) -> tuple[RidgeFit, System]:
+    def trial(step: int) -> tuple[RidgeFit, System]:
         H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
         return fit_trial(H, examples, penalty, backend, TRIAL_FIT_ROWS if is_searched else 1024)
 
@@ -66,29 +66,30 @@ def choose_scale(
         return expected_noise(activation, system.trace / narrow.width)
 
     def error(step: int) -> float:
-        fit, system = pilot(step)
+        fit, system = trial(step)
         if not is_searched or full.widest == "float64":
             return fit.error
-        floor = system.floor(np.float32) + noise_of(system) * (full.widest == "int8")
-        return _least_error(fit, system.weight * floor)
+        noise = noise_of(system) if full.widest == "int8" else 0
+        return _least_error(fit, system.weight * (system.floor(np.float32) + noise))
 
-    steps *= len(examples.T) > 2 * MIN_ROWS
+    if len(examples.T) <= 2 * MIN_ROWS:
+        steps = 0
     best = descend(error, 0, -steps, steps, tolerance=0.005)
-    scale, (fit, system) = unit * SCALE_STEP**best, pilot(best)
-    # Nearly linear nodes keep what tells them apart in their last digits, the more so when wide.
+    scale, (fit, system) = unit * SCALE_STEP**best, trial(best)
+    # Nearly linear nodes differ from each other only in their last digits.
     is_delicate = is_searched and (best < 0 or _lies_below_float32(fit, system))
     if is_delicate or full.precision == "float64":
         return scale, "float64"
-    shift = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
-    return scale, "int8" if _outweighs(noise_of(system), shift, system) else "float32"
+    alpha_per_row = (fit.alpha if isinstance(alpha, str) else alpha) / total_weight
+    return scale, "int8" if _outweighs(noise_of(system), alpha_per_row, system) else "float32"
 
 
-def _penalty_growth(width: int, pilot_width: int, n_rows: int) -> float:
-    """A wide layer has finer directions than the pilot, which a penalty holds back sooner.
+def _penalty_growth(width: int, trial_width: int, n_rows: int) -> float:
+    """A wide layer has finer directions than the narrow trial, and a penalty shrinks them sooner.
 
-    That is a loss as far as there are rows to learn them from. Beyond, it also curbs overfitting.
+    So the trial imitates it with a larger penalty, as far as there are rows to learn them from.
     """
-    return max(min(width, n_rows / ROWS_PER_NODE) / pilot_width, (width / pilot_width) ** 0.5)
+    return max(min(width, n_rows / ROWS_PER_NODE) / trial_width, (width / trial_width) ** 0.5)
 
 
 def _least_error(fit: RidgeFit, least_alpha: float) -> float:
@@ -100,8 +101,8 @@ def _lies_below_float32(fit: RidgeFit, system: System) -> bool:
     return _least_error(fit, system.weight * system.floor(np.float32)) > 1.01 * fit.error
 
 
-def _outweighs(noise: float, shift: float, system: System) -> bool:
-    if shift >= CLEAR_PENALTY * noise:
+def _outweighs(noise: float, alpha_per_row: float, system: System) -> bool:
+    if alpha_per_row >= CLEAR_PENALTY * noise:
         return True
     values = linalg.eigvalsh(system.matrix, lower=True, check_finite=False)
     return bool(values[len(values) // 10] >= CLEAR_EIGENVALUE * noise)

@@ -1,1 +1,1 @@
-"""Probabilities and intervals, from how a fit did on rows that it did not see."""
+"""Calibrated probabilities and prediction intervals, fitted to out-of-sample residuals."""

@@ -1,4 +1,4 @@
-"""How a fit did on rows that it did not learn from: left out one by one, or held out."""
+"""Out-of-sample residuals, from leave-one-out or from a validation set."""
 
 from dataclasses import astuple, dataclass
 
@@ -7,9 +7,9 @@ import numpy as np
 
 @dataclass(frozen=True)
 class OutOfSample:
-    """Rows in random order, so that the first few stand for all."""
+    """Residuals of rows that the fit did not see, in random order: any prefix is a sample."""
 
-    T: np.ndarray  # (n_rows, n_targets), expanded and in the user's units
+    T: np.ndarray  # (n_rows, n_targets), one-hot labels, or values in the user's units
     residuals: np.ndarray  # T − scores
     weight: np.ndarray
 
@@ -20,14 +20,14 @@ class OutOfSample:
     def error(self, unit: np.ndarray) -> float:
         return relative_error(self.residuals, unit, self.weight)
 
-    def then(self, older: "OutOfSample", most: int) -> "OutOfSample":
-        """These rows and older ones, up to `most` in all."""
+    def then(self, older: "OutOfSample", max_rows: int) -> "OutOfSample":
+        """These rows followed by `older`, cut to `max_rows`."""
         older = older.widened(self.T.shape[1])
         pairs = zip(astuple(self), astuple(older), strict=True)
-        return OutOfSample(*(np.concatenate(pair)[:most] for pair in pairs))
+        return OutOfSample(*(np.concatenate(pair)[:max_rows] for pair in pairs))
 
     def widened(self, n_targets: int) -> "OutOfSample":
-        """With further classes, which came after these rows were scored."""
+        """Pad with zeros for classes that first appeared after these rows were scored."""
         if n_targets == self.T.shape[1]:
             return self
         extra = (0, 0), (0, n_targets - self.T.shape[1])
