@@ -1,8 +1,4 @@
-"""The CPU backend.
-
-Every product goes through SciPy's BLAS, never NumPy's `@`. The two wheels each bring their own
-OpenBLAS, and the idle threads of one would spin while the other works, which halves the speed.
-"""
+"""The CPU backend."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -11,9 +7,9 @@ from typing import Any
 import numpy as np
 import psutil
 from numpy.typing import DTypeLike
-from scipy import linalg, sparse
+from scipy import sparse
 
-from elmwood.backend import runtime
+from elmwood.backend import blas, runtime
 from elmwood.backend.base import Array, Backend
 from elmwood.backend.cgroups import room_in_cgroups
 from elmwood.backend.convolution import Convolution, convolve
@@ -98,10 +94,10 @@ class NumpyBackend(Backend):
 
     def _affine(self, X: Array, weights: Array, bias: Array) -> Array:
         if len(X) == 1:
-            return self._gemv(X, weights) + bias
+            return blas.gemv(X, weights, self.dtype) + bias
         out = np.empty((len(X), len(bias)), self.dtype)
         out[:] = bias
-        return self._gemm(X, weights, out, beta=1)
+        return blas.gemm(X, weights, out, beta=1)
 
     def byte_weights(self, codes: Any) -> Array:
         return codes
@@ -113,26 +109,14 @@ class NumpyBackend(Backend):
 
     def matmul(self, left: Array, right: Array) -> Array:
         if len(left) == 1:  # gemm would first repack all of `right`.
-            return self._gemv(left, right)
-        return self._gemm(left, right, np.empty((len(left), right.shape[1]), self.dtype), beta=0)
+            return blas.gemv(left, right, self.dtype)
+        return blas.gemm(left, right, np.empty((len(left), right.shape[1]), self.dtype), beta=0)
 
     def subtract_product(self, out: Array, left: Array, right: Array) -> None:
-        self._gemm(left, right, out, beta=1, factor=-1)
-
-    def _gemv(self, row: Array, matrix: Array) -> Array:
-        a, trans = _column_major(matrix.T)
-        return linalg.get_blas_funcs("gemv", dtype=self.dtype)(1, a, row[0], trans=trans)[None]
-
-    def _gemm(self, left: Array, right: Array, out: Array, beta: float, factor: float = 1) -> Array:
-        # BLAS is column-major, so it computes outᵀ = rightᵀ leftᵀ.
-        (a, trans_a), (b, trans_b) = _column_major(right.T), _column_major(left.T)
-        gemm = linalg.get_blas_funcs("gemm", dtype=self.dtype)
-        return gemm(factor, a, b, beta, out.T, trans_a, trans_b, overwrite_c=True).T
+        blas.gemm(left, right, out, beta=1, factor=-1)
 
     def add_gram(self, gram: Array, H: Array) -> None:
-        a, trans = _column_major(H.T)
-        syrk = linalg.get_blas_funcs("syrk", dtype=self.dtype)
-        syrk(1, a, beta=1, c=gram.T, trans=trans, lower=False, overwrite_c=True)
+        blas.add_gram(gram, H)
 
     def take(self, X: Array, columns: np.ndarray) -> Array:
         return X.take(columns, axis=1)
@@ -149,24 +133,13 @@ class NumpyBackend(Backend):
     def _cholesky(self, matrix: Array, jitter: float, dtype: np.dtype[Any]) -> Array | None:
         shifted = np.array(matrix, dtype, order="C")
         shifted.flat[:: len(shifted) + 1] += jitter
-        potrf = linalg.get_lapack_funcs("potrf", dtype=dtype)
-        factor, info = potrf(shifted.T, lower=False, clean=False, overwrite_a=True)
-        return None if info else factor.T
+        return blas.cholesky(shifted)
 
     def solve_lower(self, factor: Array, rhs: Array, *, transposed: bool = False) -> Array:
-        trsm = linalg.get_blas_funcs("trsm", dtype=self.dtype)
-        if rhs.flags.c_contiguous:  # Solving for the transpose from the right spares a reordering.
-            return trsm(1, factor.T, rhs.T, side=1, lower=False, trans_a=transposed).T
-        return trsm(1, factor.T, rhs, lower=False, trans_a=not transposed)
+        return blas.solve_lower(factor, rhs, self.dtype, transposed)
 
     def eigh(self, matrix: Array) -> tuple[Array, Array]:
-        values, vectors = linalg.eigh(
-            matrix.T.astype(np.float64),
-            lower=False,
-            overwrite_a=True,
-            check_finite=False,
-            driver="evd",
-        )
+        values, vectors = blas.eigh(matrix)
         return self.asarray(values), self.asarray(vectors)
 
     def squared_norms(self, rows: Array) -> Array:
@@ -195,8 +168,3 @@ class TileBackend(NumpyBackend):
 
     def subtract_product(self, out: Array, left: Array, right: Array) -> None:
         out -= self.matmul(left, right)
-
-
-def _column_major(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
-    """An array that BLAS reads without a copy, and whether BLAS must transpose it."""
-    return (matrix, False) if matrix.flags.f_contiguous else (matrix.T, True)
