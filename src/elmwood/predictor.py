@@ -1,73 +1,161 @@
-"""All that a fitted model needs to predict."""
+"""What a fitted model predicts with. It is immutable, and needs no scikit-learn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from elmwood.backend import Backend, select
+from elmwood.backend import Array, Backend, select
 from elmwood.data.rows import block_slices
-from elmwood.data.targets import ClassTargets, Targets
+from elmwood.data.targets import NO_TARGETS, ClassTargets, RegressionTargets, Targets
 from elmwood.features.layers import FeatureMap, Step
-from elmwood.ridge.systems import Readout
 from elmwood.uncertainty.calibration import Calibration
 from elmwood.uncertainty.intervals import Intervals
 from elmwood.uncertainty.residuals import OutOfSample
 
-# A device gathers this many scores before the host waits for them.
-GATHERED_SCORES = 2**26
+# A GPU computes this many scores before they are copied to the host, which has to wait for them.
+SCORES_PER_TRANSFER = 2**26
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The output layer: scores = (H B) · unit + intercept.
+
+    B is solved for targets of unit variance, so that float32 can hold it whatever their size.
+    """
+
+    weights: np.ndarray  # B, (width, n_targets)
+    unit: np.ndarray  # (n_targets,)
+    intercept: np.ndarray  # (n_targets,)
+
+    def on(self, backend: Backend) -> "Readout":
+        return replace(self, weights=backend.asarray(self.weights))
+
+    def __call__(self, H: Array, backend: Backend) -> np.ndarray:
+        return self.rescale(backend.matmul(H, backend.asarray(self.weights)), backend)
+
+    def rescale(self, product: Array, backend: Backend) -> np.ndarray:
+        """The scores, from the product H B."""
+        return backend.to_numpy(product) * self.unit + self.intercept
+
+    def widened(self, n_targets: int) -> "Readout":
+        """The same readout with a score of zero for each class that came after it was solved."""
+        extra = 0, n_targets - len(self.unit)
+        weights = np.pad(self.weights, ((0, 0), extra))
+        return Readout(weights, np.pad(self.unit, extra, "edge"), np.pad(self.intercept, extra))
 
 
 @dataclass(frozen=True)
 class Predictor:
+    """A feature map, a readout, and the way from their scores to labels or values.
+
+    Its methods take a numeric matrix X that has been checked. NaN is a missing value.
+    """
+
     features: FeatureMap  # on the host, in `precision`
     readout: Readout
     precision: str
-    attributes: dict[str, Any]  # what the fit found, by the name of its fitted attribute
-    calibrations: tuple[Calibration, ...]  # one for each output of a classifier
-    intervals: Intervals | None  # of a regressor
+    targets: Targets
+    # A classifier has a calibration for each output, and a regressor has intervals. A predictor
+    # that only gives scores to another one has neither.
+    calibration: tuple[Calibration, ...] | Intervals | None = None
+    # What the fit chose or measured, such as "alpha", which an estimator shows as `alpha_`.
+    attributes: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
-    def of(
-        features: FeatureMap,
-        readout: Readout,
-        precision: str,
-        attributes: dict[str, Any],
-        out_of_sample: OutOfSample,
-        targets: Targets,
+    def from_scoring_step(step: Step) -> "Predictor":
+        """The predictor for a step that goes from raw rows all the way to scores."""
+        identity = Readout(np.eye(step.width), np.ones(step.width), np.zeros(step.width))
+        targets = RegressionTargets(step.width, flat=False)
+        return Predictor(FeatureMap((step,)), identity, "float64", targets)
+
+    @staticmethod
+    def from_features(
+        features: FeatureMap, precision: str, attributes: dict[str, Any]
     ) -> "Predictor":
-        """With probabilities or intervals that are right on the `out_of_sample` rows."""
-        if not isinstance(targets, ClassTargets):
-            return Predictor(
-                features, readout, precision, attributes, (), Intervals.fit(out_of_sample)
-            )
-        out_of_sample = out_of_sample.widened(targets.n_columns)
-        calibrations = tuple(
-            Calibration.fit(
-                out_of_sample.scores[:, columns], out_of_sample.T[:, columns], out_of_sample.weight
-            )
-            for columns in targets.columns
-        )
-        return Predictor(features, readout, precision, attributes, calibrations, None)
+        """The predictor of a transformer, whose readout has no targets."""
+        readout = Readout(np.empty((features.width, 0)), np.empty(0), np.empty(0))
+        return Predictor(features, readout, precision, NO_TARGETS, None, attributes)
 
-    @staticmethod
-    def of_scores(step: Step) -> "Predictor":
-        """For a step that goes from raw rows all the way to scores."""
-        as_it_is = Readout(np.eye(step.width), np.ones(step.width), np.zeros(step.width))
-        return Predictor(FeatureMap((step,)), as_it_is, "float64", {}, (), None)
+    def hidden_outputs(self, X: Any, device: str = "cpu") -> np.ndarray:
+        return self.features.transform(X, select(device, self.precision))
 
-    def scores(self, X: Any, device: str) -> np.ndarray:
+    def scores(self, X: Any, device: str = "cpu") -> np.ndarray:
+        """The readout's output, with a column for each target or class."""
         return self.scores_on(X, select(device, self.precision))
 
     def scores_on(self, X: Any, backend: Backend) -> np.ndarray:
-        """On this backend's device, and in the model's own precision."""
+        """The same on the device of `backend`, but in the predictor's own precision."""
         backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
         if backend.is_host:
             return self.features.fill(scores, X, backend, self.readout)
         weights = backend.placed(self.readout).weights
-        for part in block_slices(len(scores), 1 + GATHERED_SCORES // scores.shape[1]):
+        for part in block_slices(len(scores), 1 + SCORES_PER_TRANSFER // scores.shape[1]):
             product = backend.zeros(*scores[part].shape)
             self.features.fill(product, X[part], backend, lambda H, on: on.matmul(H, weights))
-            scores[part] = self.readout.scores(product, backend)
+            scores[part] = self.readout.rescale(product, backend)
         return scores
+
+    def predict(self, X: Any, device: str = "cpu") -> np.ndarray:
+        if isinstance(self.targets, RegressionTargets):
+            scores = self.scores(X, device)
+            return scores[:, 0] if self.targets.flat else scores
+        pairs = zip(self._class_scores(X, device), self.targets.classes, strict=True)
+        labels = [classes[scores.argmax(axis=1)] for scores, classes in pairs]
+        return labels[0] if len(labels) == 1 else np.column_stack(labels)
+
+    def predict_interval(self, X: Any, coverage: float, device: str = "cpu") -> np.ndarray:
+        assert isinstance(self.targets, RegressionTargets)
+        assert isinstance(self.calibration, Intervals)
+        bounds = self.calibration(self.scores(X, device), coverage)
+        return bounds[:, 0] if self.targets.flat else bounds
+
+    def decision_function(self, X: Any, device: str = "cpu") -> Any:
+        assert isinstance(self.targets, ClassTargets)
+        outputs = [
+            scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+            for scores in self._class_scores(X, device)
+        ]
+        if self.targets.multilabel:
+            return np.column_stack(outputs)
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def predict_proba(self, X: Any, device: str = "cpu") -> Any:
+        assert isinstance(self.targets, ClassTargets)
+        assert isinstance(self.calibration, tuple)
+        pairs = zip(self._class_scores(X, device), self.calibration, strict=True)
+        outputs = [calibration(scores) for scores, calibration in pairs]
+        if self.targets.multilabel:
+            return np.column_stack([output[:, 1] for output in outputs])
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def _class_scores(self, X: Any, device: str) -> list[np.ndarray]:
+        """For each output, the scores of its classes in sorted order."""
+        assert isinstance(self.targets, ClassTargets)
+        scores = self.scores(X, device)
+        return [scores[:, columns] for columns in self.targets.columns]
+
+
+def calibrate(out_of_sample: OutOfSample, targets: Targets) -> tuple[Calibration, ...] | Intervals:
+    """Fit probabilities or intervals to the scores of rows that the model had not learnt."""
+    if isinstance(targets, RegressionTargets):
+        return Intervals.fit(out_of_sample)
+    rows = out_of_sample.widened(targets.n_columns)
+    return tuple(
+        Calibration.fit(rows.scores[:, columns], rows.T[:, columns], rows.weight)
+        for columns in targets.columns
+    )
+
+
+@dataclass(frozen=True)
+class FittedState:
+    """All that a fitted estimator holds apart from its parameters. A model file stores this."""
+
+    n_features: int
+    feature_names: np.ndarray | None
+    input_format: Any  # how images or a table become a numeric matrix; None if X is one already
+    seed: int
+    predictor: Predictor
+    training: Any  # what learns more rows or nodes; None if the model cannot
+    output_config: dict[str, str] | None = None  # from a transformer's `set_output`

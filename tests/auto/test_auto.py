@@ -17,10 +17,11 @@ from elmwood.auto import effort, entries, search
 from elmwood.auto.blending import blend_weights
 from elmwood.auto.tree_steps import clear_steps
 from elmwood.backend import HOST
+from elmwood.base import can_learn_more
 from elmwood.data.rows import Rows
 from elmwood.data.targets import RegressionTargets
-from elmwood.estimators.kernel_draft import Capacity
 from elmwood.features.partition import Partition
+from elmwood.kernel.setup import Capacity
 from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
 from elmwood.selection.validation import ValidationSet, few_splits
 
@@ -34,7 +35,7 @@ def coverage(model, X, y):
 def small_efforts(monkeypatch):
     """Efforts for which some hundred rows are many."""
     for name, level in effort.EFFORTS.items():
-        small = {"search_rows": 200, "held_rows": 50, "capacity": Capacity(500, 0, 150)}
+        small = {"search_rows": 200, "validation_rows": 50, "capacity": Capacity(500, 0, 150)}
         monkeypatch.setitem(effort.EFFORTS, name, effort.Effort(**vars(level) | small))
     monkeypatch.setattr(search, "CHECK_ROWS", 200)
 
@@ -91,10 +92,10 @@ def test_the_best_effort_tries_every_family(friedman):
 def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
     X, y = make_friedman1(4000, 6, noise=1, random_state=0)
     model = AutoELMRegressor("fast", device=device, random_state=0).fit(X[:n_rows], y[:n_rows])
-    for network in (member.network for member in model._ensemble.members):
+    for network in (member.learner for member in model._training.learner.models):
         exact = n_rows < 500
-        assert (network.n_rows if exact else network.statistics.moments.weight) == n_rows
-    assert len(model._ensemble.out_of_sample.weight) == 200
+        assert (network.n_rows if exact else network.statistics.moments[0].weight) == n_rows
+    assert len(model._training.learner.validation.weight) == 200
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
 
@@ -102,13 +103,13 @@ def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
 def test_on_a_long_table_only_members_that_pay_learn_every_row(monkeypatch):
     X, y = make_friedman1(4000, 6, noise=1, random_state=0)
     model = AutoELMRegressor("fast", random_state=0).fit(X[:2000], y[:2000])
-    assert len(model._ensemble.members) == 2
+    assert len(model._training.learner.models) == 2
     monkeypatch.setattr(search, "MANY_ROWS", 1000)
     monkeypatch.setattr(search, "TRIAL_ROWS", 600)
     monkeypatch.setattr(entries, "BATCH_ROWS", 700)
-    monkeypatch.setattr(entries, "WORTH_A_PASS", 1)
-    (member,) = model.fit(X[:2000], y[:2000])._ensemble.members
-    assert member.network.statistics.moments.weight == 2000
+    monkeypatch.setattr(entries, "MIN_GAIN_PER_MODEL", 1)
+    (member,) = model.fit(X[:2000], y[:2000])._training.learner.models
+    assert member.learner.statistics.moments[0].weight == 2000
     assert sum(entry["weight"] for entry in model.leaderboard_) == pytest.approx(1)
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
@@ -152,7 +153,7 @@ def test_an_update_keeps_the_choices_and_outgrows_the_exact_fit(tmp_path):
         scores.append(updated.partial_fit(X[batch], y[batch]).score(X[2000:], y[2000:]))
     assert min(scores[1:]) > scores[0]
     assert updated.leaderboard_ == model.leaderboard_
-    assert {member.network.features.width for member in updated._ensemble.members} == {150}
+    assert {member.learner.features.width for member in updated._training.learner.models} == {150}
 
 
 def test_single_rows_wait_and_count_as_one_batch(friedman, tmp_path):
@@ -178,7 +179,7 @@ def test_single_rows_give_a_late_column_the_scale_of_many(rng, tmp_path, before)
         model.partial_fit(row, row.sum(axis=1)).predict(row)
         if number == 10:
             save(model, tmp_path / "lean.elm", trainable=False)
-            assert not load(tmp_path / "lean.elm")._waiting
+            assert not can_learn_more(load(tmp_path / "lean.elm"))
             save(model, tmp_path / "model.elm")
             model = load(tmp_path / "model.elm")
     np.testing.assert_allclose(model.predict(later + 0.1), expected, atol=1e-6)
@@ -271,8 +272,8 @@ def by_region(small_efforts, monkeypatch):
 def test_regions_resolve_what_few_centres_blur(by_region, tmp_path):
     model, X, y = by_region
     assert max(model.leaderboard_, key=lambda entry: entry["weight"])["model"].endswith("by region")
-    regional = model._ensemble.members[-1]
-    sizes = [member.network.n_rows for member in regional.members]
+    regional = model._training.learner.models[-1]
+    sizes = [member.learner.n_rows for member in regional.models]
     assert sum(sizes) == 2000
     assert max(sizes) < 2 * min(sizes)
     assert model.score(X, y) > 0.88
@@ -341,17 +342,3 @@ def test_a_faint_signal_under_a_strong_factor_is_found(rng, tmp_path, level):
 def test_a_linear_model_is_not_tried_where_it_is_no_better():
     model = AutoELMRegressor("fast", random_state=0).fit(*make_friedman1(150, random_state=0))
     assert all(entry["model"].startswith("laplace") for entry in model.leaderboard_)
-
-
-def test_two_threads_may_find_the_same_rows_waiting(monkeypatch):
-    X, y = make_friedman1(80, random_state=0)
-    model = AutoELMRegressor("fast", random_state=0).fit(X[:60], y[:60]).partial_fit(X[60:], y[60:])
-    expected = copy.copy(model).predict(X)
-
-    def overtaken(ensemble):
-        monkeypatch.undo()
-        model.predict(X)
-        return ensemble
-
-    monkeypatch.setattr(model, "_trainable", overtaken)
-    assert_allclose(model.predict(X), expected)

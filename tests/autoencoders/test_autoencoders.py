@@ -23,7 +23,7 @@ from elmwood import (
 from elmwood.autoencoders import base, denoising, fisher, reconstruction
 from elmwood.autoencoders.stack import AUTOENCODERS
 from elmwood.backend import HOST, NumpyBackend
-from elmwood.estimators import ridge_network
+from elmwood.estimators import ridge_elm
 from elmwood.features.subspace import row_space
 from elmwood.preprocessing.scaling import typical_deviation
 
@@ -167,7 +167,7 @@ def test_sums_in_8_bits_give_nearly_the_same_code(monkeypatch, rng, autoencoder)
     X = rng.normal(size=(3000, 100)) * np.linspace(1, 2, 100) + rng.normal(size=(3, 100))[y]
     monkeypatch.setattr(reconstruction, "MIN_ROWS_FOR_BYTES", 0)
     monkeypatch.setattr(base, "MIN_ROWS_TO_SEARCH", np.inf)
-    monkeypatch.setattr(ridge_network, "quantize", lambda features, X: features)
+    monkeypatch.setattr(ridge_elm, "quantize", lambda features, X: features)
 
     def difference(alpha):
         candidates = dict.fromkeys(autoencoder._candidates, (0.1,)) | {"alpha": (alpha,)}

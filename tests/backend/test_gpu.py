@@ -12,13 +12,13 @@ from scipy import sparse
 from sklearn.base import clone
 
 import elmwood as elm
+from elmwood import base
 from elmwood.backend import HOST, select
-from elmwood.data import validation
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows, column_extremes
-from elmwood.estimators import streaming_model
 from elmwood.preprocessing.piecewise_linear import rank_bands
-from elmwood.ridge import statistics as statistics
+from elmwood.ridge import readout, statistics
+from elmwood.streaming import warm_up
 
 torch = pytest.importorskip("torch")
 
@@ -27,9 +27,10 @@ from elmwood.backend import tensor_cores, torch_backend, transfer  # noqa: E402
 
 @pytest.fixture(autouse=True)
 def few_rows_are_many(monkeypatch):
-    monkeypatch.setattr(validation, "SORTED_ROWS", 100)
-    monkeypatch.setattr(streaming_model, "WARM_UP_ROWS", 100)
-    monkeypatch.setattr(statistics, "PROBE_ROWS", 128)
+    monkeypatch.setattr(base, "SORTED_ROWS", 100)
+    monkeypatch.setattr(warm_up, "WARM_UP_ROWS", 100)
+    for module in readout, statistics:
+        monkeypatch.setattr(module, "MAX_SCORED_ROWS", 128)
 
 
 @pytest.fixture

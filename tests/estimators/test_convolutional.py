@@ -78,7 +78,7 @@ def test_it_finds_a_shape_anywhere(filters, pooling):
 @pytest.mark.parametrize("n_filters", [5, 20])
 def test_orthogonal_filters_are_orthogonal(digits, n_filters):
     model = small(filters="orthogonal", n_filters=n_filters).fit(digits[0][:50], digits[2][:50])
-    W = model._solved().features.steps[-1].convolution.weights
+    W = model.predictor_.features.steps[-1].convolution.weights
     products = W.T @ W if n_filters < len(W) else W @ W.T
     assert_allclose(products / products[0, 0], np.eye(len(products)), atol=1e-12)
 
@@ -148,7 +148,7 @@ def test_many_bands_get_small_filters():
     X, y = bars(12, (18, 18, 120))
     model = small()
     assert peak_bytes(model, X, y) < 1e8
-    assert model._solved().features.steps[-1].convolution.patch == (1, 1)
+    assert model.predictor_.features.steps[-1].convolution.patch == (1, 1)
 
 
 def test_augmentation_takes_no_more_memory(digits):
@@ -182,7 +182,7 @@ def test_augmenting_equals_a_ridge_on_all_copies(device, n, intercept, rng):
     model = small(shift=1, flip="vertical", alpha=0.1, fit_intercept=intercept, device=device)
     model.fit(X, y, weight)
     rows, backend = X.reshape(n, -1), select("cpu", float)
-    views = (view(rows, backend) for view in each_view(model._solved().features))
+    views = (view(rows, backend) for view in each_view(model.predictor_.features))
     H = np.vstack(list(views))
     ridge = Ridge(0.1, fit_intercept=intercept)
     ridge.fit(H, np.tile(2.0 * y - 1, 10), np.tile(weight / 10, 10))

@@ -7,8 +7,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
 
 from elmwood import DeepRVFLClassifier, DeepRVFLRegressor, ELMClassifier, ELMRegressor, load, save
-from elmwood.estimators import streaming_model
-from elmwood.streaming import stream
+from elmwood.streaming import warm_up
 
 SIZES = (10, 60, 25)
 
@@ -57,8 +56,7 @@ def test_the_leave_one_out_error_is_that_of_real_refits(friedman):
 
 
 def test_a_stream_goes_on_from_dual_layers_and_through_a_file(monkeypatch, friedman, tmp_path):
-    for module in stream, streaming_model:
-        monkeypatch.setattr(module, "WARM_UP_ROWS", 10)
+    monkeypatch.setattr(warm_up, "WARM_UP_ROWS", 10)
     X, X_test, y, _ = friedman
     save(DeepRVFLRegressor(SIZES, random_state=0).fit(X[:40], y[:40]), tmp_path / "model")
     model = load(tmp_path / "model")
@@ -70,8 +68,7 @@ def test_a_stream_goes_on_from_dual_layers_and_through_a_file(monkeypatch, fried
 
 
 def test_a_closed_stream_keeps_every_penalty_until_it_has_grown(monkeypatch, rng, tmp_path):
-    for module in stream, streaming_model:
-        monkeypatch.setattr(module, "WARM_UP_ROWS", 10)
+    monkeypatch.setattr(warm_up, "WARM_UP_ROWS", 10)
     signal = rng.normal(size=(500, 2))
     X = signal @ rng.normal(size=(2, 150)) + rng.normal(0, 0.7, (500, 150))
     y = np.sin(2 * signal[:, 0])

@@ -29,7 +29,7 @@ def test_a_heavy_class_gets_its_share_of_the_anchors(rng, n_rows):
 
 
 def test_every_row_of_a_rare_heavy_class_is_scored(balanced):
-    sample = balanced._stream.network.statistics.sample
+    sample = balanced._training.learner.statistics.sample
     assert np.count_nonzero(sample.rows.y[:1024] == 2) == 54
     for count in 1024, None:
         rows = sample.rows[:count]

@@ -171,9 +171,12 @@ def test_any_plain_value_survives_the_codec(value):
 
 def test_every_estimator_is_stored_and_tested_here():
     public = {name for name in elmwood.__all__ if hasattr(getattr(elmwood, name), "get_params")}
-    assert set(ESTIMATORS.values()) == public - {"SwarmSearchCV"}
+    assert set(ESTIMATORS.values()) == public - {
+        "SwarmSearchCV",
+        "TableModel",
+    }  # The commands test the last.
     tested = {type(model).__name__ for model in MODELS}
-    assert set(ESTIMATORS.values()) == {"TableModel", *tested}  # The commands test the first.
+    assert set(ESTIMATORS.values()) == tested
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.1, 0.999])

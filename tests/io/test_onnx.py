@@ -116,7 +116,7 @@ def test_every_model_and_step_is_covered():
     from elmwood.io.onnx_export.steps import convert
 
     public = [getattr(elmwood, name) for name in elmwood.__all__]
-    assert {cls for cls in public if hasattr(cls, "_solved")} == set(map(type, MODELS))
+    assert {cls for cls in public if hasattr(cls, "hidden_outputs")} == set(map(type, MODELS))
     stored = [resolve_name(record.location) for record in RECORDS.values()]
     steps = [cls for cls in stored if hasattr(cls, "on") and hasattr(cls, "width")]
     assert len(steps) > 5
@@ -127,7 +127,7 @@ def test_gaps_that_tell_the_class_are_marked(path):
     holed = with_gaps(X)
     holed[labels == 1, 2] = holed[0] = np.nan
     model = ELMClassifier(40, random_state=0).fit(holed, labels)
-    assert len(model._solved().features.steps[0].indicator_columns)
+    assert len(model.predictor_.features.steps[0].indicator_columns)
     assert_agrees(model, holed, path)
     assert_agrees(model, holed[:1], path)
 
@@ -246,7 +246,7 @@ def test_names_of_columns_and_classes_are_noted(path):
 @pytest.mark.parametrize("ramps_of", [normal_scores, rank_bands])
 def test_a_blend_of_two_precisions_and_of_ranks_exports(path, rng, ramps_of):
     model = ELMRegressor(20, precision="float32", random_state=0).fit(np.exp(X), values)
-    single = model._solved()
+    single = model.predictor_
     inputs = FeatureMap(single.features.steps[:1])
     features = inputs.then(ramps_of(inputs.transform(np.exp(X), HOST)))
     readout = replace(single.readout, weights=rng.normal(size=(features.width, 1)))
@@ -260,7 +260,7 @@ def test_unused_columns_of_a_frame_keep_their_place(path):
     frame = pd.DataFrame(X).add_prefix("x").assign(flag=X[:, 3] > 0)
     frame.insert(0, "id", np.arange(300))
     model = AutoELMRegressor(random_state=0).fit(frame[:200], values[:200])
-    assert "id" not in model._encoder.encoder.used
+    assert "id" not in model.input_format_.encoder.used
     assert_agrees(model, frame[200:], path, 1e-3)
 
 

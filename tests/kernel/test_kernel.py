@@ -13,9 +13,8 @@ from sklearn.metrics.pairwise import sigmoid_kernel
 
 from elmwood import KernelELMClassifier, KernelELMRegressor, load, save
 from elmwood.estimators import kernel as kernel_module
-from elmwood.estimators import streaming_model
 from elmwood.kernel import exact, factor
-from elmwood.streaming import stream
+from elmwood.streaming import warm_up
 
 FORMULAS = {
     "rbf": lambda A, B: np.exp(-0.3 * cdist(A, B, "sqeuclidean")),
@@ -55,8 +54,7 @@ def small_panels(monkeypatch):
 @pytest.fixture
 def closed_streams(monkeypatch):
     """Streams that fix their settings at once, as they do beyond some thousands of rows."""
-    for module in stream, streaming_model:
-        monkeypatch.setattr(module, "WARM_UP_ROWS", 0)
+    monkeypatch.setattr(warm_up, "WARM_UP_ROWS", 0)
 
 
 @pytest.mark.usefixtures("small_panels")
@@ -98,7 +96,7 @@ def test_centres_are_penalised_by_their_own_kernel(problem, kernel, device):
 def test_extending_the_factor_equals_one_fit(cuts):
     X, y = make_friedman1(100, 5, random_state=0)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streaming_model, "WARM_UP_ROWS", 0)
+        patch.setattr(warm_up, "WARM_UP_ROWS", 0)
         patch.setattr(exact, "PANEL_ROWS", 16)
         first, *later = np.split(np.arange(90), sorted(cuts))
         model = KernelELMRegressor(**FIXED).fit(X[first], y[first])
@@ -272,7 +270,7 @@ def test_columns_share_a_scale_only_if_that_helps(rng):
 
     def distinct_gains(y):
         model = KernelELMRegressor(random_state=0).fit(X, y)
-        return len(np.unique(model._predictor.features.steps[0].scaler.gain))
+        return len(np.unique(model.predictor_.features.steps[0].scaler.gain))
 
     assert distinct_gains(X[:, spread > 2.5].sum(axis=1)) == 1
     assert distinct_gains(X[:, spread < 1.5].sum(axis=1)) == 60
@@ -280,7 +278,7 @@ def test_columns_share_a_scale_only_if_that_helps(rng):
 
 def test_centres_take_float64_where_small_eigenvalues_matter(rng, monkeypatch):
     monkeypatch.setattr("elmwood.selection.precision.SMALL_WORK", 0)
-    monkeypatch.setattr("elmwood.ridge.solve.NOTICEABLE", np.inf)  # It cannot always tell.
+    monkeypatch.setattr("elmwood.ridge.penalty.MAX_FLOAT_ERROR", np.inf)  # It cannot always tell.
     X = rng.normal(size=(1500, 10))
     model = KernelELMRegressor(n_centers=510, random_state=0)
     assert model.fit(X, X[:, 0] * X[:, 1] + rng.normal(0, 0.1, 1500)).precision_ == "float64"

@@ -245,15 +245,15 @@ def test_telling_gaps_that_start_late_get_a_mark_and_the_sums_stay_exact(rng, mo
     y = X[:, 0] + 3 * gap
     model.set_params(random_state=0).fit(X[:9000], y[:9000]).partial_fit(X[9000:], y[9000:])
     assert model.score(X[-500:], y[-500:]) > 0.95
-    moments = model._stream.network.statistics.moments
+    moments = model._training.learner.statistics.moments[0]
     assert_allclose(moments.mean, model.hidden_outputs(X).mean(axis=0), atol=1e-10)
 
 
 def test_a_stream_stays_open_while_a_column_with_gaps_drifts():
     X, y = correlated(9000)
-    assert not ELMRegressor(10).partial_fit(with_gaps(X), y)._stream.is_open
+    assert not ELMRegressor(10).partial_fit(with_gaps(X), y)._training.warming_up
     order = np.argsort(X[:, 0])
-    assert ELMRegressor(10).partial_fit(with_gaps(X[order]), y)._stream.is_open
+    assert ELMRegressor(10).partial_fit(with_gaps(X[order]), y)._training.warming_up
 
 
 @pytest.mark.parametrize("name", [name for name in elmwood.__all__ if name.endswith(KINDS)])

@@ -21,7 +21,7 @@ from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.preprocessing.scaling import Scaler
 from elmwood.quantization.layers import QuantizedLayer, quantize
-from elmwood.ridge.accumulate import measure
+from elmwood.ridge.accumulate import sum_moments
 
 BYTES = NumpyBackend("int8")
 needs_bytes = pytest.mark.skipif(not BYTES.has_int8_products, reason="no exact 8-bit products")
@@ -35,7 +35,9 @@ def random_map(rng, n_inputs=8, width=40, activation="tanh"):
 
 def assert_like_float64(rows, features, targets, tolerance=2e-3):
     """Errors are in standard deviations, so that no column's size hides another's."""
-    found, exact = (measure(rows, features, targets, backend, None) for backend in (BYTES, HOST))
+    found, exact = (
+        sum_moments(rows, features, targets, backend, None) for backend in (BYTES, HOST)
+    )
     assert np.any(found.noise), "No row was summed in 8 bits."
     nodes = np.sqrt(exact.covariance.diagonal()).clip(0.1)
     spread = np.sqrt(exact.target_variance)
@@ -139,7 +141,7 @@ def test_the_noise_is_taken_off_the_diagonal(rng):
     layer = Layer(np.ones((1, 8)), bias, "linear")
     X = rng.uniform(-1, 1, (60000, 1))
     features = FeatureMap((Scaler(np.zeros(1), np.ones(1)), layer))
-    moments = measure(
+    moments = sum_moments(
         Rows(X, X, np.ones(len(X))), features, RegressionTargets(1, True), BYTES, None
     )
     smaller = np.linalg.eigvalsh(moments.covariance.astype(float))[:-1]
@@ -157,9 +159,11 @@ def test_the_sums_do_not_depend_on_the_threads(rng):
         None,
     )
     with threadpool_limits(1):
-        alone = measure(*job)
+        alone = sum_moments(*job)
     with threadpool_limits(3):
-        np.testing.assert_array_equal(np.tril(measure(*job).covariance), np.tril(alone.covariance))
+        np.testing.assert_array_equal(
+            np.tril(sum_moments(*job).covariance), np.tril(alone.covariance)
+        )
 
 
 @pytest.mark.parametrize("has_bytes", [True, False])

@@ -93,8 +93,8 @@ def test_under_auto_later_rows_dilute_the_noise_as_they_do_the_penalty(rng):
     X = rng.normal(size=(27000, 5))
     y = X[:, 0] + rng.normal(size=len(X))
     model = ELMRegressor(200, alpha=1.0, random_state=0).fit(X[:9000], y[:9000])
-    before = model._stream.network.statistics.moments.noise
-    after = model.partial_fit(X[9000:], y[9000:])._stream.network.statistics.moments.noise
+    before = model._training.learner.statistics.moments[0].noise
+    after = model.partial_fit(X[9000:], y[9000:])._training.learner.statistics.moments[0].noise
     assert before.min() > 0
     np.testing.assert_allclose(after, before / 3)
 

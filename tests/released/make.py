@@ -15,8 +15,8 @@ import polars as pl
 import elmwood as ew
 from elmwood.auto.effort import EFFORTS
 from elmwood.cli import app
-from elmwood.estimators.kernel_draft import Capacity
-from elmwood.streaming.stream import WARM_UP_ROWS
+from elmwood.kernel.setup import Capacity
+from elmwood.streaming.warm_up import WARM_UP_ROWS
 
 FOLDER = Path(__file__).with_name(ew.__version__)
 METHODS = "predict", "predict_proba", "predict_interval", "transform"

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from elmwood import ELMRegressor
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.data.moments import MomentAccumulator
-from elmwood.ridge import solve as ridge
-from elmwood.ridge.solve import solve_ridge
+from elmwood.ridge import penalty as ridge
+from elmwood.ridge.penalty import solve_system
 from elmwood.ridge.systems import Dual, HiddenRows, Primal, prefers_dual
 
 
@@ -46,7 +46,7 @@ def test_fit_and_leave_one_out_equal_real_refits(
     H = rng.normal(1, 1, (n_rows, width))
     H = np.hstack([H, H]) if collinear else H
     T, weight = H[:, :1] + rng.normal(5, 1, (n_rows, 2)), rng.uniform(0.5, 2, n_rows)
-    fit = solve_ridge(system_of(form, H, T, weight, intercept), alpha, np.ones(n_rows))
+    fit = solve_system(system_of(form, H, T, weight, intercept), alpha, np.ones(n_rows))
     assume(fit.alpha > 1e-4)  # Below this, the naive solve itself has few digits.
     tolerance = 1e-7
     expected = naive_ridge(H, T, weight, fit.alpha, intercept)(H)
@@ -60,7 +60,7 @@ def test_fit_and_leave_one_out_equal_real_refits(
 @pytest.mark.parametrize("form", ["primal", "dual"])
 def test_leaving_out_one_of_many_copies(form, rng):
     H, T, weight = rng.normal(size=(12, 4)), rng.normal(size=(12, 1)), np.full(12, 10.0)
-    fit = solve_ridge(system_of(form, H, T, weight), 2.0, np.full(12, 0.1))
+    fit = solve_system(system_of(form, H, T, weight), 2.0, np.full(12, 0.1))
     refit = naive_ridge(H, T, np.r_[9, weight[1:]], 2.0)
     assert_allclose(fit.residuals[0], (T - refit(H))[0])
 
@@ -68,7 +68,7 @@ def test_leaving_out_one_of_many_copies(form, rng):
 @pytest.mark.parametrize("largest_spectral", [0, 10**6], ids=["descent", "spectral"])
 @pytest.mark.parametrize("n_hidden", [200, 800], ids=["primal", "dual"])
 def test_the_chosen_penalty_is_near_the_best(monkeypatch, friedman, n_hidden, largest_spectral):
-    monkeypatch.setattr(ridge, "LARGEST_SPECTRAL", largest_spectral)
+    monkeypatch.setattr(ridge, "MAX_SPECTRAL_SIZE", largest_spectral)
     X, _, y, _ = friedman
     model = ELMRegressor(n_hidden, weight_scale=1, random_state=0)
     fixed = [model.set_params(alpha=a).fit(X, y).loo_error_ for a in np.logspace(-6, 3, 19)]

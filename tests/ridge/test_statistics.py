@@ -61,8 +61,8 @@ def test_merged_samples_equal_the_sample_of_all_rows(seed, cut, capacity):
     X = rng.integers(5, size=(300, 3))
     rows = Rows(X, np.zeros((300, 1)), rng.random(300) + 0.1)
     sampling_key = SamplingKey(rng.uniform(500, 1000, 3), np.ones(1), np.zeros(3), 0.3)
-    whole = RowSample.of(rows, sampling_key, capacity)
-    parts = [RowSample.of(part, sampling_key, capacity) for part in (rows[cut:], rows[:cut])]
+    whole = RowSample.draw(rows, sampling_key, capacity)
+    parts = [RowSample.draw(part, sampling_key, capacity) for part in (rows[cut:], rows[:cut])]
     merged = parts[0].merge(parts[1])
     assert_array_equal(merged.rows.X, whole.rows.X)
     assert merged.complete == whole.complete == (len(np.unique(X, axis=0)) <= capacity)

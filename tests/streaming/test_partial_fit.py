@@ -1,4 +1,6 @@
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 
 import numpy as np
@@ -13,6 +15,7 @@ from sklearn.linear_model import Ridge
 
 from elmwood import (
     AutoELMClassifier,
+    AutoELMRegressor,
     DeepKernelELMClassifier,
     ELMClassifier,
     ELMRegressor,
@@ -212,3 +215,36 @@ def test_a_late_class_gets_a_column_whatever_its_weight(rng, model, n_rows, weig
     model.partial_fit(np.full((1, 4), 3), [2], sample_weight=[weight])
     assert model.predict_proba(X[:80]).shape == (80, 3)
     assert model.score(X[:80], y[:80]) > 0.8
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(20), AutoELMRegressor("fast")], ids=repr)
+def test_a_thread_that_is_solving_erases_no_rows_that_arrive_meanwhile(model, friedman):
+    X, X_test, y, _ = friedman
+    solving, resume = threading.Event(), threading.Event()
+
+    class Slow(type(model)):
+        def _solve_stream(self):
+            if threading.current_thread() is not threading.main_thread():
+                solving.set()
+                resume.wait(30)
+            return super()._solve_stream()
+
+    shared = Slow(**model.get_params() | {"random_state": 0})
+    alone = clone(model).set_params(random_state=0)
+    for each in shared, alone:
+        each.fit(X[:60], y[:60]).partial_fit(X[60:80], y[60:80])
+    with ThreadPoolExecutor(1) as pool:
+        predicting = pool.submit(shared.predict, X_test)
+        assert solving.wait(30)
+        shared.partial_fit(X[80:], y[80:])
+        resume.set()
+        predicting.result()
+    assert_allclose(shared.predict(X_test), alone.partial_fit(X[80:], y[80:]).predict(X_test))
+
+
+def test_threads_that_add_rows_at_once_lose_none(friedman):
+    X, X_test, y, _ = friedman
+    model = ELMRegressor(20, random_state=0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(model.partial_fit, np.array_split(X, 100), np.array_split(y, 100)))
+    assert_allclose(model.predict(X_test), clone(model).fit(X, y).predict(X_test), rtol=1e-6)

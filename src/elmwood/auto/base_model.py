@@ -1,4 +1,4 @@
-"""One fitted network of a blend."""
+"""One base model of AutoELM's ensemble."""
 
 from dataclasses import dataclass, replace
 
@@ -7,33 +7,31 @@ import numpy as np
 from elmwood.auto.effort import Effort
 from elmwood.backend import Backend, select
 from elmwood.data.rows import Rows
-from elmwood.data.targets import Targets
-from elmwood.estimators.exact_network import ExactNetwork
-from elmwood.estimators.kernel_draft import Capacity, KernelDraft, require_kernel_memory
-from elmwood.estimators.network import Learner, fit_precisely
+from elmwood.data.targets import RegressionTargets, Targets
+from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
+from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
 from elmwood.kernel.source import Source
-from elmwood.predictor import Predictor
+from elmwood.predictor import Predictor, Readout
 from elmwood.ridge.sample import SamplingKey
-from elmwood.ridge.solve import RidgeFit
-from elmwood.ridge.statistics import PROBE_ROWS
-from elmwood.ridge.systems import Readout
+from elmwood.ridge.solve import RidgeSettings
+from elmwood.ridge.statistics import MAX_SCORED_ROWS
 from elmwood.selection.precision import precisions_to_try
 
 # Beyond this many rows, float32 is tried first.
 MAX_FLOAT64_ROWS = 256
-# An exact member may outgrow its limit by this factor, so that a few rows do not change its kind.
+# An exact kernel may outgrow its limit by this factor, so that a few rows do not change its kind.
 EXACT_MARGIN = 1.5
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What every member of one model is fitted under."""
+class AutoSettings:
+    """What all base models of one ensemble are fitted with."""
 
     targets: Targets
     effort: Effort
     seed: int
     device: str
-    n_to_come: int = 0  # rows that members must leave room for
+    n_future_rows: int = 0  # rows that `partial_fit` will bring, for which the models leave room
 
     @property
     def capacity(self) -> Capacity:
@@ -42,58 +40,60 @@ class Setting:
     def first_backend(self, n_rows: int) -> Backend:
         return select(self.device, "float64" if n_rows <= MAX_FLOAT64_ROWS else "float32")
 
-    def solve(self, network: Learner, alpha: float) -> RidgeFit:
-        return network.solve(self.targets, select(self.device, network.precision), alpha, True)
+    def ridge(self, alpha: float) -> RidgeSettings:
+        return RidgeSettings(self.targets, alpha, True, "auto", self.device, self.seed)
 
 
 @dataclass(frozen=True)
 class BaseModel:
-    network: Learner
+    learner: AnyLearner
     alpha: float
     readout: Readout
 
     @staticmethod
-    def of(network: Learner, fit: RidgeFit) -> "BaseModel":
-        return BaseModel(network, fit.alpha, fit.readout)
-
-    @staticmethod
-    def of_kernel(
-        draft: KernelDraft, rows: Rows, sampling_key: SamplingKey, setting: Setting
+    def fit_kernel(
+        setup: KernelSetup, rows: Rows, sampling_key: SamplingKey, settings: AutoSettings
     ) -> "BaseModel":
-        n_rows, targets = int(np.count_nonzero(rows.weight)), setting.targets
-        width = min(n_rows, setting.capacity.centers_for(n_rows + setting.n_to_come))
-        backend = setting.first_backend(n_rows)
-        require_kernel_memory(rows, n_rows, width, targets, backend)
-        source = Source.of(rows, targets, sampling_key, width + PROBE_ROWS)
+        n_rows, targets = int(np.count_nonzero(rows.weight)), settings.targets
+        width = min(n_rows, settings.capacity.centers_for(n_rows + settings.n_future_rows))
+        first = settings.first_backend(n_rows)
+        require_kernel_memory(rows, n_rows, width, targets, first)
+        source = Source.of(rows, targets, sampling_key, width + MAX_SCORED_ROWS)
         # Sampled Laplace nodes are far from dependent, so only smooth targets need float64.
-        smooth = draft.needs_float64 and not targets.is_classification
-        robust = draft.kernel.form == "laplace" and not (source.fits_exactly(width) or smooth)
-        network, fit = fit_precisely(
-            lambda backend: draft.network(source, width, backend, None),
-            lambda network: setting.solve(network, draft.alpha),
-            backend,
-            (backend.precision,) if robust else precisions_to_try("auto", backend, draft.precision),
+        smooth = setup.needs_float64 and not targets.is_classification
+        robust = setup.kernel.form == "laplace" and not (source.fits_exactly(width) or smooth)
+        precisions = (
+            (first.precision,) if robust else precisions_to_try("auto", first, setup.precision)
         )
-        return BaseModel.of(network, fit)
+        backends = [first.with_dtype(precision) for precision in precisions]
+        learner, fit = setup.fit(source, width, settings.ridge(setup.alpha), backends)
+        return BaseModel(learner, fit.alpha, fit.readout)
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(self.network.features, self.readout, self.network.precision, {}, (), None)
+        """It gives scores only, since the ensemble decodes their average."""
+        scores = RegressionTargets(len(self.readout.unit), flat=False)
+        return Predictor(self.learner.features, self.readout, self.learner.precision, scores)
 
-    def extended(self, rows: Rows, setting: Setting) -> "BaseModel":
-        network, backend = self.network, select(setting.device, self.network.precision)
+    def updated(self, rows: Rows, settings: AutoSettings) -> "BaseModel":
+        """The model after it has learnt these rows too."""
+        learner, ridge = self.learner, settings.ridge(self.alpha)
         if not len(rows):
-            return replace(self, readout=self.readout.widened(setting.targets.n_columns))
-        most_rows = EXACT_MARGIN * setting.capacity.most_exact_rows
-        if isinstance(network, ExactNetwork) and network.n_rows + len(rows) > most_rows:
-            system, rows = network.system, Rows.concatenate([*network.batches, rows])
-            draft = KernelDraft(network.inputs, system.kernel, self.alpha, True, False)
-            return BaseModel.of_kernel(draft, rows, network.sampling_key, setting)
-        network = network.extended(rows, setting.targets, setting.seed, backend, None)
-        return BaseModel.of(network, setting.solve(network, self.alpha))
+            return replace(self, readout=self.readout.widened(settings.targets.n_columns))
+        max_rows = EXACT_MARGIN * settings.capacity.most_exact_rows
+        if isinstance(learner, ExactKernelLearner) and learner.n_rows + len(rows) > max_rows:
+            setup = KernelSetup(learner.inputs, learner.system.kernel, self.alpha, True, False)
+            rows = Rows.concatenate([*learner.batches, rows])
+            return BaseModel.fit_kernel(setup, rows, learner.sampling_key, settings)
+        learner = learner.updated(rows, ridge)
+        fit = learner.solve(ridge)
+        return BaseModel(learner, fit.alpha, fit.readout)
 
-    def lean(self) -> "BaseModel":
+    def should_postpone(self, rows: Rows) -> bool:
+        return self.learner.should_postpone(rows)
+
+    def without_factor(self) -> "BaseModel":
         """Without an exact kernel's factor, which only speeds up the next rows."""
-        if isinstance(self.network, ExactNetwork):
-            return replace(self, network=self.network.without_factor())
+        if isinstance(self.learner, ExactKernelLearner):
+            return replace(self, learner=self.learner.without_factor())
         return self

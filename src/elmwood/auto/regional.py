@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from elmwood.auto.base_model import BaseModel, Setting
+from elmwood.auto.base_model import AutoSettings, BaseModel
 from elmwood.backend import HOST, Array, Backend
 from elmwood.data.rows import Rows
-from elmwood.estimators.kernel_draft import KernelDraft
 from elmwood.features.layers import FeatureMap
 from elmwood.features.partition import Partition
+from elmwood.kernel.setup import KernelSetup
 from elmwood.predictor import Predictor
 from elmwood.ridge.sample import SamplingKey
 
@@ -43,37 +43,47 @@ class Regions:
 @dataclass(frozen=True)
 class RegionalModel:
     router: FeatureMap
-    members: tuple[BaseModel, ...]
+    models: tuple[BaseModel, ...]
 
     @staticmethod
-    def of(
-        draft: KernelDraft, rows: Rows, sample: Rows, sampling_key: SamplingKey, setting: Setting
+    def fit(
+        setup: KernelSetup,
+        rows: Rows,
+        sample: Rows,
+        sampling_key: SamplingKey,
+        settings: AutoSettings,
     ) -> "RegionalModel":
         """The regions are cut to hold equal shares of `sample`."""
         rows = rows[rows.weight > 0]
-        n_regions = max(2, -(-len(rows) // setting.effort.region_rows))
-        Z = draft.inputs.transform(sample.X, HOST)
-        router = draft.inputs.then(Partition.of(Z, n_regions))
+        n_regions = max(2, -(-len(rows) // settings.effort.region_rows))
+        Z = setup.inputs.transform(sample.X, HOST)
+        router = setup.inputs.then(Partition.of(Z, n_regions))
         regions = _regions(router, rows.X)
         # Equal rows can leave a region empty, and new rows may still fall in it.
         parts = (rows[regions == k] or rows[:: len(rows) // 256 + 1] for k in range(n_regions))
-        members = (BaseModel.of_kernel(draft, part, sampling_key, setting).lean() for part in parts)
-        return RegionalModel(router, tuple(members))
+        models = (
+            BaseModel.fit_kernel(setup, part, sampling_key, settings).without_factor()
+            for part in parts
+        )
+        return RegionalModel(router, tuple(models))
 
     @property
     def predictor(self) -> Predictor:
-        models = tuple(member.predictor for member in self.members)
-        return Predictor.of_scores(Regions(self.router, models))
+        predictors = tuple(model.predictor for model in self.models)
+        return Predictor.from_scoring_step(Regions(self.router, predictors))
 
-    def extended(self, rows: Rows, setting: Setting) -> "RegionalModel":
+    def updated(self, rows: Rows, settings: AutoSettings) -> "RegionalModel":
         regions = _regions(self.router, rows.X)
-        members = (
-            member.extended(rows[regions == region], setting).lean()
-            for region, member in enumerate(self.members)
+        models = (
+            model.updated(rows[regions == region], settings).without_factor()
+            for region, model in enumerate(self.models)
         )
-        return replace(self, members=tuple(members))
+        return replace(self, models=tuple(models))
 
-    def lean(self) -> Self:
+    def should_postpone(self, rows: Rows) -> bool:
+        return False
+
+    def without_factor(self) -> Self:
         return self
 
 

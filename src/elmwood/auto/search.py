@@ -1,4 +1,4 @@
-"""From rows to a committee: score the candidates, then fit the chosen ones to everything."""
+"""From rows to an ensemble: score the candidates, then fit the chosen ones to everything."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from elmwood.auto.base_model import Setting
+from elmwood.auto.base_model import AutoSettings
 from elmwood.auto.candidates import ModelSearch
 from elmwood.auto.ensemble import Ensemble
-from elmwood.auto.entries import Entry, blended, fewest, weighed
+from elmwood.auto.entries import Entry, best_blend, blend_residuals, smallest_blend
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import ClassTargets, Targets
@@ -18,9 +18,9 @@ from elmwood.kernel.source import Source
 from elmwood.selection.context import FitContext
 from elmwood.selection.validation import Splits, ValidationSet
 
-# Where rows abound, this many that the search never saw judge the members at full size.
+# If rows are plentiful, this many that the search never saw validate the full-size models.
 CHECK_ROWS = 1500
-# Of more rows than the first count, members learn the second and are judged, and only some go on.
+# With more than MANY_ROWS, the models first learn TRIAL_ROWS, and only the useful ones go on.
 MANY_ROWS = 2**18
 TRIAL_ROWS = 2**16
 
@@ -28,65 +28,72 @@ TRIAL_ROWS = 2**16
 def build_ensemble(
     rows: Rows,
     splits: Splits | None,
-    setting: Setting,
+    settings: AutoSettings,
     verbose: bool,
 ) -> Ensemble:
     """`splits` replace our own, which take the rows to be independent."""
-    targets, effort = setting.targets, setting.effort
+    targets, effort = settings.targets, settings.effort
     # The search may hold its rows dense.
     count = effort.search_rows * max_subsample_size(rows.X.shape[1]) // max_subsample_size(1)
     count = min(effort.search_rows, max(count, 1024))
-    backend = setting.first_backend(len(rows))
-    context = FitContext.of(rows, targets, 2048, setting.seed, backend, verbose)
+    backend = settings.first_backend(len(rows))
+    context = FitContext.of(rows, targets, 2048, settings.seed, backend, verbose)
     sampling_key = context.sampling_key(context.rng)
     if len(rows) <= count:  # The search takes every row, so no class needs more room.
         sampling_key = replace(sampling_key, priority=())
     if splits is None:
         source = Source.of(rows, targets, sampling_key, 2 * (count + CHECK_ROWS))
-        held_out = source.held_out(count, effort.held_rows, CHECK_ROWS)
+        validation = source.held_out(count, effort.validation_rows, CHECK_ROWS)
     else:
-        held_out = ValidationSet.of_splits(
-            rows, targets, splits, count, effort.held_rows, context.rng
+        validation = ValidationSet.of_splits(
+            rows, targets, splits, count, effort.validation_rows, context.rng
         )
-    n_later = len(rows) - TRIAL_ROWS if held_out.apart and len(rows) > MANY_ROWS else 0
-    n_to_come = setting.n_to_come + n_later
-    contest = ModelSearch(context, sampling_key, held_out, replace(setting, n_to_come=n_to_come))
-    tried = contest.candidates()
+    n_later = len(rows) - TRIAL_ROWS if validation.apart and len(rows) > MANY_ROWS else 0
+    n_future_rows = settings.n_future_rows + n_later
+    search = ModelSearch(
+        context, sampling_key, validation, replace(settings, n_future_rows=n_future_rows)
+    )
+    tried = search.candidates()
     candidates = list(tqdm(tried, "models tried", unit=" models") if verbose else tried)
     if not candidates:
         raise ValueError("No model could be scored. Are the weights of comparable sizes?")
 
-    entries = [Entry(each, held_out.out_of_sample(each.residuals)) for each in candidates]
-    # Members cost next to nothing where the rows are few.
-    most = effort.most_members * (2 if len(held_out.rows) < effort.search_rows / 2 else 1)
-    chosen = weighed(entries, held_out.unit, most)
+    entries = [Entry(each, validation.out_of_sample(each.residuals)) for each in candidates]
+    # Base models cost next to nothing where the rows are few.
+    most = effort.max_base_models * (2 if len(validation.rows) < effort.search_rows / 2 else 1)
+    chosen = best_blend(entries, validation.unit, most)
     regional = [entry for entry in chosen if entry.candidate.by_region]
-    if regional:  # On the few rows searched, the twins are the same model.
+    if regional:  # On the few rows searched, a regional model is the same as the whole one.
         best = max(regional, key=lambda entry: entry.weight)
         assert best.candidate.by_region is not None
         half = replace(best, weight=best.weight / 2)
         entries.append(replace(half, candidate=best.candidate.by_region))
         chosen = [*(half if entry is best else entry for entry in chosen), entries[-1]]
-    if held_out.apart:
+    if validation.apart:
         later = context.rng.random(len(rows)) < n_later / len(rows)
-        chosen = _checked(chosen, source, later, setting, held_out.unit)
+        chosen = _fit_and_validate(chosen, source, later, settings, validation.unit)
     else:
-        chosen = [entry.fitted(rows).lean() for entry in chosen]
+        chosen = [entry.fitted(rows).without_factor() for entry in chosen]
 
     weights = {entry.candidate.name: entry.weight for entry in chosen}
     board = [
-        _scores(entry, targets, held_out.unit) | {"weight": weights.get(entry.candidate.name, 0.0)}
+        _scores(entry, targets, validation.unit)
+        | {"weight": weights.get(entry.candidate.name, 0.0)}
         for entry in entries
     ]
     board.sort(key=lambda scores: scores["error"])
-    members = tuple(entry.member for entry in chosen if entry.member)
-    return Ensemble(members, np.array(list(weights.values())), blended(chosen), board)
+    models = tuple(entry.model for entry in chosen if entry.model)
+    return Ensemble(models, np.array(list(weights.values())), blend_residuals(chosen), board)
 
 
-def _checked(
-    entries: list[Entry], source: Source, later: np.ndarray, setting: Setting, unit: np.ndarray
+def _fit_and_validate(
+    entries: list[Entry],
+    source: Source,
+    later: np.ndarray,
+    settings: AutoSettings,
+    unit: np.ndarray,
 ) -> list[Entry]:
-    """Fit all rows but the sample's first, weigh the members on those, and then learn them too."""
+    """Fit all rows but the sample's first, weigh the models on those, and then learn them too."""
     rows, sample = source.rows, source.sample
     check = sample.rows[: source.folds.first[CHECK_ROWS]]
     others = source.keys > sample.keys[len(check) - 1 : len(check) + 1].mean()
@@ -94,15 +101,15 @@ def _checked(
     def only(mask: np.ndarray) -> Rows:
         return Rows(rows.X, rows.y, rows.weight * mask)
 
-    def judged(entries: Iterable[Entry]) -> list[Entry]:
-        return weighed([entry.scored(check, setting) for entry in entries], unit)
+    def revalidated(entries: Iterable[Entry]) -> list[Entry]:
+        return best_blend([entry.scored(check, settings) for entry in entries], unit)
 
-    entries = judged(entry.fitted(only(others & ~later)) for entry in entries)
-    if later.any() or setting.n_to_come:
-        entries = fewest(entries, unit)
+    entries = revalidated(entry.fitted(only(others & ~later)) for entry in entries)
+    if later.any() or settings.n_future_rows:
+        entries = smallest_blend(entries, unit)
     if later.any():
-        entries = judged(entry.extended(only(others & later), setting) for entry in entries)
-    return [entry.extended(only(~others), setting).lean() for entry in entries]
+        entries = revalidated(entry.updated(only(others & later), settings) for entry in entries)
+    return [entry.updated(only(~others), settings).without_factor() for entry in entries]
 
 
 def _scores(entry: Entry, targets: Targets, unit: np.ndarray) -> dict[str, Any]:

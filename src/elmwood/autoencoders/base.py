@@ -1,8 +1,7 @@
 """What all autoencoders share. A subclass holds only its penalty."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -10,17 +9,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.spectrum import Solution
-from elmwood.backend import HOST, Backend, NumpyBackend, select
+from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
+from elmwood.base import BaseELM, FittedAttribute, by_chunks
 from elmwood.data import validation
-from elmwood.data.lazy import by_chunks, training_inputs
-from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, draw_seed, one_of
-from elmwood.data.portable import Portable
+from elmwood.data.parameters import FLAG, SCALE, Rule, draw_seed, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import NO_TARGETS, Targets
@@ -28,6 +24,7 @@ from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.subspace import row_space
+from elmwood.predictor import Predictor
 from elmwood.preprocessing.scaling import typical_deviation
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
@@ -77,9 +74,7 @@ class Encoder:
     found: dict[str, float]  # the other fitted attributes, such as its scales
 
 
-class BaseAutoencoder(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, Portable, metaclass=ABCMeta
-):
+class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM):
     # For each strength, the values that "auto" tries, in its unit. The first is the default.
     _candidates: ClassVar[dict[str, Sequence[float]]]
     _rules: ClassVar[dict[str, Rule]] = {
@@ -101,19 +96,17 @@ class BaseAutoencoder(
     scale_inputs: bool
     fit_intercept: bool
     precision: str
-    device: str
-    random_state: Any
-    verbose: bool
+
+    alpha_ = FittedAttribute()
+    """The penalty α in use."""
+    weight_scale_ = FittedAttribute()
+    """The factor on W and b."""
+    code_scale_ = FittedAttribute()
+    """The factor on X Bᵀ."""
 
     @abstractmethod
     def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
         """Read the rows once, and prepare to solve for any strengths."""
-
-    def _check_inputs(self, X: Any, *, reset: bool) -> Any:
-        return validation.check_inputs(self, X, reset=reset)
-
-    def _for_prediction(self) -> Self:
-        return copy(self)
 
     def _check_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, Targets]:
         """An autoencoder by itself ignores y, unless its penalty needs labels."""
@@ -124,37 +117,37 @@ class BaseAutoencoder(
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the encoder from X of shape (n_rows, n_features)."""
-        with validation.all_or_nothing(self):
-            check_parameters(self, self._rules)
-            X = training_inputs(self, X)
-            codes, targets = self._check_targets(y, X.shape[0])
-            self._require_targets(targets)
-            rows = validation.check_rows(X, codes, sample_weight)
-            validation.require_weight(rows)
-            backend = first_backend(self.precision, self.device, rows, self.n_hidden)
-            require_memory(
-                partial(self._working_bytes, n_rows=X.shape[0], n_inputs=X.shape[1]),
-                "n_hidden",
-                self.n_hidden,
-                backend,
-            )
-            seed = draw_seed(self.random_state)
-            context = FitContext.of(rows, targets, SUBSAMPLE_SIZE, seed, backend, self.verbose)
-            inputs = context.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
-            encoder = self._learn(inputs, context, "autoencoder")
-            self._features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
-            self.precision_ = backend.dtype.name
-            self._n_features_out = encoder.layer.width
-            for name, value in (encoder.strengths | encoder.found).items():
-                setattr(self, f"{name}_", value)
-        return self
+        return super().fit(X, y, sample_weight)
+
+    def _check_rows(
+        self, X: Any, y: Any, sample_weight: Any, known: Any, **options: Any
+    ) -> tuple[Rows, Targets]:
+        codes, targets = self._check_targets(y, X.shape[0])
+        self._require_targets(targets)
+        return validation.check_rows(X, codes, sample_weight), targets
+
+    def _fit_rows(self, rows: Rows) -> Predictor:
+        backend = first_backend(self.precision, self.device, rows, self.n_hidden)
+        bytes_needed = partial(self._working_bytes, n_rows=len(rows), n_inputs=rows.X.shape[1])
+        require_memory(bytes_needed, "n_hidden", self.n_hidden, backend)
+        context = FitContext.of(
+            rows, self._targets, SUBSAMPLE_SIZE, self._seed, backend, self.verbose
+        )
+        inputs = context.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
+        encoder = self._learn(inputs, context, "autoencoder")
+        features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
+        return Predictor.from_features(
+            features, backend.dtype.name, encoder.strengths | encoder.found
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.predictor_.features.width
 
     @by_chunks
     def transform(self, X: Any) -> np.ndarray:
         """The code of each row, of shape (n_rows, n_hidden)."""
-        check_is_fitted(self)
-        X = self._check_inputs(X, reset=False)
-        return self._features.transform(X, select(self.device, self.precision_))
+        return self.predictor_.hidden_outputs(self._check_inputs(X, reset=False), self.device)
 
     @property
     def components_(self) -> np.ndarray:
@@ -162,8 +155,7 @@ class BaseAutoencoder(
 
         If X had gaps, further columns act on the marks of those gaps.
         """
-        check_is_fitted(self)
-        layer = self._features.steps[-1]
+        layer = self.predictor_.features.steps[-1]
         assert isinstance(layer, Layer)
         return layer.weights.T
 
@@ -288,8 +280,3 @@ class BaseAutoencoder(
         if span:
             best_layer = replace(best_layer, weights=span.lifted(best_layer.weights.T).T)
         return best, problem.inputs.then(best_layer)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags

@@ -11,6 +11,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.spectrum import Spectrum
 from elmwood.backend import HOST, Array, Backend
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.preprocessing.scaling import typical_deviation
@@ -59,6 +60,9 @@ class DenoisingAutoencoder(BaseAutoencoder):
             "corruption": one_of(["gaussian", "masking", "salt_and_pepper"]),
             "noise": PENALTY if self.corruption == "gaussian" else share,
         }
+
+    noise_ = FittedAttribute()
+    """The noise in use."""
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Block, BlockSum, Reconstruction
 from elmwood.autoencoders.spectrum import Solution, Spectrum, eigh, leading
 from elmwood.backend import HOST, Backend
+from elmwood.base import FittedAttribute
 from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
@@ -70,6 +71,9 @@ class FisherAutoencoder(BaseAutoencoder):
         "scatter": one_of(["code", "hidden"]),
         "scatter_power": Rule(lambda value: value in (1, 2), "1 or 2"),
     }
+
+    fisher_ = FittedAttribute()
+    """The Fisher penalty λ in use."""
 
     def __init__(
         self,

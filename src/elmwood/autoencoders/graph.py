@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import COUNT, PENALTY, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.graph.neighbours import graph_bytes, neighbour_graph, roughness
@@ -37,6 +38,9 @@ class GraphAutoencoder(BaseAutoencoder):
 
     _candidates: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-9, 1e-5, 0.03)}
     _rules: ClassVar = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
+
+    graph_ = FittedAttribute()
+    """The graph penalty λ in use."""
 
     def __init__(
         self,

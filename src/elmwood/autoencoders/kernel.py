@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import SCALE, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
@@ -54,6 +55,9 @@ class KernelAutoencoder(BaseAutoencoder):
 
     _candidates: ClassVar = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
     _rules: ClassVar = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
+
+    gamma_ = FittedAttribute()
+    """The kernel's γ."""
 
     def __init__(
         self,

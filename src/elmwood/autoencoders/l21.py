@@ -11,12 +11,13 @@ from elmwood.autoencoders.reconstruction import Block, Reconstruction
 from elmwood.autoencoders.spectrum import Solution
 from elmwood.backend import HOST
 from elmwood.backend.linalg import solve_positive_definite
+from elmwood.base import FittedAttribute
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import SORTED_ROWS, max_subsample_size
 from elmwood.preprocessing.scaling import typical
-from elmwood.ridge.systems import Dual, HiddenRows, rounding_floor
+from elmwood.ridge.systems import Dual, HiddenRows, rounding_jitter
 
 # ε, as a share of the usual length of a row of X or of B.
 SMOOTHING = 1e-4
@@ -56,6 +57,9 @@ class L21Autoencoder(BaseAutoencoder):
 
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
     _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT, "tol": AMOUNT}
+
+    n_iter_ = FittedAttribute()
+    """The number of ridge fits to all rows."""
 
     def __init__(
         self,
@@ -168,7 +172,7 @@ class _Reweighting:
         for block in blocks:
             total.add(1 * block.H, block.T, block.weight)
         moments, dtype = self.problem.moments(total.result()), self.problem.backend.dtype
-        floor = rounding_floor(float(moments.covariance.trace()), len(nodes), dtype)
+        floor = rounding_jitter(float(moments.covariance.trace()), len(nodes), dtype)
         matrix = moments.covariance + np.diag(np.maximum(alpha / moments.weight / nodes, floor))
         return _Fit(
             solve_positive_definite(matrix, moments.cross, floor), moments.target_mean, moments.mean
@@ -180,7 +184,7 @@ class _Reweighting:
         parts = [map(backend.to_float64, (block.H, block.T, block.weight)) for block in blocks]
         H, X, weight = map(np.concatenate, zip(*parts, strict=True))
         system = Dual(HiddenRows(H * roots, X, weight), 1, HOST, self.problem.intercept, True)
-        floor = system.floor(backend.dtype)
+        floor = system.jitter(backend.dtype)
         matrix = system.matrix + max(alpha / system.weight, floor) * np.eye(len(X))
         readout = system.readout(solve_positive_definite(matrix, system.rhs, floor))
         decoder = readout.weights * readout.unit * roots[:, None]

@@ -17,8 +17,8 @@ from elmwood.data.targets import Targets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
 from elmwood.features.subspace import Subspace, orthonormal_basis
 from elmwood.quantization.layers import JUDGING_ROWS, quantize
-from elmwood.ridge.accumulate import measure
-from elmwood.ridge.systems import rounding_floor
+from elmwood.ridge.accumulate import sum_moments
+from elmwood.ridge.systems import rounding_jitter
 from elmwood.selection.precision import MIN_BYTE_NODES
 
 # On fewer rows the pass is too small a part of a fit for 8 bits to matter.
@@ -133,7 +133,7 @@ class Reconstruction:
         """The moments of (H, X), (X, T) and (H, T), from one pass in 8 bits."""
         assert self.joined is not None
         backend, x = self.backend.with_dtype("int8"), slice(self.inputs.width)
-        whole = measure(self.rows, self.joined, self.targets, backend, self.progress)
+        whole = sum_moments(self.rows, self.joined, self.targets, backend, self.progress).on_host()
         X, H = (
             replace(
                 whole,
@@ -154,7 +154,7 @@ class Reconstruction:
         """Diagonalise the sums of (H, X) over `blocks`."""
         moments = self.moments(sums)
         values, vectors = eigh(moments.covariance, self.backend)
-        floor = rounding_floor(float(values.sum()), len(values), self.backend.dtype)
+        floor = rounding_jitter(float(values.sum()), len(values), self.backend.dtype)
         cross = HOST.matmul(vectors.T, moments.cross)
         cross[values < floor] = 0  # Only rounding lies there, and a small penalty would magnify it.
         nodes = vectors if self.hidden_basis is None else HOST.matmul(self.hidden_basis, vectors)

@@ -9,6 +9,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, Decoder
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.spectrum import Solution, Spectrum
 from elmwood.backend import HOST, Backend
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import COUNT, keep_parameters
 from elmwood.data.rows import Rows, block_slices
 
@@ -43,6 +44,9 @@ class SparseAutoencoder(BaseAutoencoder):
     _is_isotropic: ClassVar = False
     _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
     _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT}
+
+    n_iter_ = FittedAttribute()
+    """The number of FISTA steps."""
 
     def __init__(
         self,

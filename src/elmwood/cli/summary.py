@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
+from elmwood.base import can_learn_more
 from elmwood.cli.console import table_lines
 from elmwood.report.metrics import SCORE_NAMES
 from elmwood.tabular.model import TableModel
@@ -22,7 +23,7 @@ def summarize(model: Any) -> dict[str, Any]:
         "model": type(estimator).__name__,
         "parameters": estimator.get_params(deep=False),
         "description": " ".join(repr(estimator).split()),
-        "updatable": hasattr(estimator, "partial_fit") and estimator._is_trainable,
+        "updatable": can_learn_more(estimator),
     }
     if is_classifier(estimator) and hasattr(estimator.classes_, "tolist"):
         summary["classes"] = estimator.classes_.tolist()

@@ -24,6 +24,7 @@ class ImageFormat:
 
     shape: tuple[int, ...]  # as the user has it: (h, w), (h, w, c) or (c, h, w)
     factor: int = 1  # squares of this many pixels a side are averaged into one
+    given_shape: tuple[int, ...] | None = None  # of an image in the training X; None if X was flat
 
     @staticmethod
     def of(shape: tuple[int, ...], max_pixels: int) -> "ImageFormat":

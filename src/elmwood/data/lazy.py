@@ -1,24 +1,16 @@
-"""Where an estimator meets an X that may not be in memory."""
+"""Recognise an X that is not in memory, and load it where it must be."""
 
-from collections.abc import Callable
-from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted
 
-from elmwood.data.chunked_rows import ChunkedMatrix
 from elmwood.data.chunks import Chunks, SlicedChunks, require_room
-from elmwood.data.subsample import SORTED_ROWS
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-# What cannot work chunk by chunk loads a lazy X up to this size without being asked.
+# A model that cannot work chunk by chunk loads a lazy X up to this size without being asked.
 MAX_LOADED_BYTES = 2**30
-# For y as it came, its encoding and the weights, with their temporary copies.
-BYTES_A_ROW = 24
+# The memory that a row's target, its encoding and its weight take, with temporary copies.
+BYTES_PER_ROW = 24
 
 
 def chunks_of(X: Any) -> Chunks | None:
@@ -41,12 +33,10 @@ def computed(values: Any) -> Any:
     return np.asarray(values) if hasattr(values, "__dask_graph__") else values
 
 
-def in_memory(X: Any, needed_by: str) -> Any:
-    """X, read whole if it is lazy and small."""
-    return X if (chunks := chunks_of(X)) is None else _whole(X, chunks, needed_by)
-
-
-def _whole(X: Any, chunks: Chunks, needed_by: str) -> Any:
+def in_memory(X: Any, needed_by: str, chunks: Chunks | None = None) -> Any:
+    """X, read whole if it is lazy and small. Pass its `chunks` if they are known already."""
+    if (chunks := chunks or chunks_of(X)) is None:
+        return X
     remedy = "Pass fewer rows, or call fit on a model that reads chunks, such as an ELM"
     # A mapped file serves as an array without being read, and joblib hands its workers those.
     if chunks.nbytes > MAX_LOADED_BYTES and not isinstance(X, np.memmap):
@@ -58,33 +48,8 @@ def _whole(X: Any, chunks: Chunks, needed_by: str) -> Any:
     return chunks.whole()
 
 
-def training_inputs(estimator: Any, X: Any) -> Any:
-    """X checked, or if the estimator can read it in chunks, ready to be checked as it is read."""
-    if (chunks := chunks_of(X)) is None:
-        return estimator._check_inputs(X, reset=True)
-    if not estimator._reads_chunks or chunks.n_rows <= SORTED_ROWS:
-        why = f"A fit to only {chunks.n_rows} rows" if estimator._reads_chunks else repr(estimator)
-        return estimator._check_inputs(_whole(X, chunks, why), reset=True)
+def first_rows(chunks: Chunks) -> Any:
+    """A few rows to check the columns on. A fit whose targets cannot be held is refused here."""
     what = f"The targets and weights of {chunks.n_rows:,} rows need"
-    require_room(BYTES_A_ROW * chunks.n_rows, what, "Pass slices of X and y to partial_fit")
-    head = chunks.head(min(256, 1 + 2**23 // chunks.row_bytes))
-    # The clone goes to the workers, without the results of any earlier fit.
-    checker = clone(estimator)
-    checker._check_inputs(head, reset=True)
-    check = partial(checker._check_inputs, reset=False)
-    return ChunkedMatrix(chunks, check, estimator._check_inputs(head, reset=True))
-
-
-def by_chunks(method: Method) -> Method:
-    """Let a method that treats each row of X by itself take a lazy X."""
-
-    @wraps(method)
-    def chunked(estimator: Any, X: Any, *arguments: Any, **options: Any) -> Any:
-        if (chunks := chunks_of(X)) is None:
-            return method(estimator, X, *arguments, **options)
-        check_is_fitted(estimator)
-        # A lazy result belongs to the model as it is now, and has no use for its sums.
-        frozen = estimator._for_prediction()
-        return chunks.map(lambda chunk: method(frozen, chunk, *arguments, **options))
-
-    return cast(Method, chunked)
+    require_room(BYTES_PER_ROW * chunks.n_rows, what, "Pass slices of X and y to partial_fit")
+    return chunks.head(min(256, 1 + 2**23 // chunks.row_bytes))

@@ -62,7 +62,9 @@ COMMON_RULES = {
         lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(_is_count, value)),
         "a sequence of positive integers, such as (500, 500, 2000)",
     ),
+    "max_hidden": COUNT,
     "n_hidden": COUNT,
+    "patience": either(NONE, COUNT),
     "precision": one_of(["auto", "int8", "float32", "float64"]),
     "random_state": Rule(
         lambda value: (
@@ -73,6 +75,7 @@ COMMON_RULES = {
         "None, an integer ≥ 0 or a NumPy random generator",
     ),
     "scale_inputs": FLAG,
+    "target_error": AMOUNT,
     "verbose": Rule(lambda value: isinstance(value, Integral | np.bool_), "True or False"),
     "weight_scale": SCALE,
 }

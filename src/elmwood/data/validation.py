@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from elmwood.data.chunked_rows import ChunkedMatrix, ChunkedRows
 from elmwood.data.rows import Rows, block_slices
-from elmwood.data.subsample import SORTED_ROWS
 from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import is_tensor, on_device, on_host
 
@@ -26,29 +25,18 @@ KEPT_DTYPES = [np.dtype(code) for code in "dfe?bBhHiIlLqQ"]
 LABEL_KINDS = "biuU"
 
 
-@contextmanager
-def all_or_nothing(estimator: Any) -> Iterator[None]:
-    """Undo a failed or interrupted fit. Fitted values are replaced and never changed in place."""
-    before = dict(vars(estimator))
-    try:
-        yield
-    except BaseException:
-        estimator.__dict__ = before
-        raise
+def check_inputs(estimator: Any, X: Any, *, reset: bool, device: str | None = None) -> Any:
+    """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN where
+    a value is missing.
 
-
-def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
-    """X as a dense or CSR matrix in its own type, with the columns of the fit and NaN in gaps.
-
-    A tensor that can stay on its GPU becomes a `DeviceMatrix`.
+    With a `device`, a tensor that is on that GPU stays there, as a `DeviceMatrix`.
     """
     if is_tensor(X):
-        stays = X.ndim == 2 and works_on_device(estimator, len(X) if reset else math.inf)
-        if stays and (placed := on_device(X, estimator.device)) is not None:
+        if device and (placed := on_device(X, device)) is not None:
             validate_data(estimator, placed, reset=reset, skip_check_array=True)
             return placed
         X = on_host(X)
-    if (matrix := _as_it_is(X)) is not None:
+    if (matrix := _finite_matrix(X)) is not None:
         named = matrix is not X or hasattr(estimator, "feature_names_in_")
         if reset or named or X.shape[1] != getattr(estimator, "n_features_in_", None):
             validate_data(estimator, X, reset=reset, skip_check_array=True)
@@ -78,12 +66,7 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def works_on_device(estimator: Any, n_rows: float) -> bool:
-    """Whether X may be a `DeviceMatrix`: just where it may be lazy. A small fit keeps its rows."""
-    return n_rows > SORTED_ROWS and estimator.device != "cpu" and estimator._reads_chunks
-
-
-def _as_it_is(X: Any) -> np.ndarray | None:
+def _finite_matrix(X: Any) -> np.ndarray | None:
     """X if it is a matrix of finite numbers already. scikit-learn takes long to find that out."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(X, pandas.DataFrame):
@@ -97,7 +80,7 @@ def _as_it_is(X: Any) -> np.ndarray | None:
 
 
 def _with_nan(X: Any) -> Any:
-    """Turn into NaN the gaps that scikit-learn would not: masks, NaT, and NA among objects."""
+    """Convert the missing values that scikit-learn would not: masks, NaT, and NA among objects."""
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.nan, X.data)
     if isinstance(X, np.ndarray) and X.dtype.kind in "mM":
@@ -145,7 +128,7 @@ def check_labels(
 
 
 def as_array(y: Any) -> np.ndarray:
-    """Targets as a dense array. Gaps that a conversion would turn into values are refused."""
+    """Targets as a dense array. Missing ones are refused, before a conversion hides them."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     is_masked = isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y)

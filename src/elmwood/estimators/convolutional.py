@@ -1,6 +1,5 @@
 """The extreme learning machine for images."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from math import isqrt, prod
@@ -13,20 +12,18 @@ from sklearn.utils.validation import check_is_fitted
 from elmwood.backend import HOST, Backend
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
+from elmwood.base import FittedAttribute
 from elmwood.data.images import ImageFormat, flattened, require_shape, shape_of_rows
 from elmwood.data.parameters import AUTO, COUNT, FLAG, Rule, either, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.estimators.network import Draft, Learner, fit_precisely
 from elmwood.estimators.outputs import Classifier
-from elmwood.estimators.ridge_network import RidgeNetwork
+from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.augmentation import Augmentation
 from elmwood.features.filters import CANDIDATES, FILTERS, draw_patches
 from elmwood.features.receptive_fields import ReceptiveFields, padded, pooling_weights
 from elmwood.preprocessing.scaling import Scaler
-from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
-from elmwood.selection.precision import precisions_to_try
 
 # The axes of (channels, height, width) that each setting of `flip` reverses.
 FLIPS: dict[Any, list[tuple[int, ...]]] = {
@@ -36,13 +33,13 @@ FLIPS: dict[Any, list[tuple[int, ...]]] = {
     "vertical": [(), (1,)],
     "both": [(), (2,), (1,), (1, 2)],
 }
-# Scaled pixels are cut off here, or float32 would lose the variance of a patch.
+# Scaled pixels are clipped here, or float32 would lose the variance of a patch.
 BRIGHTEST = 100.0
 # Images of many bands get smaller filters by default, since whitening is cubic in their values.
 MAX_TAPS = 400
 
 
-class ConvELMClassifier(Classifier, RidgeNetwork):
+class ConvELMClassifier(Classifier, RidgeELM):
     """An extreme learning machine with local receptive fields.
 
     Small filters are drawn, not trained, and applied at every position of an image. Their
@@ -115,8 +112,10 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     shift: int
     flip: bool | str
 
-    _format: ImageFormat
-    _stacked_as: tuple[int, ...] | None  # the shape of an image in X; None if X was flat
+    _input_format: ImageFormat
+
+    filter_size_ = FittedAttribute()
+    """The side of a filter, where the image is no smaller."""
 
     def __init__(
         self,
@@ -144,36 +143,30 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         """Large images are shrunk here, so that nothing later grows with their size."""
         X, shown = flattened(X)
         if not reset:
-            self._format.require_stack(X, shown)
+            self._input_format.require_stack(X, shown)
         X = super()._check_inputs(X, reset=reset)
         if reset:
             declared = shown if self.image_shape is None else tuple(map(int, self.image_shape))
             if declared is not None:
                 require_shape(declared, shown, "image_shape")
-            self._format = ImageFormat.of(shape_of_rows(X, declared), self.max_pixels)
-            self._stacked_as = shown
-        return self._format.shrunk(X)
+            image_format = ImageFormat.of(shape_of_rows(X, declared), self.max_pixels)
+            self._input_format = replace(image_format, given_shape=shown)
+        return self._input_format.shrunk(X)
 
     @property
     def image_shape_(self) -> tuple[int, ...]:
         """The shape of an image, as given or inferred."""
         check_is_fitted(self)
-        return self._format.shape
+        return self._input_format.shape
 
-    @property
-    def filter_size_(self) -> int:
-        """The side of a filter, where the image is no smaller."""
-        return self._solved().attributes["filter_size"]
-
-    @property
     def _subsample_size(self) -> int:
         return 1024
 
     @property
     def _axes(self) -> list[tuple[int, int, int]]:
         """Down and across: the side of a filter, the margin, and the positions of a filter."""
-        size = self._format.size
-        affordable = max(1, isqrt(MAX_TAPS // self._format.planar_shape[0]))
+        size = self._input_format.size
+        affordable = max(1, isqrt(MAX_TAPS // self._input_format.planar_shape[0]))
         automatic = min(6, max(3, max(size) // 3), affordable)
         wanted = automatic if isinstance(self.filter_size, str) else int(self.filter_size)
         axes = []
@@ -187,12 +180,11 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
     def _n_pools(self) -> int:
         return prod(min(int(self.pool_grid), positions) for *_, positions in self._axes)
 
-    @property
     def _width(self) -> int:
         return int(self.n_filters) * self._n_pools
 
-    def _draw(self, context: FitContext) -> Draft:
-        pixels = self._format.columns()
+    def _build_features(self, context: FitContext) -> BuiltFeatures:
+        pixels = self._input_format.columns()
         scaler = _scale_channels(context.subsample, pixels)
         inputs = replace(context, scaler=scaler).inputs(True, BRIGHTEST, indicators=False)
         patch, margins, positions = zip(*self._axes, strict=True)
@@ -203,39 +195,37 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
         convolution = Convolution(patch, *filters, self.pooling == "square", rows, columns)
         views = tuple(
             ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
-            for axes, shift in self._moves
+            for axes, shift in self._views
         )
         features = inputs.then(Augmentation(views) if views[1:] else views[0])
-        return Draft(features, {"filter_size": max(patch)}, "int8")
+        return BuiltFeatures(features, {"filter_size": max(patch)}, "int8")
 
-    def _fit_precisely(
-        self, build: Callable[[Backend], Learner], first: Backend, narrowest: str
-    ) -> tuple[Learner, RidgeFit]:
-        """Never fits again in a wider type, which takes far longer and classifies no better."""
-        if self.precision == "auto" and len(self._moves) > 1:  # Copies make a small job large.
-            first = first.with_dtype(np.float32)
-        precisions = precisions_to_try(self.precision, first, narrowest)[:1]
-        return fit_precisely(build, self._solve, first, precisions)
+    def _precisions(self, built: BuiltFeatures, context: FitContext) -> tuple[str, ...]:
+        """Only the narrowest. A wider type takes far longer, and classifies no better."""
+        if self.precision == "auto" and len(self._views) > 1:  # Augmentation makes any job large.
+            context = replace(context, backend=context.backend.with_dtype(np.float32))
+        return super()._precisions(built, context)[:1]
 
     @property
-    def _moves(self) -> list[tuple[tuple[int, ...], tuple[int, int]]]:
+    def _views(self) -> list[tuple[tuple[int, ...], tuple[int, int]]]:
         """The flipped axes and the shift of each view of an image."""
-        down, across = (int(self.shift) * (side > 1) for side in self._format.size)
+        down, across = (int(self.shift) * (side > 1) for side in self._input_format.size)
         shifts = dict.fromkeys([(0, 0), (down, 0), (-down, 0), (0, across), (0, -across)])
         return list(product(FLIPS[self.flip], shifts))
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
-        size = self._format.size
+        size = self._input_format.size
         for name in "filter_size", "shift":
             value = getattr(self, name)
             if not isinstance(value, str) and value > max(size) - (name == "shift"):
                 shrunk = f" after shrinking to max_pixels={self.max_pixels}"
                 raise ValueError(
                     f"{name}={value} is too large for images of {size[0]} × {size[1]} pixels"
-                    f"{shrunk if self._format.factor > 1 else ''}. Lower it, or check image_shape."
+                    f"{shrunk if self._input_format.factor > 1 else ''}. "
+                    "Lower it, or check image_shape."
                 )
-        n_taps = self._format.planar_shape[0] * prod(patch for patch, *_ in self._axes)
-        n_views = len(self._moves)
+        n_taps = self._input_format.planar_shape[0] * prod(patch for patch, *_ in self._axes)
+        n_views = len(self._views)
 
         def bytes_needed(n_filters: int, itemsize: int) -> float:
             width, n_columns = n_filters * self._n_pools, rows.X.shape[1]
@@ -243,7 +233,7 @@ class ConvELMClassifier(Classifier, RidgeNetwork):
             solving = working_bytes(width, n_summed, 1, self._targets.n_columns, itemsize)
             drawing = 4 * n_taps * (n_taps + 3 * CANDIDATES * n_filters + 4096)
             reading = n_columns * (
-                6 * min(n_rows, self._subsample_size) + min(n_rows, max(width, 4096))
+                6 * min(n_rows, self._subsample_size()) + min(n_rows, max(width, 4096))
             )
             return solving + 8 * (drawing + reading)
 

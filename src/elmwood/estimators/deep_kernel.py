@@ -9,8 +9,9 @@ import numpy as np
 
 from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.autoencoders.stack import Stack
-from elmwood.backend import HOST, Backend, select
+from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import (
     AUTO,
     COMMON_RULES,
@@ -22,12 +23,10 @@ from elmwood.data.parameters import (
     keep_parameters,
 )
 from elmwood.data.rows import Rows
-from elmwood.estimators.growing import GROWTH_RULES, GrowingModel
-from elmwood.estimators.network import Draft, Learner, Network
 from elmwood.estimators.outputs import Classifier, Regressor
-from elmwood.estimators.ridge_network import RidgeNetwork
+from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.layers import FeatureMap
-from elmwood.growth.loop import Method, grow
+from elmwood.growth.loop import Method, Stop, grow
 from elmwood.growth.penalty import FIRM, LOOSE, judge_penalty, noise_shift
 from elmwood.growth.scale import NOTHING_LEARNT, best_scale
 from elmwood.growth.search import KernelNodes, usual_sharpness
@@ -35,7 +34,6 @@ from elmwood.growth.splits import GrowthSample, Split, growing_bytes
 from elmwood.growth.updates import LeastSquares
 from elmwood.optimize import Optimizer
 from elmwood.optimize.methods import get_method
-from elmwood.ridge.solve import RidgeFit
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import is_significantly_lower
@@ -47,20 +45,20 @@ CODE_WIDTH = 100
 _EMPTY = Rule(lambda value: np.shape(value) == (0,), "()")
 
 
-def _held_out_error(draft: Draft, sample: GrowthSample) -> float:
-    assert draft.out_of_sample is not None
-    return float(np.average(sample.losses(draft.out_of_sample), weights=draft.out_of_sample.weight))
+def _held_out_error(draft: BuiltFeatures, sample: GrowthSample) -> float:
+    assert draft.validation is not None
+    return float(np.average(sample.losses(draft.validation), weights=draft.validation.weight))
 
 
-def _is_clearly_better(draft: Draft, other: Draft, sample: GrowthSample) -> bool:
-    assert draft.out_of_sample is not None
-    assert other.out_of_sample is not None
-    losses, others = sample.losses(draft.out_of_sample), sample.losses(other.out_of_sample)
-    return is_significantly_lower(losses, others, other.out_of_sample.weight)
+def _is_clearly_better(draft: BuiltFeatures, other: BuiltFeatures, sample: GrowthSample) -> bool:
+    assert draft.validation is not None
+    assert other.validation is not None
+    losses, others = sample.losses(draft.validation), sample.losses(other.validation)
+    return is_significantly_lower(losses, others, other.validation.weight)
 
 
-class _DeepKernelELM(GrowingModel, RidgeNetwork):
-    _rules: ClassVar = GROWTH_RULES | {
+class _DeepKernelELM(RidgeELM):
+    _rules: ClassVar = {
         "gamma": SCALE,
         "hidden_layer_sizes": either(AUTO, _EMPTY, COMMON_RULES["hidden_layer_sizes"]),
         "max_evals": COUNT,
@@ -70,6 +68,15 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     optimizer: str | type[Optimizer] | None
     max_evals: int
     gamma: float | str
+    max_hidden: int
+    target_error: float
+    patience: int | None
+    scale_inputs: bool
+
+    gamma_ = FittedAttribute()
+    """The sharpness that nodes share, or that their search starts from."""
+    growth_curve_ = FittedAttribute()
+    """As in `IncrementalELMRegressor`."""
 
     def __init__(
         self,
@@ -91,11 +98,9 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
     ) -> None:
         keep_parameters(self, locals())
 
-    @property
     def _width(self) -> int:
         return int(self.max_hidden)
 
-    @property
     def _subsample_size(self) -> int:
         return SUBSAMPLE_SIZE
 
@@ -108,7 +113,7 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             sizes = (CODE_WIDTH,) if n_features > CODE_WIDTH else ()
         return Stack.of("plain", sizes, "tanh")
 
-    def _draw(self, context: FitContext) -> Draft:
+    def _build_features(self, context: FitContext) -> BuiltFeatures:
         sample, seed = GrowthSample.of(context, self.max_hidden), draw_seed(context.rng)
         # On the host and on the sample: the search would magnify a device's rounding.
         sampled = replace(context, rows=sample.rows, backend=HOST)
@@ -131,9 +136,12 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
         sample: GrowthSample,
         seed: int,
         progress: str | None,
-    ) -> Draft:
+    ) -> BuiltFeatures:
         shift = None if isinstance(self.alpha, str) else self.alpha / sample.total_weight
-        splits, stop = sample.splits(inputs), replace(self._stop, leniency=LENIENCY)
+        splits, stop = (
+            sample.splits(inputs),
+            Stop(self._width(), self.target_error, self.patience, LENIENCY),
+        )
         method_at = partial(self._method, shift=shift, strength=strength)
         gamma = self._gamma(method_at, splits, seed)
         grown = grow(method_at(gamma), splits, stop, self.fit_intercept, seed, progress)
@@ -146,8 +154,8 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             "growth_curve": grown.curve,
         }
         # The terms of a sharp node's exponent cancel, and so few nodes are cheap in float64.
-        return Draft(
-            inputs.then(grown.layers()[0]), attributes, "float64", out_of_sample=out_of_sample
+        return BuiltFeatures(
+            inputs.then(grown.layers()[0]), attributes, "float64", validation=out_of_sample
         )
 
     def _method(self, gamma: float, shift: float | None, strength: float) -> Method:
@@ -166,12 +174,6 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             return usual
         return best_scale(method_at, usual, splits, self.max_hidden, self.fit_intercept, seed)
 
-    def _solve(self, network: Learner) -> RidgeFit:
-        assert isinstance(network, Network)
-        alpha = network.attributes["alpha"] if isinstance(self.alpha, str) else self.alpha
-        backend = select(self.device, network.precision)
-        return network.solve(self._targets, backend, alpha, self.fit_intercept)
-
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         self._optimizer()  # An unknown name is refused here.
         n_features, n_targets = rows.X.shape[1], self._targets.n_columns
@@ -182,25 +184,25 @@ class _DeepKernelELM(GrowingModel, RidgeNetwork):
             growing = growing_bytes(width, n_rows, n_inputs, n_targets)
             return max(growing, working_bytes(width, n_rows, n_inputs, n_targets, itemsize))
 
-        require_memory(bytes_needed, "max_hidden", self._width, backend)
+        require_memory(bytes_needed, "max_hidden", self._width(), backend)
 
-    def _saved_state(self, trainable: bool) -> dict[str, Any]:
+    def _stored_parameters(self) -> dict[str, Any]:
         if isinstance(self.optimizer, type):
             raise TypeError(
                 "A model file holds no code, so it cannot hold an optimizer given as a class. "
                 "Give it by name, such as set_params(optimizer='hcobso'), or save with joblib."
             )
-        return super()._saved_state(trainable)
+        return super()._stored_parameters()
 
     @property
-    def gamma_(self) -> float:
-        """The sharpness that nodes share, or that their search starts from."""
-        return self._solved().attributes["gamma"]
+    def n_hidden_(self) -> int:
+        """The number of nodes kept."""
+        return self.predictor_.features.width
 
     @property
     def hidden_layer_sizes_(self) -> tuple[int, ...]:
         """The widths of the autoencoder layers in use."""
-        return tuple(step.width for step in self._solved().features.steps[1:-1])
+        return tuple(step.width for step in self.predictor_.features.steps[1:-1])
 
 
 class DeepKernelELMRegressor(Regressor, _DeepKernelELM):

@@ -8,63 +8,69 @@ import numpy as np
 
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.estimators.hidden_layer import HiddenLayerNetwork
-from elmwood.estimators.network import Draft
+from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
+from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, Layer
 from elmwood.preprocessing.scaling import NEAR_LIMIT, typical_deviation
-from elmwood.ridge.layerwise import LayerwiseStatistics
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import widest_of
 from elmwood.selection.trial_fit import Examples
 
-# Where a layer's nodes are drawn, the layer before is scaled to this share of the inputs' spread.
-# Its nodes have seen the labels, so more of it overfits few rows.
+# When a layer's nodes are drawn, the outputs of the layer before are scaled to this share of the
+# inputs' spread. Those nodes were drawn with the labels, so a larger share overfits few rows.
 HIDDEN_SHARE = 0.25
 
 
-class _DeepRVFL(HiddenLayerNetwork):
-    _rules: ClassVar = HiddenLayerNetwork._rules | {"activation": one_of(ADDITIVE)}
-    _summary_type = LayerwiseStatistics
+class _DeepRVFL(RidgeELM):
+    _rules: ClassVar = HIDDEN_LAYER_RULES | {"activation": one_of(ADDITIVE)}
 
     hidden_layer_sizes: Sequence[int]
+    weights: str
+    scale_inputs: bool
 
-    @property
+    weight_scale_ = FittedAttribute()
+    """For each layer, the factor on its weights."""
+    link_alpha_ = FittedAttribute()
+    """For each layer, the penalty on the readout's weights of the inputs."""
+
     def _width(self) -> int:
         return int(max(self.hidden_layer_sizes))
 
-    def _draw(self, context: FitContext) -> Draft:
-        # Without a cut-off, a direct link would carry a wild value into the prediction.
+    def _build_features(self, context: FitContext) -> BuiltFeatures:
+        # Without clipping, a direct link would carry a wild value into the prediction.
         inputs = context.inputs(self.scale_inputs, NEAR_LIMIT)
-        examples, sizes = context.examples(inputs), list(map(int, self.hidden_layer_sizes))
-        X, drawn = examples.Z, [self._draw_layer(examples, sizes[0], context)]
-        for width in sizes[1:]:
+        examples = context.examples(inputs)
+        layers = [HiddenLayer.from_parameters(self, width) for width in self.hidden_layer_sizes]
+        X, drawn = examples.Z, [layers[0].draw(examples, context)]
+        for layer in layers[1:]:
             stage = np.hstack([X, drawn[-1][0](examples.Z, HOST)])
             examples = replace(examples, Z=stage)
-            drawn.append(self._draw_deeper(examples, inputs.width, width, context))
+            drawn.append(self._draw_deeper(examples, inputs.width, layer, context))
         (first, *later), scales, precisions = zip(*drawn, strict=True)
         cascade = Cascade(tuple(later), inputs.width, first.width)
         features = inputs.then(DirectLinks(first)).then(cascade)
-        return Draft(features, {"weight_scale": list(scales)}, widest_of("float32", *precisions))
+        return BuiltFeatures(
+            features, {"weight_scale": list(scales)}, widest_of("float32", *precisions)
+        )
 
     def _draw_deeper(
-        self, examples: Examples, n_inputs: int, width: int, context: FitContext
+        self, examples: Examples, n_inputs: int, settings: HiddenLayer, context: FitContext
     ) -> tuple[Layer, float, str]:
         gain = np.ones(examples.Z.shape[1])
         if self.weights != "uniform":  # The papers' nodes take their inputs as they come.
             parts = np.split(examples.Z[:512], [n_inputs], axis=1)
             radii = [typical_deviation(part) * part.shape[1] ** 0.5 for part in parts]
             gain[n_inputs:] = HIDDEN_SHARE * radii[0] / radii[1]
-        # Nodes start from the first anchors, and layers that start from others err differently.
+        # Nodes are drawn from the first rows. Other rows make other errors, which average out.
         shuffled = examples[context.rng.permutation(len(examples.T))]
-        layer, scale, precision = self._draw_layer(
-            replace(shuffled, Z=shuffled.Z * gain), width, context
-        )
+        layer, scale, precision = settings.draw(replace(shuffled, Z=shuffled.Z * gain), context)
         return replace(layer, weights=layer.weights * gain[:, None]), scale, precision
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
@@ -78,12 +84,7 @@ class _DeepRVFL(HiddenLayerNetwork):
             one = working_bytes(n_inputs + widest, n_rows, fan_in, n_targets, itemsize)
             return one + (8 + itemsize) * (weights + moments)
 
-        require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
-
-    @property
-    def link_alpha_(self) -> list[float]:
-        """For each layer, the penalty on the readout's weights of the inputs."""
-        return self._solved().attributes["link_alpha"]
+        require_memory(bytes_needed, "hidden_layer_sizes", self._width(), backend)
 
 
 class DeepRVFLRegressor(Regressor, _DeepRVFL):
@@ -104,7 +105,7 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
         The ridge penalty. A number applies to all weights of every readout, as in the literature.
         "auto" has the least leave-one-out error, and may penalise the inputs more than the nodes.
     precision : {"auto", "int8", "float32", "float64"}, default="auto"
-        As in `ELMRegressor`, but only the layers are rounded to 8 bits, and never the sums.
+        As in `ELMRegressor`, but only the layers are quantised to 8 bits, and never the sums.
 
     Attributes
     ----------

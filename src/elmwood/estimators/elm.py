@@ -1,19 +1,27 @@
 """The extreme learning machine with one hidden layer."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from elmwood.backend import Backend
+from elmwood.base import FittedAttribute
 from elmwood.data.parameters import keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.estimators.hidden_layer import HiddenLayerNetwork
-from elmwood.estimators.network import Draft
+from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
+from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.preprocessing.scaling import LARGEST_INPUT, NEAR_LIMIT
 from elmwood.selection.context import FitContext
 
 
-class _ELM(HiddenLayerNetwork):
+class _ELM(RidgeELM):
+    _rules: ClassVar = HIDDEN_LAYER_RULES
+
     n_hidden: int
+    direct_links: bool
+    scale_inputs: bool
+
+    weight_scale_ = FittedAttribute()
+    """The factor on the hidden layer's weights."""
 
     def __init__(
         self,
@@ -33,18 +41,18 @@ class _ELM(HiddenLayerNetwork):
     ) -> None:
         keep_parameters(self, locals())
 
-    @property
     def _width(self) -> int:
         return int(self.n_hidden)
 
-    def _draw(self, context: FitContext) -> Draft:
-        # Among far values, nearly linear nodes can swing to any size. A class bounds that harm.
-        may_swing = not (self.direct_links or context.targets.is_classification)
-        limit = NEAR_LIMIT if may_swing else LARGEST_INPUT
-        return self._draw_last_layer(context.inputs(self.scale_inputs, limit), context)
+    def _build_features(self, context: FitContext) -> BuiltFeatures:
+        # Clip inputs for regression: far outside the training range, predictions can explode.
+        is_clipped = not (self.direct_links or context.targets.is_classification)
+        inputs = context.inputs(self.scale_inputs, NEAR_LIMIT if is_clipped else LARGEST_INPUT)
+        return HiddenLayer.from_parameters(self, self._width()).build(inputs, context)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
-        self._require_last_layer_fits("n_hidden", n_rows, rows.X.shape[1], backend)
+        layer = HiddenLayer.from_parameters(self, self._width())
+        layer.require_memory("n_hidden", n_rows, rows.X.shape[1], self._targets.n_columns, backend)
 
 
 class ELMRegressor(Regressor, _ELM):
@@ -67,7 +75,7 @@ class ELMRegressor(Regressor, _ELM):
         "data" puts each node between two nearby rows with unlike targets. "random" takes
         Gaussian directions through the data. "uniform" is the papers' U(−1, 1).
     weight_scale : float or "auto", default="auto"
-        A factor on W and b, or on γ. "auto" is the best in a small pilot fit.
+        A factor on W and b, or on γ. "auto" is the best in a small trial fit.
     direct_links : bool, default=False
         Whether the readout also sees the inputs, which makes an RVFL network.
     scale_inputs : bool, default=True

@@ -7,22 +7,21 @@ import numpy as np
 
 from elmwood.backend import HOST, select
 from elmwood.backend.memory import require_memory
+from elmwood.base import BaseELM, FittedAttribute
 from elmwood.data.parameters import FLAG, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.estimators.growing import GROWTH_RULES, GrowingModel
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer
 from elmwood.features.nodes import NODES
-from elmwood.growth.loop import Method, grow
+from elmwood.growth.loop import Method, Stop, grow
 from elmwood.growth.proposals import FAMILY, family_member
 from elmwood.growth.scale import best_scale
 from elmwood.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
 from elmwood.growth.updates import replay
-from elmwood.predictor import Predictor
+from elmwood.predictor import Predictor, Readout, calibrate
 from elmwood.preprocessing.scaling import typical_deviation
-from elmwood.ridge.accumulate import measure
-from elmwood.ridge.systems import Readout
+from elmwood.ridge.accumulate import sum_moments
 from elmwood.selection.context import FitContext
 
 
@@ -45,8 +44,8 @@ def _require_match(name: str, now: object, before: object) -> None:
         )
 
 
-class _IncrementalELM(GrowingModel):
-    _rules: ClassVar = GROWTH_RULES | {
+class _IncrementalELM(BaseELM):
+    _rules: ClassVar = {
         "activation": one_of([*ADDITIVE, "rbf"]),
         "method": one_of(FAMILY),
         "warm_start": FLAG,
@@ -59,7 +58,21 @@ class _IncrementalELM(GrowingModel):
     weight_scale: float | str
     warm_start: bool
 
-    _state: GrowthState
+    max_hidden: int
+    target_error: float
+    patience: int | None
+    scale_inputs: bool
+    fit_intercept: bool
+    _training: GrowthState | None
+
+    weight_scale_ = FittedAttribute()
+    """The factor on the weights of random nodes."""
+    growth_curve_ = FittedAttribute()
+    """A row (nodes, training error, validation error) for each node that was added.
+
+    Errors are mean squares, as a share of the targets' variance. The curve goes on past
+    `n_hidden_` if the last nodes did not help.
+    """
 
     def __init__(
         self,
@@ -80,8 +93,12 @@ class _IncrementalELM(GrowingModel):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _learn(self, rows: Rows) -> Predictor:
-        earlier = getattr(self, "_state", None) if self.warm_start else None
+    @property
+    def _reads_chunks(self) -> bool:
+        return True
+
+    def _fit_rows(self, rows: Rows) -> Predictor:
+        earlier = self._training if self.warm_start else None
         self._require_feasible(rows, earlier)
         seed, backend = earlier.seed if earlier else self._seed, select(self.device, np.float64)
         context = FitContext.of(rows, self._targets, 2048, seed, backend, self.verbose)
@@ -91,19 +108,23 @@ class _IncrementalELM(GrowingModel):
         scale = self._weight_scale(splits, seed, earlier)
         method, start = self._method(scale), earlier.layers if earlier else ()
         progress = context.progress("nodes")
-        grown = grow(method, splits, self._stop, self.fit_intercept, seed, progress, start)
-        self._state = GrowthState(seed, rows.X.shape[1], inputs, grown.layers(), scale)
+        stop = Stop(int(self.max_hidden), self.target_error, self.patience)
+        grown = grow(method, splits, stop, self.fit_intercept, seed, progress, start)
+        self._training = GrowthState(seed, rows.X.shape[1], inputs, grown.layers(), scale)
 
-        features = inputs.then(self._state.layers[0])
+        features = inputs.then(self._training.layers[0])
         summed = sample.rows if sample.complete else rows
-        moments = measure(summed, features, self._targets, backend, context.progress("readout"))
+        moments = sum_moments(
+            summed, features, self._targets, backend, context.progress("readout")
+        ).on_host()
         moments = moments if self.fit_intercept else moments.about_origin()
         weights = replay(method.update, moments, sample.unit)
         intercept = moments.target_mean - HOST.matmul(moments.mean[None], weights)[0] * sample.unit
         readout = Readout(weights, sample.unit, intercept)
         attributes = {"growth_curve": grown.curve, "weight_scale": scale}
         out_of_sample = grown.out_of_sample(sample, grown.held_out_residuals())
-        return Predictor.of(features, readout, "float64", attributes, out_of_sample, self._targets)
+        calibration = calibrate(out_of_sample, self._targets)
+        return Predictor(features, readout, "float64", self._targets, calibration, attributes)
 
     def _method(self, scale: float) -> Method:
         def draw(Z: np.ndarray, T: np.ndarray, width: int, rng: np.random.Generator) -> Layer:
@@ -151,9 +172,9 @@ class _IncrementalELM(GrowingModel):
         require_memory(bytes_needed, "max_hidden", int(self.max_hidden), HOST)
 
     @property
-    def weight_scale_(self) -> float:
-        """The factor on the weights of random nodes."""
-        return self._solved().attributes["weight_scale"]
+    def n_hidden_(self) -> int:
+        """The number of nodes kept."""
+        return self.predictor_.features.width
 
 
 class IncrementalELMRegressor(Regressor, _IncrementalELM):

@@ -21,22 +21,21 @@ from elmwood.data.parameters import (
 )
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
-from elmwood.estimators.exact_network import ExactNetwork
-from elmwood.estimators.kernel_draft import Capacity, KernelDraft, require_kernel_memory
-from elmwood.estimators.network import Learner
 from elmwood.estimators.outputs import Classifier, Regressor
-from elmwood.estimators.streaming_model import StreamingModel
+from elmwood.estimators.ridge_elm import RidgeELM
 from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
 from elmwood.kernel.factor import PANEL_ROWS
+from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
 from elmwood.kernel.metric import MIN_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
 from elmwood.kernel.search import ROUGH_ROWS, KernelSearch, Split
 from elmwood.kernel.search_rows import first_points, splits_of, widen_for_centers
+from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
 from elmwood.kernel.source import Source
+from elmwood.predictor import Predictor
 from elmwood.preprocessing.scaling import LARGEST_INPUT
-from elmwood.ridge.solve import RidgeFit
-from elmwood.ridge.statistics import PROBE_ROWS
+from elmwood.ridge.statistics import MAX_SCORED_ROWS
 from elmwood.selection.context import FitContext
-from elmwood.selection.precision import first_backend
+from elmwood.selection.precision import first_backend, precisions_to_try
 from elmwood.streaming.stream import Stream
 
 # Up to these rows an exact fit takes no longer than centres enough to rival it.
@@ -47,7 +46,7 @@ FEW_CENTERS = 500
 METRIC_JUDGES = 1024
 
 
-class _KernelELM(StreamingModel):
+class _KernelELM(RidgeELM):
     _rules: ClassVar = {
         "kernel": either(one_of(KERNELS), Rule(callable, "a function of two matrices")),
         "gamma": SCALE,
@@ -78,37 +77,35 @@ class _KernelELM(StreamingModel):
             )
         require_kernel_memory(rows, n_rows, self._width_for(n_rows), self._targets, backend)
 
-    def _require_room(self, stream: Stream, rows: Rows) -> None:
-        network, n_rows = stream.network, stream.n_kept + len(rows)
-        if not stream.is_open and not isinstance(network, ExactNetwork):
+    def _require_room(self, stream: Stream[AnyLearner], rows: Rows) -> None:
+        network, n_rows = stream.learner, stream.n_buffered + len(rows)
+        if not stream.warming_up and not isinstance(network, ExactKernelLearner):
             return  # The centres are fixed, and so is the memory.
-        n_rows += 0 if stream.is_open else self._n_exact(stream)
+        n_rows += 0 if stream.warming_up else self._n_exact(stream)
         backend = first_backend(self.precision, self.device, rows, self._width_for(n_rows))
         self._require_feasible(rows, n_rows, backend)
 
-    def _train(self, rows: Rows) -> tuple[Learner, RidgeFit]:
+    def _train(self, rows: Rows) -> tuple[AnyLearner, Predictor]:
         n_rows = int(np.count_nonzero(rows.weight))
         width = self._width_for(n_rows)
         backend = first_backend(self.precision, self.device, rows, width)
         self._require_feasible(rows, n_rows, backend)
         context = FitContext.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
-        capacity = width + PROBE_ROWS * (3 if self.learn_metric else 1)
+        capacity = width + MAX_SCORED_ROWS * (3 if self.learn_metric else 1)
         source = Source.of(rows, self._targets, context.sampling_key(context.rng), capacity)
-        draft, progress = self._draft(context, source, width), context.progress("kernel")
+        setup = self._draft(context, source, width)
         del context
+        precisions = precisions_to_try(self.precision, backend, setup.precision)
+        backends = [backend.with_dtype(precision) for precision in precisions]
+        learner, fit = setup.fit(source, width, self._settings({}), backends)
+        return learner, learner.calibrated_predictor(fit, self._targets)
 
-        def build(backend: Backend) -> Learner:
-            self._require_feasible(rows, n_rows, backend)
-            return draft.network(source, width, backend, progress)
-
-        return self._fit_precisely(build, backend, draft.precision)
-
-    def _draft(self, context: FitContext, source: Source, width: int) -> KernelDraft:
+    def _draft(self, context: FitContext, source: Source, width: int) -> KernelSetup:
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
         limit = LARGEST_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
         inputs = context.inputs(self.scale_inputs, limit)
-        draft = KernelDraft(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
+        draft = KernelSetup(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
         exact = source.fits_exactly(width)
         first = context.backend.dtype.name
         search = KernelSearch(
@@ -121,7 +118,10 @@ class _KernelELM(StreamingModel):
             # Many rows share each centre, so a penalty weighs less than in a fit to a few.
             alpha *= min(1, width / len(context.rows))
         if self.learn_metric and source.n_points >= MIN_ROWS_FOR_A_METRIC:
-            count, n_scored = max_subsample_size(inputs.width), PANEL_ROWS if exact else PROBE_ROWS
+            count, n_scored = (
+                max_subsample_size(inputs.width),
+                PANEL_ROWS if exact else MAX_SCORED_ROWS,
+            )
             n_scored += 0 if exact else width  # Centres are spread among the first rows.
             held_out = source.held_out(count, METRIC_JUDGES, n_scored)
             splits = splits_of(held_out, for_a_metric(inputs, held_out.rows.X))
@@ -129,7 +129,7 @@ class _KernelELM(StreamingModel):
             metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
             if metric is not None:
                 out_of_sample = None if held_out.apart else held_out.out_of_sample(trial.residuals)
-                draft = replace(draft, inputs=inputs.then(metric.step), out_of_sample=out_of_sample)
+                draft = replace(draft, inputs=inputs.then(metric.step), validation=out_of_sample)
         elif search.free_gamma or (search.free_alpha and exact):
             # A small share of the final fit's time, and no more rows than there are centres.
             count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
@@ -151,23 +151,23 @@ class _KernelELM(StreamingModel):
         return replace(draft, kernel=kernel, alpha=alpha, needs_float64=needs_float64)
 
     @staticmethod
-    def _n_exact(stream: Stream) -> int:
-        network = stream.network
-        return network.n_rows if isinstance(network, ExactNetwork) else 0
+    def _n_exact(stream: Stream[AnyLearner]) -> int:
+        network = stream.learner
+        return network.n_rows if isinstance(network, ExactKernelLearner) else 0
 
-    def _caught_up(self, stream: Stream) -> tuple[Stream, Learner, RidgeFit | None]:
+    def _refit_if_outdated(self, stream: Stream[AnyLearner]) -> Stream[AnyLearner]:
         """Start anew from all rows where an exact model no longer fits the parameters."""
-        network = stream.network
-        if isinstance(network, ExactNetwork):
-            n_rows = self._n_exact(stream) + stream.n_kept - stream.n_summed
+        network = stream.learner
+        if isinstance(network, ExactKernelLearner):
+            n_rows = self._n_exact(stream) + stream.n_buffered - stream.n_learnt
             if self._width_for(n_rows) < n_rows or self.alpha not in ("auto", network.system.alpha):
-                batches = stream.batches if stream.is_open else network.batches + stream.batches
-                stream = Stream(stream.is_open, batches, n_drawn_from=sum(map(len, batches)))
-        return super()._caught_up(stream)
+                batches = stream.batches if stream.warming_up else network.batches + stream.batches
+                stream = Stream(stream.warming_up, batches, n_drawn_from=sum(map(len, batches)))
+        return stream
 
     @property
     def _layer(self) -> KernelLayer:
-        layer = self._solved().features.steps[-1]
+        layer = self.predictor_.features.steps[-1]
         assert isinstance(layer, KernelLayer)
         return layer
 
@@ -181,16 +181,13 @@ class _KernelELM(StreamingModel):
         """The number of centres. In an exact model, each distinct row is one."""
         return self._layer.width
 
-    def _saved_state(self, trainable: bool) -> dict[str, Any]:
+    def _stored_parameters(self) -> dict[str, Any]:
         if callable(self.kernel):
             raise TypeError(
                 "A model file holds no code, so it cannot hold a kernel given as a function. "
                 f"Use one of {', '.join(KERNELS)}, or save the model with joblib."
             )
-        state = super()._saved_state(trainable)
-        if (stream := state["_stream"]) and isinstance(stream.network, ExactNetwork):
-            state["_stream"] = replace(stream, network=stream.network.without_factor())
-        return state
+        return super()._stored_parameters()
 
 
 class KernelELMRegressor(Regressor, _KernelELM):

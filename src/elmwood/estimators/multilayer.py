@@ -13,19 +13,19 @@ from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.autoencoders.depth import code_helps
 from elmwood.autoencoders.stack import AUTOENCODER, Stack
 from elmwood.backend import Backend, NumpyBackend, select
-from elmwood.data.lazy import by_chunks
+from elmwood.base import FittedAttribute, by_chunks
 from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.estimators.hidden_layer import HiddenLayerNetwork
-from elmwood.estimators.network import Draft
+from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
+from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.layers import DirectLinks, FeatureMap
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import precisions_to_try
 
 
-class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLayerNetwork):
-    _rules: ClassVar = HiddenLayerNetwork._rules | {
+class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM):
+    _rules: ClassVar = HIDDEN_LAYER_RULES | {
         "autoencoder": AUTOENCODER,
         "depth": one_of(["auto", "full"]),
     }
@@ -33,12 +33,21 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     hidden_layer_sizes: Sequence[int]
     autoencoder: str | BaseAutoencoder
     depth: str
+    activation: str
+    scale_inputs: bool
+
+    weight_scale_ = FittedAttribute()
+    """The factor on the last layer's weights."""
+    autoencoder_params_ = FittedAttribute()
+    """The penalties of each autoencoder, such as `{"fisher": λ, "alpha": α}`."""
 
     @property
+    def _last_layer(self) -> HiddenLayer:
+        return HiddenLayer.from_parameters(self, self._width())
+
     def _width(self) -> int:
         return int(self.hidden_layer_sizes[-1])
 
-    @property
     def _subsample_size(self) -> int:
         return SUBSAMPLE_SIZE
 
@@ -50,37 +59,38 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     def _reads_chunks(self) -> bool:
         return all(autoencoder._reads_chunks for autoencoder in self._stack.autoencoders)
 
-    def _draw(self, context: FitContext) -> Draft:
+    def _build_features(self, context: FitContext) -> BuiltFeatures:
         may_quantize = "int8" in precisions_to_try(self.precision, context.backend, "int8")
         is_judged = self.depth == "auto"
         code, encoders = self._stack.learn(context, self.scale_inputs, may_quantize, is_judged)
         attributes: dict[str, Any] = {"autoencoder_params": [each.strengths for each in encoders]}
         trial = encoders[-1].trial if encoders and is_judged else None
-        if trial is None or code_helps(trial, context, self._width, self._seed):
-            draft = self._draw_last_layer(code, context)
+        if trial is None or code_helps(trial, context, self._width(), self._seed):
+            built = self._last_layer.build(code, context)
         else:
             attributes["unused_code"] = code.on(NumpyBackend(context.backend.dtype))
             # Begun anew, so that the nodes are just those of a one-layer ELM with this seed.
             context = FitContext.of(
                 context.rows,
                 context.targets,
-                super()._subsample_size,
+                super()._subsample_size(),
                 self._seed,
                 context.backend,
                 self.verbose,
             )
-            draft = self._draw_last_layer(context.inputs(self.scale_inputs), context)
-        return replace(draft, attributes=draft.attributes | attributes)
+            built = self._last_layer.build(context.inputs(self.scale_inputs), context)
+        return replace(built, attributes=built.attributes | attributes)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         n_inputs = self._stack.require_feasible(self._targets, n_rows, rows.X.shape[1], backend)
         if self.depth == "auto":
             n_inputs = max(n_inputs, rows.X.shape[1])
-        self._require_last_layer_fits("hidden_layer_sizes", n_rows, n_inputs, backend)
+        n_targets = self._targets.n_columns
+        self._last_layer.require_memory("hidden_layer_sizes", n_rows, n_inputs, n_targets, backend)
 
     @property
     def _code(self) -> FeatureMap:
-        predictor = self._solved()
+        predictor = self.predictor_
         return predictor.attributes.get("unused_code") or FeatureMap(predictor.features.steps[:-1])
 
     @by_chunks
@@ -96,13 +106,8 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, HiddenLa
     @property
     def hidden_layer_sizes_(self) -> tuple[int, ...]:
         """The widths of the layers that predict: all of them, or the ELM layer alone."""
-        steps = self._solved().features.steps[1:]
+        steps = self.predictor_.features.steps[1:]
         return tuple((s.layer if isinstance(s, DirectLinks) else s).width for s in steps)
-
-    @property
-    def autoencoder_params_(self) -> list[dict[str, float]]:
-        """The penalties of each autoencoder, such as `{"fisher": λ, "alpha": α}`."""
-        return self._solved().attributes["autoencoder_params"]
 
 
 class MultilayerELMRegressor(Regressor, _MultilayerELM):

@@ -1,4 +1,4 @@
-"""What makes a network a classifier or a regressor: encoding targets and decoding scores."""
+"""The mixins that make a model a classifier or a regressor."""
 
 from typing import Any, Self
 
@@ -7,25 +7,43 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
+from elmwood.base import BaseELM, all_or_nothing, by_chunks, can_learn_more
 from elmwood.data import validation
 from elmwood.data.class_weights import require_known_classes, weigh_classes
-from elmwood.data.lazy import by_chunks, computed, in_memory
+from elmwood.data.lazy import computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import on_host
-from elmwood.estimators.base import Model
+from elmwood.streaming.stream import Stream
 
 
-def _streams(model: Model) -> bool:
-    return hasattr(model, "_partial_fit")
+def _has_stream(model: BaseELM) -> bool:
+    return hasattr(model, "_add_to_stream")
+
+
+@all_or_nothing
+def _partial_fit(model: Any, X: Any, y: Any, sample_weight: Any, **options: Any) -> Any:
+    """Check a batch and add it to the stream. The solve waits until the next prediction."""
+    is_first = not model.__sklearn_is_fitted__()
+    if not (is_first or can_learn_more(model)):
+        raise ValueError(
+            "This model was saved with trainable=False, so it cannot take more rows. "
+            "Load a file saved with trainable=True, or call fit to start anew."
+        )
+    stream = Stream() if is_first else model._training
+    n_known = 0 if is_first else model._targets.n_columns
+    rows = model._start_fit(in_memory(X, "partial_fit"), y, sample_weight, is_first, **options)
+    model._predictor = None
+    model._add_to_stream(stream, rows, has_new_classes=model._targets.n_columns > n_known)
 
 
 def _as_array(values: Any) -> Any:
     return on_host(computed(values))
 
 
-class Regressor(RegressorMixin, Model):
+class Regressor(RegressorMixin, BaseELM):
     _targets: RegressionTargets
 
     def _check_rows(
@@ -34,106 +52,102 @@ class Regressor(RegressorMixin, Model):
         values, targets = validation.check_values(y, known)
         return validation.check_rows(X, values, sample_weight), targets
 
-    @available_if(_streams)
+    @available_if(_has_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn further rows, in batches of any size. A failure leaves the model as it was."""
-        return self._partial_fit(in_memory(X, "partial_fit"), y, sample_weight)
+        return _partial_fit(self, X, y, sample_weight)
 
     @by_chunks
     def predict(self, X: Any) -> np.ndarray:
         """Predictions of shape (n_rows,) or (n_rows, n_outputs), as y was."""
-        scores = self._scores(X)
-        return scores[:, 0] if self._targets.flat else scores
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R²."""
-        y, predicted, weight = map(_as_array, (y, self.predict(X), sample_weight))
-        return float(r2_score(y, predicted, sample_weight=weight))
+        return self.predictor_.predict(self._check_inputs(X, reset=False), self.device)
 
     @by_chunks
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Lower and upper bounds that hold this share of new targets, on average over rows.
 
         The shape is that of `predict` with a last axis of 2. The bounds are conformal, from
-        residuals that the fit did not see, so they hold for rows like the training rows.
+        out-of-sample residuals, so they hold for rows that resemble the training rows.
         """
-        intervals = self._solved().intervals
-        assert intervals is not None
-        bounds = intervals(self._scores(X), coverage)
-        return bounds[:, 0] if self._targets.flat else bounds
+        predictor = self.predictor_
+        return predictor.predict_interval(self._check_inputs(X, reset=False), coverage, self.device)
+
+    @by_chunks
+    def hidden_outputs(self, X: Any) -> np.ndarray:
+        """The matrix H that the readout sees, with a row for each row of X."""
+        return self.predictor_.hidden_outputs(self._check_inputs(X, reset=False), self.device)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R²."""
+        y, predicted, weight = map(_as_array, (y, self.predict(X), sample_weight))
+        return float(r2_score(y, predicted, sample_weight=weight))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
-class Classifier(ClassifierMixin, Model):
-    _targets: ClassTargets
+class Classifier(ClassifierMixin, BaseELM):
     class_weight: Any
+    _targets: ClassTargets
 
     def _check_rows(
         self, X: Any, y: Any, sample_weight: Any, known: ClassTargets | None, **options: Any
     ) -> tuple[Rows, ClassTargets]:
         codes, labels = validation.check_labels(y, known, options.get("classes"))
-        # In a stream that declares no classes, any may be yet to come.
+        # If `partial_fit` is not told the classes, any class may still come later.
         more_may_come = "classes" in options and options["classes"] is None
         require_known_classes(labels, self.class_weight, more_may_come)
         rows = validation.check_rows(X, codes, sample_weight)
         return weigh_classes(rows, labels, self.class_weight), labels
 
-    @available_if(_streams)
+    @available_if(_has_stream)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn further rows, in batches of any size. A failure leaves the model as it was.
 
         Classes may arrive at any time. Those listed in `classes` get a column of
-        `predict_proba` at once, and the feature map waits for them.
+        `predict_proba` at once, and the nodes are not fixed until they have arrived.
         """
         if isinstance(self.class_weight, str) and self.class_weight == "balanced":
             raise ValueError(
                 "class_weight='balanced' needs the final class counts, which partial_fit does not "
                 "have. Pass a dict of weights, such as from sklearn.utils.compute_class_weight."
             )
-        return self._partial_fit(in_memory(X, "partial_fit"), y, sample_weight, classes=classes)
+        return _partial_fit(self, X, y, sample_weight, classes=classes)
 
     @property
     def classes_(self) -> Any:
         """The sorted labels; label numbers if multilabel; else a list, if y has several columns."""
-        self._require_fitted()
+        check_is_fitted(self)
         classes = self._targets.classes
         if self._targets.multilabel:
             return np.arange(len(classes))
         return classes[0] if len(classes) == 1 else list(classes)
 
-    def _class_scores(self, X: Any) -> list[np.ndarray]:
-        scores = self._scores(X)
-        return [scores[:, columns] for columns in self._targets.columns]
-
-    @by_chunks
-    def decision_function(self, X: Any) -> Any:
-        """The ridge score of each class. Two classes give one score, positive for the second."""
-        outputs = [
-            scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-            for scores in self._class_scores(X)
-        ]
-        if self._targets.multilabel:
-            return np.column_stack(outputs)
-        return outputs[0] if len(outputs) == 1 else outputs
-
     @by_chunks
     def predict(self, X: Any) -> np.ndarray:
         """The best-scoring class of each row, in each output."""
-        pairs = zip(self._class_scores(X), self._targets.classes, strict=True)
-        outputs = [classes[scores.argmax(axis=1)] for scores, classes in pairs]
-        return outputs[0] if len(outputs) == 1 else np.column_stack(outputs)
+        return self.predictor_.predict(self._check_inputs(X, reset=False), self.device)
 
     @by_chunks
     def predict_proba(self, X: Any) -> Any:
-        """Probabilities of shape (n_rows, n_classes), calibrated on leave-one-out scores.
+        """Probabilities of shape (n_rows, n_classes), calibrated on out-of-sample scores.
 
         For multilabel y each column is the probability of one label. For any other y with
         several columns, the result is a list with an array for each.
         """
-        pairs = zip(self._class_scores(X), self._solved().calibrations, strict=True)
-        outputs = [calibration(scores) for scores, calibration in pairs]
-        if self._targets.multilabel:
-            return np.column_stack([output[:, 1] for output in outputs])
-        return outputs[0] if len(outputs) == 1 else outputs
+        return self.predictor_.predict_proba(self._check_inputs(X, reset=False), self.device)
+
+    @by_chunks
+    def decision_function(self, X: Any) -> Any:
+        """The ridge score of each class. Two classes give one score, positive for the second."""
+        return self.predictor_.decision_function(self._check_inputs(X, reset=False), self.device)
+
+    @by_chunks
+    def hidden_outputs(self, X: Any) -> np.ndarray:
+        """The matrix H that the readout sees, with a row for each row of X."""
+        return self.predictor_.hidden_outputs(self._check_inputs(X, reset=False), self.device)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows whose every output is right."""
@@ -148,5 +162,5 @@ class Classifier(ClassifierMixin, Model):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
+        tags.target_tags.multi_output = tags.classifier_tags.multi_label = True
         return tags

@@ -14,25 +14,25 @@ from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.autoencoders.stack import AUTOENCODER, Stack
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
+from elmwood.base import FittedAttribute
 from elmwood.data import validation
 from elmwood.data.class_weights import require_known_classes, weigh_classes
 from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import NO_TARGETS, ClassTargets
-from elmwood.estimators.hidden_layer import HiddenLayerModel
+from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier
 from elmwood.graph.manifold import Geometry, solve_manifold
 from elmwood.graph.neighbours import graph_bytes, neighbour_graph
-from elmwood.predictor import Predictor
-from elmwood.ridge.sample import RowSample, SamplingKey
-from elmwood.ridge.statistics import SufficientStatistics, sample_capacity, working_bytes
+from elmwood.predictor import Predictor, calibrate
+from elmwood.ridge.sample import SamplingKey
+from elmwood.ridge.statistics import accumulate, working_bytes
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
-from elmwood.uncertainty.residuals import OutOfSample
 
 
-class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
+class SemiSupervisedELMClassifier(Classifier):
     """The semi-supervised ELM of Huang et al. Rows whose label is -1 have none.
 
     Scores must fit the labelled rows, and vary little between any row and its nearest neighbours.
@@ -70,7 +70,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     precision_ : str
     """
 
-    _rules: ClassVar = HiddenLayerModel._rules | {
+    _rules: ClassVar = HIDDEN_LAYER_RULES | {
         "autoencoder": Rule(
             lambda value: (
                 AUTOENCODER.allows(value)
@@ -89,7 +89,24 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     graph: float | str
     laplacian_power: int | str
     n_neighbors: int
+    activation: str
+    alpha: float | str
+    scale_inputs: bool
     fit_intercept: bool
+    precision: str
+
+    graph_ = FittedAttribute()
+    """The strength λ in use."""
+    alpha_ = FittedAttribute()
+    """The ridge penalty in use."""
+    laplacian_power_ = FittedAttribute()
+    """The power in use."""
+    weight_scale_ = FittedAttribute()
+    """The factor on the last layer's weights."""
+    autoencoder_params_ = FittedAttribute()
+    """The penalties of each autoencoder, such as `{"alpha": α}`."""
+    loo_error_ = FittedAttribute()
+    """The labelled rows' leave-one-out squared error, as a share of the targets' variance."""
 
     def __init__(
         self,
@@ -113,7 +130,6 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
     ) -> None:
         keep_parameters(self, locals())
 
-    @property
     def _width(self) -> int:
         return int(self.hidden_layer_sizes[-1])
 
@@ -134,7 +150,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         columns[has_label] = codes
         return validation.check_rows(X, columns, sample_weight), labels
 
-    def _learn(self, rows: Rows) -> Predictor:
+    def _fit_rows(self, rows: Rows) -> Predictor:
         labels = self._targets
         labelled = rows[rows.y[:, 0] < labels.n_columns]
         labelled = weigh_classes(labelled, labels, self.class_weight)
@@ -143,7 +159,7 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
                 "Every labelled row has weight zero. Give one a positive sample_weight and "
                 "class_weight."
             )
-        backend = first_backend(self.precision, self.device, rows, self._width)
+        backend = first_backend(self.precision, self.device, rows, self._width())
         stack = Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
         self._require_feasible(stack, rows, len(labelled), backend)
         rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
@@ -153,10 +169,10 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
         subsample = draw_subsample(labelled, SUBSAMPLE_SIZE, context.rng)
         drawn_from = context
         # Nodes between unlike classes are better, unless few labels would leave most rows out.
-        if len(subsample) >= min(self._width, len(context.subsample) / 2):
+        if len(subsample) >= min(self._width(), len(context.subsample) / 2):
             drawn_from = replace(context, rows=labelled, targets=labels, subsample=subsample)
-        layer, scale, narrowest = self._draw_layer(
-            drawn_from.examples(code, keep_sparse=True), self._width, drawn_from
+        layer, scale, narrowest = HiddenLayer.from_parameters(self, self._width()).draw(
+            drawn_from.examples(code, keep_sparse=True), drawn_from
         )
         graph = neighbour_graph(rows, context.subsample, code, self.n_neighbors, backend.dtype)
         # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.
@@ -173,21 +189,17 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
                 break
 
         sampling_key = SamplingKey.draw(context.scaler, subsample, context.rng)
-        sample = RowSample.of(labelled, sampling_key, sample_capacity(self._width))
-        statistics = SufficientStatistics.of(
-            labelled, sample, features, labels, exact, context.progress("readout")
+        statistics = accumulate(
+            labelled, features, labels, sampling_key, exact, context.progress("readout")
         )
         given = {"graph": self.graph, "alpha": self.alpha, "laplacian_power": self.laplacian_power}
         fit, found = solve_manifold(
             statistics, features, labels, geometry, given, exact, self.fit_intercept
         )
-        scored = sample.rows[: len(fit.residuals)]
-        out_of_sample = OutOfSample(labels.expand(scored.y), fit.residuals, scored.weight)
+        calibration = calibrate(statistics.leave_one_out(fit.residuals, labels), labels)
         attributes: dict[str, Any] = found | {"weight_scale": scale, "loo_error": fit.error}
         attributes["autoencoder_params"] = [encoder.strengths for encoder in encoders]
-        return Predictor.of(
-            features, fit.readout, backend.dtype.name, attributes, out_of_sample, labels
-        )
+        return Predictor(features, fit.readout, backend.dtype.name, labels, calibration, attributes)
 
     def _require_feasible(
         self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
@@ -199,38 +211,13 @@ class SemiSupervisedELMClassifier(Classifier, HiddenLayerModel):
             graph = graph_bytes(width, 8, len(rows), self.n_neighbors)
             return solving + graph + 40 * width**2
 
-        require_memory(bytes_needed, "hidden_layer_sizes", self._width, backend)
+        require_memory(bytes_needed, "hidden_layer_sizes", self._width(), backend)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows, so that a search can split y as it is."""
         y, has_label = _labelled(y)
         weight = None if sample_weight is None else np.asarray(sample_weight)[has_label]
         return float(accuracy_score(y[has_label], self.predict(X)[has_label], sample_weight=weight))
-
-    @property
-    def graph_(self) -> float:
-        """The strength λ in use."""
-        return self._solved().attributes["graph"]
-
-    @property
-    def alpha_(self) -> float:
-        """The ridge penalty in use."""
-        return self._solved().attributes["alpha"]
-
-    @property
-    def laplacian_power_(self) -> int:
-        """The power in use."""
-        return self._solved().attributes["laplacian_power"]
-
-    @property
-    def autoencoder_params_(self) -> list[dict[str, float]]:
-        """The penalties of each autoencoder, such as `{"alpha": α}`."""
-        return self._solved().attributes["autoencoder_params"]
-
-    @property
-    def loo_error_(self) -> float:
-        """The labelled rows' leave-one-out squared error, as a share of the targets' variance."""
-        return self._solved().attributes["loo_error"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

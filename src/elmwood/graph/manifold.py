@@ -23,9 +23,10 @@ from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.features.subspace import Subspace, row_space
 from elmwood.graph.neighbours import Cell, roughness
-from elmwood.ridge.solve import RidgeFit
+from elmwood.ridge.penalty import RidgeFit
+from elmwood.ridge.readout import solve_readout
 from elmwood.ridge.statistics import SufficientStatistics
-from elmwood.ridge.systems import rounding_floor
+from elmwood.ridge.systems import rounding_jitter
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import is_significantly_lower
 
@@ -65,7 +66,7 @@ class Geometry:
 
         penalty = roughness(graph, rows, hidden, backend, context.progress("graph"), total)
         moments = total.result() if intercept else total.result().about_origin()
-        floor = rounding_floor(float(moments.covariance.trace()), features.width, backend.dtype)
+        floor = rounding_jitter(float(moments.covariance.trace()), features.width, backend.dtype)
         diagonal = float(penalty.trace()) / features.width
         return Geometry(
             float(rows.weight.sum()), penalty, moments.covariance, floor, diagonal, span
@@ -144,10 +145,17 @@ def solve_manifold(
         matrix.flat[:: len(matrix) + 1] += max(shape.ridge, shape.graph * geometry.floor)
         factor = jittered_cholesky(matrix, shape.graph * geometry.floor)
         whitening = _Whitening(factor, root if shape.power == 2 else None)
-        moments = labelled.moments and whitening.moments(labelled.moments)
+        moments = labelled.moments[0] and whitening.moments(labelled.moments[0])
         penalty = "auto" if shape.size is None else min(shape.size, 1e50) ** shape.power * total
-        fit = SufficientStatistics(labelled.sample, moments).solve(
-            features.then(whitening), targets, backend, penalty, intercept, by_heart
+        fit = solve_readout(
+            moments,
+            labelled.sample,
+            features.then(whitening),
+            targets,
+            backend,
+            penalty,
+            intercept,
+            not by_heart,
         )
         size = (fit.alpha / total) ** (1 / shape.power)
         found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}

@@ -34,7 +34,7 @@ def judge_penalty(
         fits.append((spectrum, T[:, split.held_out], split.weight))
 
     def residuals(shift: float) -> list[np.ndarray]:
-        return [T - fit.probe([shift / weight])[0][:, 0].T for fit, T, weight in fits]
+        return [T - fit.score([shift / weight])[0][:, 0].T for fit, T, weight in fits]
 
     losses = np.array([HOST.squared_norms(np.hstack(residuals(shift)).T) for shift in shifts])
     excess = losses - losses[losses.sum(axis=1).argmin()]

@@ -83,10 +83,10 @@ class GrowthSample:
     @staticmethod
     def of(context: FitContext, max_hidden: int) -> "GrowthSample":
         capacity = sample_size(context.rows.X.shape[1], max_hidden)
-        sample = RowSample.of(context.rows, context.sampling_key(context.rng), capacity)
+        sample = RowSample.draw(context.rows, context.sampling_key(context.rng), capacity)
         T, weight = (
             context.targets.expand(sample.rows.y),
-            sample.rows.weight * sample.stands_for(None),
+            sample.population_weight(),
         )
         rows, total = replace(sample.rows, weight=weight), context.rows.weight.sum() / weight.sum()
         # One row must not outweigh all the others so far that nodes for those look useless.

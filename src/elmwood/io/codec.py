@@ -18,7 +18,8 @@ BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 class Encoder:
-    def __init__(self) -> None:
+    def __init__(self, trainable: bool = True) -> None:
+        self._trainable = trainable
         self.arrays: dict[str, np.ndarray] = {}
         # An array that is held in two places is written once. Keeping it keeps its id unique.
         self._written: dict[int, tuple[str, np.ndarray]] = {}
@@ -48,7 +49,7 @@ class Encoder:
                 return {"type": "RandomState", "state": self.encode(value.get_state(legacy=False))}
             case np.random.Generator():
                 return {"type": "Generator", "state": self.encode(value.bit_generator.state)}
-        tag, fields = to_record(value)
+        tag, fields = to_record(value, self._trainable)
         return {"type": tag, "state": {name: self.encode(item) for name, item in fields.items()}}
 
     def _array(self, array: np.ndarray, inline: bool = False) -> dict[str, Any]:

@@ -3,9 +3,14 @@
 No other module knows those names.
 """
 
+from dataclasses import replace
 from typing import Any
 
+import elmwood
+from elmwood.data.targets import RegressionTargets
 from elmwood.io.records import ESTIMATORS, from_record
+from elmwood.predictor import FittedState, Predictor
+from elmwood.streaming.stream import Stream
 
 # For each class of format 1: its tag in format 2, and the fields that have another name there.
 RENAMED: dict[str, tuple[str, dict[str, str]]] = {
@@ -18,7 +23,6 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
         {"patch": "patch_shape", "rows": "row_pooling", "columns": "column_pooling"},
     ),
     "DirectLinks": ("direct_links", {}),
-    "EnsembleSummary": ("layerwise_statistics", {}),
     "ExactNetwork": (
         "exact_kernel_learner",
         {
@@ -28,11 +32,9 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
             "unseen": "validation",
         },
     ),
-    "ExactSystem": ("kernel_system", {"floor": "jitter"}),
     "FeatureMap": ("feature_map", {}),
     "Filler": ("imputer", {}),
     "GaussianLayer": ("gaussian_layer", {}),
-    "GrowingFactor": ("cholesky_factor", {}),
     "GrowthState": ("growth_state", {}),
     "ImageFormat": ("image_format", {"factor": "shrink_factor"}),
     "Inputs": (
@@ -56,11 +58,9 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
             "search": "penalty_search",
         },
     ),
-    "Panel": ("cholesky_panel", {}),
     "Partition": ("partition", {}),
     "PenaltySearch": ("penalty_search", {}),
     "Points": ("kernel_points", {"Z": "inputs", "T": "targets"}),
-    "Predictor": ("predictor", {"choices": "attributes"}),
     "Ramps": ("piecewise_linear", {}),
     "Readout": ("readout", {"unit": "scale"}),
     "ReceptiveFields": ("receptive_fields", {}),
@@ -82,7 +82,6 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "Scaler": ("scaler", {"empty": "empty_columns"}),
     "Stream": ("stream", {"is_open": "warming_up", "n_summed": "n_learnt", "network": "learner"}),
-    "Summary": ("statistics", {}),
     "Unseen": ("out_of_sample", {"T": "targets"}),
     "Values": ("regression_targets", {}),
     "Views": ("augmentation", {"steps": "views"}),
@@ -96,6 +95,15 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     ),
     "Switch": ("binary_encoding", {"levels": "categories"}),
     "Target": ("target_column", {"reading": "column_type", "gap_words": "missing_words"}),
+    "TableModel": (
+        "table_model",
+        {
+            "estimator": "template",
+            "estimator_": "estimator",
+            "encoder_": "encoder",
+            "facts_": "facts",
+        },
+    ),
     "Unused": ("dropped_column", {}),
 }
 
@@ -113,10 +121,57 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
     if name in RENAMED:
         tag, renamed = RENAMED[name]
         return from_record(tag, {renamed.get(key, key): value for key, value in state.items()})
+    match name:
+        case "Summary" | "EnsembleSummary":
+            moments = state.get("layers", (state["moments"],))
+            return from_record("statistics", {"sample": state["sample"], "moments": moments})
+        case "GrowingFactor":  # It was always stored empty.
+            return None
+        case "ExactSystem":
+            fields = {field: state[field] for field in ("kernel", "points", "alpha")}
+            return from_record("kernel_system", fields | {"jitter": state["floor"]})
+        case "Predictor":  # Its estimator replaces these targets with the real ones.
+            scores = RegressionTargets(len(state["readout"].unit), flat=False)
+            calibration = state["calibrations"] or state["intervals"]
+            parts = state["features"], state["readout"], state["precision"]
+            return Predictor(*parts, scores, calibration, state["choices"])
     tag = {public_name: tag for tag, public_name in ESTIMATORS.items()}[name]
-    if "_committee" in state:
-        state["_ensemble"] = state.pop("_committee")
-    return from_record(tag, state)
+    parameters = {key: state[key] for key in getattr(elmwood, name)().get_params() if key in state}
+    fitted_state = _fitted_state(state) if "n_features_in_" in state else None
+    return from_record(tag, {"parameters": parameters, "fitted_state": fitted_state})
+
+
+def _fitted_state(state: dict[str, Any]) -> FittedState:
+    if "_features" in state:  # An autoencoder, which kept its fitted attributes itself.
+        others = {"n_features_in_", "feature_names_in_", "precision_"}
+        names = [name for name in state if name.endswith("_") and name not in others]
+        attributes = {name[:-1]: state[name] for name in names}
+        predictor = Predictor.from_features(state["_features"], state["precision_"], attributes)
+    else:
+        predictor = replace(state["_predictor"], targets=state["_targets"])
+    input_format = state.get("_encoder")
+    if "_format" in state:
+        input_format = replace(state["_format"], given_shape=state["_stacked_as"])
+    return FittedState(
+        state["n_features_in_"],
+        state.get("feature_names_in_"),
+        input_format,
+        state.get("_seed", 0),
+        predictor,
+        state.get("_stream") or state.get("_state") or _auto_stream(state),
+        state.get("_sklearn_output_config"),
+    )
+
+
+def _auto_stream(state: dict[str, Any]) -> Stream[Any] | None:
+    """AutoELM kept its first rows, and those that it had not learnt, in buffers of its own."""
+    if state.get("_committee") is None:
+        return None
+    if not state["_early"]:
+        return Stream(warming_up=False, batches=state["_waiting"], learner=state["_committee"])
+    batches = tuple(batch[batch.weight > 0] for batch in state["_early"])
+    n_learnt = sum(map(len, batches)) - sum(map(len, state["_waiting"]))
+    return Stream(True, batches, state["_n_searched"], n_learnt, state["_committee"])
 
 
 def _frame_encoder(n_columns: int, names: list[str] | None, recipes: list[Any] | None) -> Any:

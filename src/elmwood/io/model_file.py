@@ -3,7 +3,6 @@
 import json
 import os
 import zlib
-from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +45,7 @@ def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool 
         raise TypeError(f"save takes a model and then a path; got a {type(model).__name__} first.")
     _require_own_model(model)
     check_is_fitted(model)
-    encoder = Encoder()
-    state = model._saved_state(trainable) if hasattr(model, "_saved_state") else vars(model)
-    # How scikit-learn routes fit parameters is a matter of the program, not of the model.
-    model = copy(model)
-    model.__dict__ = {name: value for name, value in state.items() if name != "_metadata_request"}
+    encoder = Encoder(trainable)
     description = json.dumps(encoder.encode(model), allow_nan=False)
     arrays = encoder.arrays | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
     metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}

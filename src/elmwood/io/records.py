@@ -9,6 +9,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 import elmwood
+from elmwood.base import export_state, restore_state
 
 
 class Record:
@@ -25,18 +26,25 @@ class Record:
 # fmt: off
 RECORDS = {
     # What predicts
+    "fitted_state": Record(
+        "predictor:FittedState",
+        "n_features", "feature_names", "input_format", "seed", "predictor", "training",
+        "output_config",
+    ),
     "predictor": Record(
         "predictor:Predictor",
-        "features", "readout", "precision", "calibrations", "intervals", "attributes",
+        "features", "readout", "precision", "targets", "calibration", "attributes",
     ),
-    "readout": Record("ridge.systems:Readout", "weights", "intercept", scale="unit"),
+    "readout": Record("predictor:Readout", "weights", "intercept", scale="unit"),
     "calibration": Record("uncertainty.calibration:Calibration", "knots", "slopes"),
     "intervals": Record(
         "uncertainty.intervals:Intervals", "knots", "quantiles", "coverages", error_sizes="sizes"
     ),
     "regression_targets": Record("data.targets:RegressionTargets", "n_columns", "flat"),
     "class_targets": Record("data.targets:ClassTargets", "classes", "columns"),
-    "image_format": Record("data.images:ImageFormat", "shape", shrink_factor="factor"),
+    "image_format": Record(
+        "data.images:ImageFormat", "shape", "given_shape", shrink_factor="factor"
+    ),
 
     # Steps of a feature map
     "feature_map": Record("features.layers:FeatureMap", "steps"),
@@ -74,23 +82,20 @@ RECORDS = {
     "augmentation": Record("features.augmentation:Augmentation", views="steps"),
     "partition": Record("features.partition:Partition", "normals", "bias", "sides"),
     "regions": Record("auto.regional:Regions", "router", predictors="models"),
-    "blend": Record("auto.ensemble:Blend", "weights", predictors="members"),
+    "blend": Record("auto.ensemble:Blend", "weights", predictors="models"),
 
     # What learns more rows
     "stream": Record(
         "streaming.stream:Stream",
-        "batches", "n_drawn_from", warming_up="is_open", n_learnt="n_summed", learner="network",
+        "warming_up", "batches", "n_drawn_from", "n_learnt", "learner",
     ),
     "rows": Record("data.rows:Rows", "weight", inputs="X", targets="y"),
     "ridge_learner": Record(
-        "estimators.network:Network",
+        "ridge.learner:RidgeLearner",
         "features", "precision", "attributes", "sampling_key", "statistics",
-        validation="out_of_sample", penalty_search="search",
+        "validation", penalty_search="search",
     ),
     "statistics": Record("ridge.statistics:SufficientStatistics", "sample", "moments"),
-    "layerwise_statistics": Record(
-        "ridge.layerwise:LayerwiseStatistics", "sample", "moments", "layers"
-    ),
     "moments": Record(
         "data.moments:Moments",
         "weight", "mean", "target_mean", "covariance", "target_variance",
@@ -106,35 +111,32 @@ RECORDS = {
         input_direction="x_direction", target_direction="y_direction", class_priority="priority",
     ),
     "penalty_search": Record(
-        "ridge.solve:PenaltySearch", "weight", "alpha", "path", "layers", "link_steps"
+        "ridge.penalty:PenaltySearch", "weight", "alpha", "path", "layers", "link_steps"
     ),
     "out_of_sample": Record(
         "uncertainty.residuals:OutOfSample", "residuals", "weight", targets="T"
     ),
     "exact_kernel_learner": Record(
-        "estimators.exact_network:ExactNetwork",
+        "kernel.learner:ExactKernelLearner",
         "inputs", "precision", "sampling_key", "batches", "keys", "system", "readout",
-        "rounding_limited",
-        fit_intercept="intercept", leave_one_out="scored", validation="out_of_sample",
+        "rounding_limited", "validation", fit_intercept="intercept", leave_one_out="scored",
     ),
     "kernel_system": Record(
-        "kernel.exact:ExactSystem", "kernel", "points", "alpha", "factor", jitter="floor"
+        "kernel.exact:ExactSystem", "kernel", "points", "alpha", jitter="floor"
     ),
     "kernel_points": Record(
         "kernel.exact:Points", "weight", "left_out", inputs="Z", targets="T"
     ),
-    "cholesky_factor": Record("kernel.factor:GrowingFactor", "panels"),
-    "cholesky_panel": Record("kernel.factor:Panel", "left", "corner"),
     "growth_state": Record(
         "estimators.incremental:GrowthState",
         "seed", "n_features", "inputs", "layers", "weight_scale",
     ),
     "ensemble": Record(
         "auto.ensemble:Ensemble",
-        "weights", "leaderboard", base_models="members", validation="out_of_sample",
+        "weights", "leaderboard", "validation", base_models="models",
     ),
-    "base_model": Record("auto.base_model:BaseModel", "alpha", "readout", learner="network"),
-    "regional_model": Record("auto.regional:RegionalModel", "router", base_models="members"),
+    "base_model": Record("auto.base_model:BaseModel", "alpha", "readout", "learner"),
+    "regional_model": Record("auto.regional:RegionalModel", "router", base_models="models"),
 
     # Tables
     "table_schema": Record(
@@ -166,7 +168,7 @@ RECORDS = {
 }
 # fmt: on
 
-# The public name of each estimator.
+# The public name of each estimator. Its fields are "parameters" and "fitted_state".
 ESTIMATORS = {
     "auto_classifier": "AutoELMClassifier",
     "auto_regressor": "AutoELMRegressor",
@@ -191,21 +193,32 @@ ESTIMATORS = {
     "l21_autoencoder": "L21Autoencoder",
     "plain_autoencoder": "ELMAutoencoder",
     "sparse_autoencoder": "SparseAutoencoder",
-    "table_model": "TableModel",
+}
+
+# The fields of the tag "table_model", and the attributes of `TableModel` that they hold.
+TABLE_MODEL = {
+    "schema": "schema",
+    "encoder": "encoder_",
+    "template": "estimator",
+    "estimator": "estimator_",
+    "facts": "facts_",
 }
 
 _TAGS = {record.location: tag for tag, record in RECORDS.items()}
 _ESTIMATOR_TAGS = {name: tag for tag, name in ESTIMATORS.items()}
 
 
-def to_record(value: Any) -> tuple[str, dict[str, Any]]:
-    """The tag and the fields under which `value` is stored."""
+def to_record(value: Any, trainable: bool = True) -> tuple[str, dict[str, Any]]:
+    """The tag and the fields under which `value` is stored. `trainable` is as in `save`."""
     cls = type(value)
     if tag := _TAGS.get(f"{cls.__module__}:{cls.__name__}"):
         attributes = RECORDS[tag].attributes
         return tag, {field: getattr(value, name) for field, name in attributes.items()}
     if (tag := _ESTIMATOR_TAGS.get(cls.__name__)) and cls is getattr(elmwood, cls.__name__):
-        return tag, vars(value)
+        parameters, state = export_state(value, trainable)
+        return tag, {"parameters": parameters, "fitted_state": state}
+    if cls is elmwood.TableModel:
+        return "table_model", {field: getattr(value, name) for field, name in TABLE_MODEL.items()}
     raise TypeError(
         f"A model file cannot hold a {cls.__module__}.{cls.__name__}, only elmwood's own "
         "models and plain values. Save the elmwood model alone, or use joblib."
@@ -215,9 +228,13 @@ def to_record(value: Any) -> tuple[str, dict[str, Any]]:
 def from_record(tag: str, fields: dict[str, Any]) -> Any:
     """The value that a stored tag and its fields stand for."""
     if tag in ESTIMATORS:
-        estimator = getattr(elmwood, ESTIMATORS[tag])()
-        estimator.__setstate__(fields)
-        return estimator
+        estimator = getattr(elmwood, ESTIMATORS[tag])(**fields["parameters"])
+        state = fields["fitted_state"]
+        return estimator if state is None else restore_state(estimator, state)
+    if tag == "table_model":
+        model = elmwood.TableModel()
+        model.__dict__.update({name: fields[field] for field, name in TABLE_MODEL.items()})
+        return model
     record = RECORDS[tag]
     cls = resolve_name(record.location)
     return cls(**{record.attributes[field]: value for field, value in fields.items()})

@@ -7,7 +7,7 @@ With weights w, the scores k(x, X) A + c come from
 Leaving a row out gives it the residual Aᵢ / Mᵢᵢ, where M is the inverse of that system.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +17,10 @@ from elmwood.backend import HOST, Backend
 from elmwood.data.rows import block_slices, stacked
 from elmwood.features.kernels import Kernel, KernelLayer
 from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
+from elmwood.predictor import Readout
 from elmwood.preprocessing.scaling import typical
-from elmwood.ridge.solve import NOTICEABLE
-from elmwood.ridge.systems import Readout, target_unit
+from elmwood.ridge.penalty import MAX_FLOAT_ERROR
+from elmwood.ridge.systems import target_unit
 
 # A float32 solution is checked in float64 against the equations of this many rows.
 CHECKED_ROWS = 64
@@ -70,7 +71,7 @@ class ExactSystem:
     points: Points
     alpha: float
     floor: float  # the least that is added to each diagonal entry
-    factor: GrowingFactor
+    factor: GrowingFactor = field(default_factory=GrowingFactor)  # may not cover all points yet
 
     @cached_property
     def layer(self) -> KernelLayer:
@@ -168,7 +169,7 @@ class ExactFit:
             values = layer(system.points.Z[part].astype(np.float64), HOST)
             missed -= HOST.matmul(values.T, A[part])
         rounding_error = np.average(np.square(missed).mean(axis=1), 0, checked.weight)
-        return not rounding_error <= NOTICEABLE * error  # True for NaN as well.
+        return not rounding_error <= MAX_FLOAT_ERROR * error  # True for NaN as well.
 
 
 def factorize(points: Points, kernel: Kernel, alpha: float, backend: Backend) -> ExactSystem | None:

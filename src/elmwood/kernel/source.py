@@ -30,7 +30,7 @@ class Source:
 
     @staticmethod
     def of(rows: Rows, targets: Targets, sampling_key: SamplingKey, capacity: int) -> "Source":
-        return Source(rows, targets, sampling_key, RowSample.of(rows, sampling_key, capacity))
+        return Source(rows, targets, sampling_key, RowSample.draw(rows, sampling_key, capacity))
 
     @cached_property
     def folds(self) -> Folds:

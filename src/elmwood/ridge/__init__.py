@@ -1,1 +1,1 @@
-"""From the sums to a ridge readout, with the penalty of least leave-one-out error."""
+"""The ridge readout: sufficient statistics of the hidden outputs, and the solve for its weights."""

@@ -1,6 +1,8 @@
-"""The pass over the rows that gives their moments."""
+"""The pass over the rows that sums HᵀH and HᵀT."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,49 +11,77 @@ from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
 from elmwood.features.augmentation import each_view
+from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
 from elmwood.quantization.accumulator import Int8Accumulator, suits_bytes
 from elmwood.quantization.layers import block_features
 
+OptionalMoments: TypeAlias = tuple[Moments | None, ...]
 
-def measure(
+
+def sum_moments(
     rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
 ) -> Moments:
-    return measure_kept(rows, features, targets, backend, progress).on_host()
-
-
-def measure_kept(
-    rows: Rows, features: FeatureMap, targets: Targets, backend: Backend, progress: str | None
-) -> Moments:
-    """With the covariance left on the backend, for a solve there."""
+    """The moments of the features and the targets. On a GPU, the covariance stays there."""
 
     def of_chunk(chunk: Rows, progress: str | None) -> Moments:
         views = each_view(features.on(backend))
         if len(views) > 1:
             chunk = Rows(chunk.X, chunk.y, chunk.weight / len(views))
-        return _summed(chunk, views, targets, backend, progress)
+        return _sum_views(chunk, views, targets, backend, progress)
 
     return rows.map_reduce(of_chunk, Moments.merge, progress)
 
 
-def _summed(
+def _sum_views(
     rows: Rows, views: list[FeatureMap], targets: Targets, backend: Backend, progress: str | None
 ) -> Moments:
-    """What suits 8 bits, and then the rest in floating point."""
-    total = MomentAccumulator(backend)
-    rounded: Moments | None = None
+    """Sum in 8 bits the rows that suit it, and all others in floating point."""
+    in_floats = MomentAccumulator(backend)
+    in_int8: Moments | None = None
     for view in views:
-        size = min(view.block_rows(backend), backend.block_rows(targets.n_columns))
+        size = _block_rows(view, targets, backend)
         if suits_bytes(backend, len(rows), view.width, targets.n_columns):
-            in_bytes = Int8Accumulator(rows, view, targets, backend)
-            for run in in_bytes.moments(progress):
-                rounded = rounded.merge(run) if rounded else run
-            rest = np.flatnonzero(in_bytes.left_over)
+            accumulator = Int8Accumulator(rows, view, targets, backend)
+            for moments in accumulator.moments(progress):
+                in_int8 = in_int8.merge(moments) if in_int8 else moments
+            rest = np.flatnonzero(accumulator.left_over)
             blocks: Iterator[Rows] = (rows[rest[part]] for part in block_slices(len(rest), size))
         else:
             blocks = rows.blocks(size, progress)
         for block in blocks:
-            total.add(block_features(view, block.X, backend), targets.expand(block.y), block.weight)
-    if rounded is None:
-        return total.kept_result()
-    return rounded if total.is_empty else rounded.merge(total.kept_result(), overwrite=True)
+            H = block_features(view, block.X, backend)
+            in_floats.add(H, targets.expand(block.y), block.weight)
+    if in_int8 is None:
+        return in_floats.kept_result()
+    return in_int8 if in_floats.is_empty else in_int8.merge(in_floats.kept_result(), overwrite=True)
+
+
+def sum_layer_moments(
+    rows: Rows,
+    features: FeatureMap,
+    wanted: Sequence[bool],
+    targets: Targets,
+    backend: Backend,
+    progress: str | None,
+) -> OptionalMoments:
+    """The moments of [x, hₗ] for each wanted layer of a cascade, from one pass over the rows.
+
+    The moments of all layers together would grow with the square of the depth.
+    """
+    cascade = features.steps[-1]
+    assert isinstance(cascade, Cascade)
+    edges = list(pairwise(np.cumsum([cascade.n_inputs, *cascade.widths])))
+    totals = [MomentAccumulator(backend) if is_wanted else None for is_wanted in wanted]
+    placed = features.on(backend)
+    for block in rows.blocks(_block_rows(placed, targets, backend), progress):
+        H, T = block_features(placed, block.X, backend), targets.expand(block.y)
+        for total, (start, stop) in zip(totals, edges, strict=True):
+            if total:
+                layer_inputs = backend.hstack(H[:, : cascade.n_inputs], H[:, start:stop])
+                total.add(layer_inputs, T, block.weight)
+    return tuple(total.kept_result() if total else None for total in totals)
+
+
+def _block_rows(features: FeatureMap, targets: Targets, backend: Backend) -> int:
+    return min(features.block_rows(backend), backend.block_rows(targets.n_columns))

@@ -1,4 +1,4 @@
-"""A search along one axis, for losses that are too dear to compute on a whole grid."""
+"""A line search on a grid, for losses that are too costly to compute at every point."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,8 @@
-"""A bounded sample of distinct rows, kept beside the sums to score rows one by one."""
+"""A bounded sample of distinct rows, kept beside the sums for leave-one-out errors.
+
+Each row gets a pseudo-random key that depends on its values alone, and the sample holds the rows
+with the smallest keys. So samples merge exactly, whatever the order or the batches of the rows.
+"""
 
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -9,6 +13,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, Targets
 from elmwood.preprocessing.scaling import Scaler
 
+# Keeps the keys of a class with very heavy rows apart in float64.
 MAX_PRIORITY = 2.0**30
 
 
@@ -17,21 +22,21 @@ class SamplingKey:
     """Maps a row to [0, 1): the fractional part of a long projection of its scaled values.
 
     Equal rows get equal keys. Unlike a hash of the bytes, it survives a change of units.
-    The keys of a class with heavy rows are divided by its `priority`, to keep more of them.
+    Keys are divided by the `priority` of their class, so that more heavily weighted rows are kept.
     """
 
     x_direction: np.ndarray
     y_direction: np.ndarray
     center: np.ndarray
     origin: float
-    priority: tuple[float, ...] = ()  # for each class; none if all are alike
+    priority: tuple[float, ...] = ()  # for each class; empty if all are alike
 
     @staticmethod
     def draw(scaler: Scaler, subsample: Rows, rng: np.random.Generator) -> "SamplingKey":
         spread = subsample.y.std(axis=0)
         x_direction = scaler.gain * rng.uniform(500, 1000, scaler.width)
         positions = subsample.project(x_direction, np.zeros(len(spread)), scaler.center)
-        # Rows with the same inputs fall together, unless so many do that they would fill a sample.
+        # Rows with the same inputs share a key, unless so many do that they would fill the sample.
         crowded = np.unique_counts(positions).counts.max() > max(8, len(subsample) / 50)
         y_gain = crowded / np.where(spread > 0, spread, np.inf)
         y_direction = y_gain * rng.uniform(500, 1000, len(spread))
@@ -39,7 +44,7 @@ class SamplingKey:
         return SamplingKey(x_direction, y_direction, scaler.center, float(origin))
 
     def with_class_priority(self, rows: Rows, targets: Targets) -> "SamplingKey":
-        """Favour each class by the mean weight of its rows, to the nearest power of two."""
+        """Give each class the mean weight of its rows as its priority, as a power of two."""
         if not isinstance(targets, ClassTargets) or rows.weight.min() == rows.weight.max():
             return self
         totals, counts = (
@@ -53,7 +58,7 @@ class SamplingKey:
     def priority_of(self, rows: Rows) -> np.ndarray:
         if not self.priority:
             return np.ones(len(rows))
-        # A class that came later is not favoured.
+        # A class that came later has priority one.
         return np.take([*self.priority, 1], rows.y, mode="clip").max(axis=1)
 
     def __call__(self, rows: Rows) -> np.ndarray:
@@ -67,7 +72,7 @@ class RowSample:
     """The distinct rows with the smallest keys, each with the summed weight of all its copies."""
 
     rows: Rows
-    copies: np.ndarray
+    copies: np.ndarray  # how often each row occurred
     keys: np.ndarray  # ascending
     priority: np.ndarray  # what each key was divided by
     hashes: np.ndarray  # of the inputs alone
@@ -79,27 +84,29 @@ class RowSample:
         """Whether these are all the rows there were."""
         return self.limit > 1
 
-    def stands_for(self, count: int | None) -> np.ndarray:
-        """For each of the first `count` rows, the inverse of its chance to be among them.
+    def population_weight(self, count: int | None = None) -> np.ndarray:
+        """Weights for the first `count` rows that give every class its share among all rows."""
+        return self.rows.weight[:count] * self.stands_for(count)
 
-        Times its weight, it gives every class its true share. The least is one.
-        """
+    def stands_for(self, count: int | None) -> np.ndarray:
+        """For each of the first `count` rows, the inverse of its relative chance to be there."""
         cut = self.limit if count is None or count >= len(self.keys) else self.keys[count]
         chances = np.minimum(self.priority[:count] * max(cut, 1 / MAX_PRIORITY), 1)
         return chances.max() / chances
 
     @staticmethod
-    def of(rows: Rows, sampling_key: SamplingKey, capacity: int) -> "RowSample":
+    def draw(rows: Rows, sampling_key: SamplingKey, capacity: int) -> "RowSample":
         def of_chunk(chunk: Rows, _: str | None) -> RowSample:
             samples = (
-                RowSample._of_block(part, sampling_key, capacity) for part in chunk.blocks(2**17)
+                RowSample._draw_from_block(part, sampling_key, capacity)
+                for part in chunk.blocks(2**17)
             )
             return reduce(RowSample.merge, samples)
 
         return rows.map_reduce(of_chunk, RowSample.merge)
 
     @staticmethod
-    def _of_block(rows: Rows, sampling_key: SamplingKey, capacity: int) -> "RowSample":
+    def _draw_from_block(rows: Rows, sampling_key: SamplingKey, capacity: int) -> "RowSample":
         # If all rows are kept, they get the host's keys, which a GPU's match only up to rounding.
         rows = rows.on_host() if len(rows) <= capacity else rows
         keys = sampling_key(rows)
@@ -110,7 +117,7 @@ class RowSample:
             rows, keys = rows[kept], keys[kept]
         rows, copies = rows.on_host(), np.ones(len(rows), np.int64)
         priority, hashes = sampling_key.priority_of(rows), rows.input_hashes()
-        return RowSample(rows, copies, keys, priority, hashes, limit, capacity)._condensed()
+        return RowSample(rows, copies, keys, priority, hashes, limit, capacity)._deduplicated()
 
     def only(self, kept: np.ndarray) -> "RowSample":
         parts = "rows", "copies", "keys", "priority", "hashes"
@@ -125,10 +132,10 @@ class RowSample:
             np.concatenate([self.hashes, other.hashes]),
             min(self.limit, other.limit),
             self.capacity,
-        )._condensed()
+        )._deduplicated()
 
-    def _condensed(self) -> "RowSample":
-        """Join equal rows, sort by key and cut to size."""
+    def _deduplicated(self) -> "RowSample":
+        """Join equal rows, sort them by key, and drop those beyond the capacity."""
         whole_rows = self.hashes + self.rows.target_hashes()
         _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
         keys = self.keys[first]

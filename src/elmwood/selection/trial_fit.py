@@ -14,7 +14,7 @@ from elmwood.data.targets import ClassTargets, Targets
 from elmwood.features.nodes import data_nodes
 from elmwood.preprocessing.scaling import typical
 from elmwood.ridge.leave_one_out import MIN_ROWS
-from elmwood.ridge.solve import RidgeFit, solve_ridge
+from elmwood.ridge.penalty import RidgeFit, solve_system
 from elmwood.ridge.systems import Dual, HiddenRows, Primal, System, prefers_dual
 from elmwood.selection.validation import comparable_unit
 
@@ -113,12 +113,12 @@ def fit_trial(
     system: System
     if prefers_dual(*H.shape):
         system = Dual(
-            HiddenRows(H, T, weight), n_probes, backend, intercept=True, is_classification=True
+            HiddenRows(H, T, weight), n_probes, backend, fit_intercept=True, is_classification=True
         )
     else:
         total = MomentAccumulator(backend)
         total.add(H.copy(), T, weight)
         probes = HiddenRows(H[:n_probes], T[:n_probes], weight[:n_probes])
-        system = Primal(total.result(), probes, backend, intercept=True, is_classification=True)
+        system = Primal(total.result(), probes, backend, fit_intercept=True, is_classification=True)
     left_out = np.full(len(system.shares), float(len(H) > MIN_ROWS))
-    return solve_ridge(system, alpha, left_out), system
+    return solve_system(system, alpha, left_out), system

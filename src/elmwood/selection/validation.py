@@ -49,7 +49,7 @@ class ValidationSet:
         start = int(folds.first[n_scored]) if apart else 0
         used = slice(start, start + count)
         rows = sample.rows[used]
-        rows = Rows(rows.X, rows.y, rows.weight * sample.stands_for(used.stop)[used])
+        rows = Rows(rows.X, rows.y, sample.population_weight(used.stop)[used])
         fold = folds.fold[used]
         recurring = folds.left_out[fold] < 1
         parts = k_fold_splits(assign_folds(fold, N_FOLDS), N_FOLDS, rows.weight, recurring)

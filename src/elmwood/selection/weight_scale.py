@@ -13,7 +13,7 @@ from elmwood.features.layers import Layer
 from elmwood.quantization.grid import expected_noise
 from elmwood.ridge.leave_one_out import MIN_ROWS
 from elmwood.ridge.line_search import descend
-from elmwood.ridge.solve import RidgeFit
+from elmwood.ridge.penalty import RidgeFit
 from elmwood.ridge.systems import System
 from elmwood.selection.trial_fit import (
     SCALE_STEP,
@@ -70,7 +70,7 @@ def choose_scale(
         if not is_searched or full.widest == "float64":
             return fit.error
         noise = noise_of(system) if full.widest == "int8" else 0
-        return _least_error(fit, system.weight * (system.floor(np.float32) + noise))
+        return _least_error(fit, system.weight * (system.jitter(np.float32) + noise))
 
     if len(examples.T) <= 2 * MIN_ROWS:
         steps = 0
@@ -98,7 +98,7 @@ def _least_error(fit: RidgeFit, least_alpha: float) -> float:
 
 
 def _lies_below_float32(fit: RidgeFit, system: System) -> bool:
-    return _least_error(fit, system.weight * system.floor(np.float32)) > 1.01 * fit.error
+    return _least_error(fit, system.weight * system.jitter(np.float32)) > 1.01 * fit.error
 
 
 def _outweighs(noise: float, alpha_per_row: float, system: System) -> bool:

@@ -1,4 +1,4 @@
-"""Let a fixed feature map use what was not there when it was drawn: new variation and new gaps."""
+"""Let a fixed feature map use columns that were constant, or never missing, when it was drawn."""
 
 from dataclasses import replace
 
@@ -14,85 +14,95 @@ from elmwood.preprocessing.preprocessor import Preprocessor
 from elmwood.preprocessing.scaling import gain_of
 from elmwood.quantization.layers import QuantizedLayer, with_exact_inputs
 
-# A stream looks again with every block, so the chance of a needless mark must be tiny.
-FALSE_ALARMS = 1e-6
-# A column that starts to vary late is given its lasting scale from at least this many rows.
-WAKING_ROWS = 64
+# Every update tests for new indicators, so the chance of a needless one must be tiny.
+INDICATOR_SIGNIFICANCE = 1e-6
+# A column that starts to vary gets its lasting scale from at least this many rows.
+MIN_ROWS_TO_SCALE = 64
 
 
-def wake_columns(
+def use_new_columns(
     features: FeatureMap, rows: Rows, seed: int, targets: Targets | None = None
 ) -> FeatureMap:
-    """Give weights to each ignored column that varies in `rows`, and to gaps that tell the target.
+    """Give a scale and random weights to each constant column that varies in `rows`.
 
     In all earlier rows such a column scales to zero whatever its gain, so their sums stay exact.
-    Earlier gaps, if there were any, stay in the sums without their mark. Without `targets`, no
-    mark is added.
+    With `targets`, a column also gets a missing indicator if its missing values predict them. Any
+    earlier missing values stay in the sums without that indicator.
     """
-    inputs, *later = features.steps
-    assert isinstance(inputs, Preprocessor)
+    preprocessor, *later = features.steps
+    assert isinstance(preprocessor, Preprocessor)
     first = later[0] if later else None
     layer = first.layer if isinstance(first, DirectLinks) else first
     if not isinstance(layer, Layer | QuantizedLayer):  # Other steps have no weights to give.
-        inputs, woken = _with_gains(inputs, rows, 1)
-        return FeatureMap((inputs, *later)) if woken.size else features
-    # The new rows must stay within the RBF nodes' reach.
-    inputs, woken = _with_gains(inputs, rows, 1 / 4 if layer.activation == "rbf" else 1)
-    # With direct links, a new mark would change the width of the sums.
+        preprocessor, new = _scale_new_columns(preprocessor, rows, 1)
+        return FeatureMap((preprocessor, *later)) if new.size else features
+
+    # A smaller gain keeps the new rows within reach of RBF nodes.
+    factor = 1 / 4 if layer.activation == "rbf" else 1
+    preprocessor, new = _scale_new_columns(preprocessor, rows, factor)
+    # With direct links, a new indicator would change the width of the sums.
     if targets is not None and layer is first and has_missing(rows.X):
-        inputs = _with_indicators(inputs, rows, targets)
-    woken = np.r_[woken, layer.n_inputs : inputs.width]
-    if not woken.size:
+        preprocessor = _add_indicators(preprocessor, rows, targets)
+    new = np.r_[new, layer.n_inputs : preprocessor.width]
+    if not new.size:
         return features
-    layer = with_exact_inputs(layer)  # A column that has just woken may dwarf the others.
-    new_rows = (0, inputs.width - layer.n_inputs), (0, 0)
-    weights = np.pad(layer.weights, new_rows)
-    n_used = np.count_nonzero(inputs.scaler.gain) + len(inputs.indicator_columns)
-    size = np.sqrt(np.square(weights).sum() / layer.width / n_used)
-    rng = np.random.default_rng([seed, *woken])
-    weights[woken] = rng.normal(0, min(size or 1, 1) / 2, (len(woken), layer.width))
+
+    layer = with_exact_inputs(layer)  # A new column may be too large to share a grid with others.
+    padding = (0, preprocessor.width - layer.n_inputs), (0, 0)
+    weights = np.pad(layer.weights, padding)
+    n_used = np.count_nonzero(preprocessor.scaler.gain) + len(preprocessor.indicator_columns)
+    usual_weight = np.sqrt(np.square(weights).sum() / layer.width / n_used)
+    rng = np.random.default_rng([seed, *new])
+    weights[new] = rng.normal(0, min(usual_weight or 1, 1) / 2, (len(new), layer.width))
     layer = replace(layer, weights=weights)
     if isinstance(layer, GaussianLayer):  # Its curvature has a row for each input too.
-        layer = replace(layer, curvature=np.pad(np.asarray(layer.curvature), new_rows))
+        layer = replace(layer, curvature=np.pad(np.asarray(layer.curvature), padding))
     first = DirectLinks(layer) if isinstance(first, DirectLinks) else layer
-    return FeatureMap((inputs, first, *later[1:]))
+    return FeatureMap((preprocessor, first, *later[1:]))
 
 
-def wakes_too_soon(features: FeatureMap, rows: Rows) -> bool:
-    """Whether `rows` bring an ignored column to life, but are too few to fix its scale."""
-    inputs = features.steps[0]
-    assert isinstance(inputs, Preprocessor)
-    ignored = np.flatnonzero(inputs.scaler.gain == 0)
-    if not (ignored.size and 0 < len(rows) < WAKING_ROWS):
+def too_few_to_scale(features: FeatureMap, rows: Rows) -> bool:
+    """Whether a constant column starts to vary in `rows`, but they are too few to fix its scale."""
+    preprocessor = features.steps[0]
+    assert isinstance(preprocessor, Preprocessor)
+    constant = np.flatnonzero(preprocessor.scaler.gain == 0)
+    if not (constant.size and 0 < len(rows) < MIN_ROWS_TO_SCALE):
         return False
-    (low, high), center = column_extremes(rows, ignored), inputs.scaler.center[ignored]
+    low, high = column_extremes(rows, constant)
+    center = preprocessor.scaler.center[constant]
     return bool(((low < center) | (high > center)).any())
 
 
-def _with_gains(inputs: Preprocessor, rows: Rows, factor: float) -> tuple[Preprocessor, np.ndarray]:
-    """Scale the ignored columns that vary in `rows`, and say which they are."""
-    scaler = inputs.scaler
-    ignored = np.flatnonzero(scaler.gain == 0)
-    if not ignored.size:
-        return inputs, ignored
-    center, gain, mean = scaler.center.copy(), scaler.gain.copy(), inputs.imputer.mean.copy()
-    low, high = column_extremes(rows, ignored)
-    arrived = np.isin(ignored, scaler.empty) & (low < high)
-    center[ignored[arrived]] = mean[ignored[arrived]] = low[arrived] / 2 + high[arrived] / 2
-    old = center[ignored]
-    gain[ignored] = factor * gain_of((np.maximum(high, old) - np.minimum(low, old)) / 4, old)
-    # One value is too little to centre a column on.
-    gain[ignored[np.isin(ignored, scaler.empty) & ~arrived]] = 0
-    woken = ignored[gain[ignored] > 0]
-    scaler = replace(scaler, center=center, gain=gain)
-    return replace(inputs, scaler=scaler, imputer=replace(inputs.imputer, mean=mean)), woken
+def _scale_new_columns(
+    preprocessor: Preprocessor, rows: Rows, factor: float
+) -> tuple[Preprocessor, np.ndarray]:
+    """Scale the constant columns that vary in `rows`, and say which they are."""
+    scaler, imputer = preprocessor.scaler, preprocessor.imputer
+    constant = np.flatnonzero(scaler.gain == 0)
+    if not constant.size:
+        return preprocessor, constant
+    center, gain, mean = scaler.center.copy(), scaler.gain.copy(), imputer.mean.copy()
+    low, high = column_extremes(rows, constant)
+
+    # A column that was all missing has no centre yet. It needs two different values to get one.
+    was_empty = np.isin(constant, scaler.empty)
+    filled = was_empty & (low < high)
+    center[constant[filled]] = mean[constant[filled]] = low[filled] / 2 + high[filled] / 2
+
+    middle = center[constant]
+    spread = (np.maximum(high, middle) - np.minimum(low, middle)) / 4
+    gain[constant] = np.where(was_empty & ~filled, 0, factor * gain_of(spread, middle))
+    scaler, imputer = replace(scaler, center=center, gain=gain), replace(imputer, mean=mean)
+    return replace(preprocessor, scaler=scaler, imputer=imputer), constant[gain[constant] > 0]
 
 
-def _with_indicators(inputs: Preprocessor, rows: Rows, targets: Targets) -> Preprocessor:
-    some = rows[:: -(-len(rows) // max_subsample_size(inputs.scaler.width))]
-    missing = missing_mask(some.X)
-    # Marked columns go first, so that a column that is missing along with one is passed over.
-    order = np.r_[inputs.indicator_columns, : inputs.scaler.width]
-    columns, correlated = rank_indicators(missing[:, order], targets.expand(some.y), FALSE_ALARMS)
-    new = order[columns[correlated & (columns >= len(inputs.indicator_columns))]]
-    return replace(inputs, indicator_columns=np.r_[inputs.indicator_columns, new][:MAX_INDICATORS])
+def _add_indicators(preprocessor: Preprocessor, rows: Rows, targets: Targets) -> Preprocessor:
+    known, n_columns = preprocessor.indicator_columns, preprocessor.scaler.width
+    some = rows[:: -(-len(rows) // max_subsample_size(n_columns))]
+    # Columns with an indicator go first, so that one that is always missing with them gets none.
+    order = np.r_[known, :n_columns]
+    columns, is_significant = rank_indicators(
+        missing_mask(some.X)[:, order], targets.expand(some.y), INDICATOR_SIGNIFICANCE
+    )
+    new = order[columns[is_significant & (columns >= len(known))]]
+    return replace(preprocessor, indicator_columns=np.r_[known, new][:MAX_INDICATORS])

@@ -1,7 +1,6 @@
 """The model that the command line saves: from the cells of a table to predictions."""
 
 from collections.abc import Iterable, Iterator
-from copy import copy
 from functools import partial
 from typing import Any, Self
 
@@ -84,10 +83,10 @@ class TableModel(BaseEstimator):
             matrix, y = np.vstack([matrix, added]), np.append(y, np.full(len(added), -1))
         takes_groups = has_fit_parameter(self.estimator, "groups") and len(np.unique(groups)) > 1
         options = {"groups": groups} if takes_groups else {}
-        estimator = clone(self.estimator)
-        estimator._n_to_come = remaining.n_rows if remaining else 0
-        self.estimator_, self.encoder_ = estimator.fit(matrix, y, **options), encoder
-        del estimator._n_to_come, matrix
+        if remaining and has_fit_parameter(self.estimator, "n_future_rows"):
+            options["n_future_rows"] = remaining.n_rows
+        self.estimator_, self.encoder_ = clone(self.estimator).fit(matrix, y, **options), encoder
+        del matrix
         self.facts_: dict[str, Any] = {}
         if remaining:
             self.learn(remaining.read(), streamed)
@@ -153,12 +152,6 @@ class TableModel(BaseEstimator):
     @property
     def leaderboard_(self) -> list[dict[str, Any]]:
         return self.estimator_.leaderboard_
-
-    def _saved_state(self, trainable: bool) -> dict[str, Any]:
-        estimator = copy(self.estimator_)
-        if hasattr(estimator, "_saved_state"):
-            estimator.__dict__ = estimator._saved_state(trainable)
-        return vars(self) | {"estimator_": estimator}
 
     def __sklearn_tags__(self) -> Tags:
         tags = get_tags(self.estimator)

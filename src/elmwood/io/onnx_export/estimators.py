@@ -11,13 +11,15 @@ import onnx
 from sklearn.utils.validation import check_is_fitted
 
 from elmwood import __version__
+from elmwood.base import BaseELM
+from elmwood.data.images import ImageFormat
 from elmwood.data.targets import ClassTargets, RegressionTargets
-from elmwood.estimators import ConvELMClassifier
-from elmwood.estimators.base import Model
+from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.io.onnx_export.graph import Graph, Shape, Value, concatenate
 from elmwood.io.onnx_export.steps import convert
 from elmwood.preprocessing.preprocessor import Preprocessor
 from elmwood.tabular.encoder import UNCHANGED, ColumnEncoder
+from elmwood.tabular.frame_encoder import FrameEncoder
 from elmwood.tabular.model import TableModel
 from elmwood.tuning import SwarmSearchCV
 from elmwood.uncertainty.calibration import Calibration
@@ -31,7 +33,7 @@ Outputs = dict[str, tuple[Value, Shape]]
 
 def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
     model, encoders = _unwrapped(estimator)
-    predictor = model._solved()
+    predictor = model.predictor_
     if input_dtype == "auto":
         input_dtype = "float64" if any(map(_needs_float64, _inputs(predictor))) else "float32"
     raw = Graph().variable(input_dtype, "X")
@@ -39,12 +41,13 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
     shape: Shape = (len(encoders[0].encodings) if encoders else model.n_features_in_,)
     for encoder in encoders:
         X = _numeric_columns(encoder, X)
-    if isinstance(model, ConvELMClassifier):
-        shape = shape if encoders else model._stacked_as or shape
-        X = convert(model._format, X.reshape(0, -1), None)
-    scores, targets = convert(predictor, X, None), model._targets
+    if isinstance(images := model.input_format_, ImageFormat):
+        shape = shape if encoders else images.given_shape or shape
+        X = convert(images, X.reshape(0, -1), None)
+    scores, targets = convert(predictor, X, None), predictor.targets
     if isinstance(targets, ClassTargets):
-        outputs = _classes(scores, targets, predictor.calibrations)
+        assert isinstance(predictor.calibration, tuple)
+        outputs = _classes(scores, targets, predictor.calibration)
     else:
         outputs = _values(scores, targets)
 
@@ -62,9 +65,9 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
     return graph
 
 
-def _unwrapped(estimator: Any) -> tuple[Model, list[ColumnEncoder]]:
+def _unwrapped(estimator: Any) -> tuple[BaseELM, list[ColumnEncoder]]:
     """The model inside, and the encoders that a table passes on its way there."""
-    if not isinstance(estimator, Model | TableModel | SwarmSearchCV):
+    if not isinstance(estimator, Classifier | Regressor | TableModel | SwarmSearchCV):
         raise TypeError(
             f"Cannot export a {type(estimator).__name__}: to_onnx takes one of elmwood's "
             "classifiers or regressors. They scale and fill their input, so need no pipeline."
@@ -77,8 +80,8 @@ def _unwrapped(estimator: Any) -> tuple[Model, list[ColumnEncoder]]:
     if isinstance(estimator, TableModel):
         model, inner = _unwrapped(estimator.estimator_)
         return model, [estimator.encoder_, *inner]
-    encoder = getattr(estimator, "_encoder", None)
-    return estimator, [] if encoder is None else [encoder.encoder]
+    encoder = estimator.input_format_
+    return estimator, [encoder.encoder] if isinstance(encoder, FrameEncoder) else []
 
 
 def _numeric_columns(encoder: ColumnEncoder, X: Value) -> Value:

@@ -72,7 +72,7 @@ def _ramps(step: PiecewiseLinear, X: Value, backend: Any) -> Value:
 
 @convert.register
 def _blend(step: Blend, X: Value, backend: Any) -> Value:
-    pairs = zip(step.members, step.weights, strict=True)
+    pairs = zip(step.models, step.weights, strict=True)
     first, *later = (convert(member, X, backend) * weight for member, weight in pairs)
     return sum(later, first)
 

@@ -1,55 +1,78 @@
 """A kernel with its width, penalty and metric settled, and the network that it makes of rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 from scipy import sparse
 
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.estimators.exact_network import ExactNetwork
-from elmwood.estimators.network import Learner, Network
 from elmwood.features.kernels import Kernel, as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.factor import PANEL_ROWS
+from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
 from elmwood.kernel.source import Source
+from elmwood.ridge.accumulate import sum_moments
+from elmwood.ridge.learner import RidgeLearner
+from elmwood.ridge.penalty import RidgeFit
+from elmwood.ridge.solve import RidgeSettings
 from elmwood.ridge.statistics import SufficientStatistics, working_bytes
 from elmwood.uncertainty.residuals import OutOfSample
 
 
 @dataclass(frozen=True)
-class KernelDraft:
+class KernelSetup:
     inputs: FeatureMap
     kernel: Kernel
     alpha: float
     intercept: bool
     needs_float64: bool
-    out_of_sample: OutOfSample | None = None  # as in `Draft`
+    validation: OutOfSample | None = None  # as in `RidgeLearner`
 
     @property
     def precision(self) -> str:
         return "float64" if self.needs_float64 else "float32"
 
-    def network(
+    def fit(
+        self, source: Source, n_centers: int, settings: RidgeSettings, backends: Sequence[Backend]
+    ) -> tuple[AnyLearner, RidgeFit]:
+        """Fit on the first backend whose rounding does not limit the fit, or else on the last."""
+        n_rows = int(np.count_nonzero(source.rows.weight))
+        progress = "kernel" if settings.verbose else None
+
+        def fit_on(backend: Backend) -> tuple[AnyLearner, RidgeFit]:
+            require_kernel_memory(source.rows, n_rows, n_centers, source.targets, backend)
+            learner = self._learner(source, n_centers, backend, progress)
+            return learner, learner.solve(settings)
+
+        for backend in backends[:-1]:
+            learner, fit = fit_on(backend)
+            if not fit.rounding_limited:
+                return learner, fit
+            del learner  # Two factors may not fit in memory.
+        return fit_on(backends[-1])
+
+    def _learner(
         self, source: Source, n_centers: int, backend: Backend, progress: str | None
-    ) -> Learner:
+    ) -> AnyLearner:
         """Exact if there are no more distinct inputs than centres."""
         inputs = self.inputs.on(NumpyBackend(backend.dtype))
         if source.fits_exactly(n_centers):
             settings = self.kernel, self.alpha, self.intercept
-            exact = ExactNetwork.of(source, inputs, *settings, backend, progress)
-            return replace(exact, out_of_sample=self.out_of_sample)
+            exact = ExactKernelLearner.of(source, inputs, *settings, backend, progress)
+            return replace(exact, validation=self.validation)
         sample, (picks, probes) = source.sample, source.centers(n_centers)
         centers = as_centers(inputs, sample.rows.X, picks, backend.dtype)
         features = inputs.then(self.kernel.at(centers))
-        statistics = SufficientStatistics.of(
-            source.rows, sample, features, source.targets, backend, progress
-        )
-        statistics = replace(statistics, sample=probes)
-        return Network(
-            features, backend.precision, {}, source.sampling_key, statistics, self.out_of_sample
+        rows = sample.rows if sample.complete else source.rows
+        moments = sum_moments(rows, features, source.targets, backend, progress)
+        statistics = SufficientStatistics(probes, (moments,))
+        return RidgeLearner(
+            features, backend.precision, source.sampling_key, statistics, {}, self.validation
         )
 
 

@@ -1,10 +1,11 @@
 """An exact kernel ELM, which learns further rows by extending its factorisation (KI-ELM)."""
 
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from elmwood.backend import Backend
+from elmwood.backend import Backend, select
 from elmwood.backend.linalg import retry_with_jitter
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
@@ -13,13 +14,14 @@ from elmwood.features.layers import FeatureMap
 from elmwood.kernel.exact import ExactFit, ExactSystem, least_shift
 from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.kernel.source import Source
-from elmwood.predictor import Predictor
+from elmwood.predictor import Predictor, Readout, calibrate
 from elmwood.preprocessing.scaling import typical
+from elmwood.ridge.learner import RidgeLearner
+from elmwood.ridge.penalty import RidgeFit
 from elmwood.ridge.sample import SamplingKey
-from elmwood.ridge.solve import RidgeFit
-from elmwood.ridge.systems import Readout
-from elmwood.streaming.batches import gathered
-from elmwood.streaming.new_columns import wake_columns
+from elmwood.ridge.solve import RidgeSettings
+from elmwood.streaming.new_columns import too_few_to_scale, use_new_columns
+from elmwood.streaming.stream import append_batch
 from elmwood.uncertainty.residuals import OutOfSample
 
 # Rounding cannot explain a failure with a million times the expected jitter.
@@ -28,7 +30,7 @@ REVERSED = slice(None, None, -1)
 
 
 @dataclass(frozen=True)
-class ExactNetwork:
+class ExactKernelLearner:
     inputs: FeatureMap
     precision: str
     sampling_key: SamplingKey
@@ -39,7 +41,7 @@ class ExactNetwork:
     readout: Readout
     scored: OutOfSample  # the latest rows, each left out when it came
     rounding_limited: bool
-    out_of_sample: OutOfSample | None = None  # as in `Draft`
+    validation: OutOfSample | None = None  # as in `RidgeLearner`
 
     @staticmethod
     def of(
@@ -50,7 +52,7 @@ class ExactNetwork:
         intercept: bool,
         backend: Backend,
         progress: str | None,
-    ) -> "ExactNetwork":
+    ) -> "ExactKernelLearner":
         """The network of a source whose sample is complete."""
         sample, targets = source.sample, source.targets
         points = source.points(inputs, REVERSED, backend.dtype)
@@ -61,7 +63,7 @@ class ExactNetwork:
         )
         scored = _scored(source, fit, np.ones(len(sample.rows), bool))
         error = scored.error(fit.readout.unit)
-        return ExactNetwork(
+        return ExactKernelLearner(
             inputs,
             backend.dtype.name,
             source.sampling_key,
@@ -82,10 +84,17 @@ class ExactNetwork:
     def n_rows(self) -> int:
         return len(self.system.points)
 
-    def extended(
-        self, rows: Rows, targets: Targets, seed: int, backend: Backend, progress: str | None
-    ) -> "ExactNetwork":
-        inputs = wake_columns(self.inputs, rows, seed)
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return {}
+
+    def should_postpone(self, rows: Rows) -> bool:
+        return too_few_to_scale(self.inputs, rows)
+
+    def updated(self, rows: Rows, settings: RidgeSettings) -> "ExactKernelLearner":
+        backend, targets = select(settings.device, self.precision), settings.targets
+        progress = "rows" if settings.verbose else None
+        inputs = use_new_columns(self.inputs, rows, settings.seed)
         source = Source.of(rows, targets, self.sampling_key, len(rows))
         sample, points = source.sample, source.points(inputs, REVERSED, backend.dtype)
         system = _factorized(self.system.including(points), backend, progress)
@@ -95,21 +104,20 @@ class ExactNetwork:
         return replace(
             self,
             inputs=inputs,
-            batches=gathered(self.batches, sample.rows),
+            batches=append_batch(self.batches, sample.rows),
             keys=np.concatenate([self.keys, sample.keys]),
             system=system.at_rest(backend),
             readout=fit.readout,
             scored=fresh.then(self.scored, PANEL_ROWS),
         )
 
-    def without_factor(self) -> "ExactNetwork":
+    def without_factor(self) -> "ExactKernelLearner":
         """Far smaller. The next rows then cost a whole factorisation."""
         return replace(self, system=replace(self.system, factor=GrowingFactor()))
 
-    def solve(
-        self, targets: Targets, backend: Backend, alpha: float | str, intercept: bool
-    ) -> RidgeFit:
+    def solve(self, settings: RidgeSettings) -> RidgeFit:
         """The fit that came with the factorisation, which fixes the penalty."""
+        targets = settings.targets
         # A class may have come whose rows all had weight zero.
         readout = self.readout.widened(targets.n_columns)
         system, scored = self.system, self.scored.widened(targets.n_columns)
@@ -118,16 +126,15 @@ class ExactNetwork:
         path = np.array([[used, error]])
         return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)
 
-    def predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        out_of_sample = self.out_of_sample or self.scored
-        return Predictor.of(
-            self.features,
-            fit.readout,
-            self.precision,
-            fit.attributes(self.out_of_sample),
-            out_of_sample,
-            targets,
+    def calibrated_predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
+        calibration = calibrate(self.validation or self.scored, targets)
+        attributes = fit.attributes(self.validation)
+        return Predictor(
+            self.features, fit.readout, self.precision, targets, calibration, attributes
         )
+
+
+AnyLearner: TypeAlias = RidgeLearner | ExactKernelLearner
 
 
 def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> OutOfSample:

@@ -1,4 +1,4 @@
-"""The dual system of rows that have several views."""
+"""The dual system under augmentation, where each row has several views."""
 
 import numpy as np
 
@@ -8,16 +8,11 @@ from elmwood.features.layers import FeatureMap
 from elmwood.ridge.systems import HiddenRows
 
 # The added rows weigh so little that the intercept and its leverage do not notice them.
-LIGHTNESS = 1e-16
-
-
-def dual_size(n_rows: int, features: FeatureMap) -> int:
-    """The rows of the dual system, with those that `with_views` adds."""
-    return n_rows * n_views(features)
+ADDED_ROW_WEIGHT = 1e-16
 
 
 def with_views(
-    rows: HiddenRows, X: Array, features: FeatureMap, backend: Backend, intercept: bool
+    rows: HiddenRows, X: Array, features: FeatureMap, backend: Backend, fit_intercept: bool
 ) -> HiddenRows:
     """`rows`, which hold the mean view h̄ of X, and then rows for the terms ‖dₖ B‖² / K.
 
@@ -27,17 +22,17 @@ def with_views(
     n_rows, count = len(rows.weight), n_views(features)
     if count == 1:
         return rows
-    shares = intercept * rows.weight[None] / rows.weight.sum()
-    H = backend.zeros(dual_size(n_rows, features), features.width)
+    shares = fit_intercept * rows.weight[None] / rows.weight.sum()
+    H = backend.zeros(n_rows * count, features.width)
     H[:n_rows] = rows.H
     H[n_rows:] = backend.matmul(backend.asarray(shares), rows.H)
     views = (view(X, backend) for view in each_view(features.on(backend)))
     middle = rows.H + (next(views) - rows.H) / (1 + count**0.5)
     for k, view in enumerate(views, 1):
-        H[k * n_rows : (k + 1) * n_rows] += (view - middle) / (count * LIGHTNESS) ** 0.5
+        H[k * n_rows : (k + 1) * n_rows] += (view - middle) / (count * ADDED_ROW_WEIGHT) ** 0.5
     mean_target = (shares.T * rows.T).sum(axis=0)
     return HiddenRows(
         H,
         np.vstack([rows.T, np.tile(mean_target, (len(H) - n_rows, 1))]),
-        np.r_[rows.weight, np.tile(LIGHTNESS * rows.weight, count - 1)],
+        np.r_[rows.weight, np.tile(ADDED_ROW_WEIGHT * rows.weight, count - 1)],
     )

@@ -1,0 +1,252 @@
+"""What all estimators share: the start of a fit, the fitted state, and input in chunks."""
+
+import threading
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from elmwood.backend import is_present, select
+from elmwood.data import validation
+from elmwood.data.chunked_rows import ChunkedMatrix
+from elmwood.data.lazy import chunks_of, first_rows, in_memory
+from elmwood.data.parameters import Rule, check_parameters, draw_seed
+from elmwood.data.rows import Rows
+from elmwood.data.subsample import SORTED_ROWS
+from elmwood.data.targets import Targets
+from elmwood.data.tensors import is_tensor
+from elmwood.predictor import FittedState, Predictor
+from elmwood.streaming.stream import Stream
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+Model = TypeVar("Model", bound="BaseELM")
+
+# Kept outside the estimators, since a lock cannot be pickled or cloned.
+_FIT_LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
+
+
+def all_or_nothing(method: Method) -> Method:
+    """Run a fitting method on a copy of the estimator, which then replaces it in one step.
+
+    A call that fails leaves the model as it was, and a thread that predicts meanwhile sees the
+    old model or the new one. A shallow copy is enough, since fitted values are immutable.
+    """
+
+    @wraps(method)
+    def atomic(estimator: Any, *arguments: Any, **options: Any) -> Any:
+        with _FIT_LOCKS.setdefault(estimator, threading.Lock()):
+            working_copy = _with_attributes(estimator, vars(estimator))
+            method(working_copy, *arguments, **options)
+            estimator.__dict__ = vars(working_copy)
+        return estimator
+
+    return cast(Method, atomic)
+
+
+def by_chunks(method: Method) -> Method:
+    """Let a method that treats each row by itself take an X that is not in memory."""
+
+    @wraps(method)
+    def chunked(estimator: Any, X: Any, *arguments: Any, **options: Any) -> Any:
+        if (chunks := chunks_of(X)) is None:
+            return method(estimator, X, *arguments, **options)
+        # A lazy result belongs to the model as it is now, and workers need no training state.
+        attributes = {"_predictor": estimator.predictor_, "_training": None}
+        frozen = _with_attributes(estimator, vars(estimator) | attributes)
+        return chunks.map(lambda chunk: method(frozen, chunk, *arguments, **options))
+
+    return cast(Method, chunked)
+
+
+def _with_attributes(estimator: Model, attributes: dict[str, Any]) -> Model:
+    other = object.__new__(type(estimator))
+    other.__dict__ = attributes.copy()
+    return other
+
+
+class FittedAttribute:
+    """An attribute such as `alpha_`, which is read from the predictor's `attributes["alpha"]`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: "BaseELM | None", owner: type) -> Any:
+        if estimator is None:
+            return self
+        attributes = estimator.predictor_.attributes
+        if self._name[:-1] not in attributes:
+            raise AttributeError(f"{owner.__name__} has no attribute {self._name!r}.")
+        return attributes[self._name[:-1]]
+
+
+class BaseELM(BaseEstimator, metaclass=ABCMeta):
+    """The base of every model and autoencoder. A subclass turns checked rows into a `Predictor`."""
+
+    device: str
+    random_state: Any
+    verbose: bool
+
+    _targets: Any
+    _seed: int
+    _predictor: Predictor | None  # None while rows from `partial_fit` wait to be solved for
+    _input_format: Any = None  # as in `FittedState`
+    _training: Any = None
+
+    # The rules for the parameters that `COMMON_RULES` does not cover.
+    _rules: ClassVar[dict[str, Rule]]
+
+    @property
+    def _reads_chunks(self) -> bool:
+        """Whether `_fit_rows` reads X only through `Rows.map_reduce` and the subsample."""
+        return False
+
+    @abstractmethod
+    def _check_rows(
+        self, X: Any, y: Any, sample_weight: Any, known: Any, **options: Any
+    ) -> tuple[Rows, Targets]:
+        """The rows with their targets encoded, and that encoding, which extends the `known` one."""
+
+    @abstractmethod
+    def _fit_rows(self, rows: Rows) -> Predictor:
+        """Fit to checked rows. `_targets` and `_seed` have been set."""
+
+    def _solve_stream(self) -> tuple[Stream[Any], Predictor]:
+        """Learn the rows that `partial_fit` left waiting, and solve for the readout."""
+        raise NotImplementedError
+
+    @all_or_nothing
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (n_rows, n_features) and y of shape (n_rows,) or (n_rows, n_outputs).
+
+        A weight of k in `sample_weight` counts like k copies of the row. X may be a mapped file,
+        an HDF5 or Zarr array, a Dask array or frame, or a PyTorch tensor.
+        """
+        rows = self._start_fit(X, y, sample_weight)
+        validation.require_weight(rows)
+        if isinstance(rows.X, np.ndarray) and self._keeps_on_gpu(len(rows)):
+            rows = replace(rows, X=select(self.device, np.float64).resident(rows.X))
+        self._predictor = self._fit_rows(rows)
+        return self
+
+    def _start_fit(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **options: Any
+    ) -> Rows:
+        """Check the parameters and the data. Without `reset`, the data must match earlier rows."""
+        check_parameters(self, self._rules)
+        X = self._check_training_inputs(X) if reset else self._check_inputs(X, reset=False)
+        known = None if reset else self._targets
+        rows, self._targets = self._check_rows(X, y, sample_weight, known, **options)
+        if reset:
+            self._seed = draw_seed(self.random_state)
+        return rows
+
+    def _check_inputs(self, X: Any, *, reset: bool) -> Any:
+        """X as a matrix of numbers."""
+        on_gpu = is_tensor(X) and X.ndim == 2 and self._keeps_on_gpu(len(X) if reset else np.inf)
+        return validation.check_inputs(self, X, reset=reset, device=self.device if on_gpu else None)
+
+    def _check_training_inputs(self, X: Any) -> Any:
+        """X checked, or prepared so that each of its chunks is checked when it is read."""
+        if (chunks := chunks_of(X)) is None:
+            return self._check_inputs(X, reset=True)
+        if not self._reads_chunks or chunks.n_rows <= SORTED_ROWS:
+            reader = f"A fit to only {chunks.n_rows} rows" if self._reads_chunks else repr(self)
+            return self._check_inputs(in_memory(X, reader, chunks), reset=True)
+        head = first_rows(chunks)
+        # This clone is sent to the workers, so it must not hold the results of an earlier fit.
+        checker = clone(self)
+        checker._check_inputs(head, reset=True)
+        check = partial(checker._check_inputs, reset=False)
+        return ChunkedMatrix(chunks, check, self._check_inputs(head, reset=True))
+
+    def _keeps_on_gpu(self, n_rows: float) -> bool:
+        """Whether X may stay on the GPU. A small fit keeps a copy of its rows on the host."""
+        return self.device != "cpu" and self._reads_chunks and n_rows > SORTED_ROWS
+
+    @property
+    def predictor_(self) -> Predictor:
+        """The immutable value that predicts: the feature map, the readout and the calibration."""
+        attributes = self.__dict__
+        if "_predictor" not in attributes:  # scikit-learn's check is slow beside a one-row call.
+            check_is_fitted(self)
+        if attributes["_predictor"] is None:
+            stream, predictor = _with_attributes(self, attributes)._solve_stream()
+            # If another thread has added rows meanwhile, the estimator has a new `__dict__` by
+            # now, so this update cannot erase them.
+            attributes.update(_training=stream, _predictor=predictor)
+        return attributes["_predictor"]
+
+    @property
+    def precision_(self) -> str:
+        """The precision in use: "int8", "float32" or "float64"."""
+        return self.predictor_.precision
+
+    @property
+    def input_format_(self) -> Any:
+        """How images or a table become the numeric matrix that `predictor_` takes, or None."""
+        check_is_fitted(self)
+        return self._input_format
+
+    def _stored_parameters(self) -> dict[str, Any]:
+        """The parameters as a model file holds them. A file holds no code."""
+        return self.get_params(deep=False)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A fitted model moves to the CPU when it is loaded where its GPU is missing."""
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__() and not is_present(self.device):
+            self.device = "cpu"
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_predictor" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+
+def can_learn_more(estimator: BaseELM) -> bool:
+    """Whether this fitted estimator has what `partial_fit` needs."""
+    return isinstance(estimator._training, Stream)
+
+
+def export_state(estimator: BaseELM, trainable: bool) -> tuple[dict[str, Any], FittedState | None]:
+    """The parameters of an estimator, and its fitted state if it has one."""
+    parameters = estimator._stored_parameters()
+    if not estimator.__sklearn_is_fitted__():
+        return parameters, None
+    model = _with_attributes(estimator, estimator.__dict__)  # Another thread may be adding rows.
+    predictor = model.predictor_
+    return parameters, FittedState(
+        model.n_features_in_,
+        getattr(model, "feature_names_in_", None),
+        model._input_format,
+        model._seed,
+        predictor,
+        None if can_learn_more(model) and not trainable else model._training,
+        getattr(model, "_sklearn_output_config", None),
+    )
+
+
+def restore_state(estimator: Model, state: FittedState) -> Model:
+    """Make an unfitted estimator into the one that `export_state` described."""
+    attributes = {
+        "n_features_in_": state.n_features,
+        "feature_names_in_": state.feature_names,
+        "_input_format": state.input_format,
+        "_seed": state.seed,
+        "_targets": state.predictor.targets,
+        "_predictor": state.predictor,
+        "_training": state.training,
+        "_sklearn_output_config": state.output_config,
+    }
+    estimator.__setstate__({name: value for name, value in attributes.items() if value is not None})
+    return estimator

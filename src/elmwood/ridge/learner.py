@@ -1,0 +1,73 @@
+"""A fixed feature map with its sufficient statistics, which can learn further rows (OS-ELM)."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from elmwood.backend import select
+from elmwood.data.rows import Rows
+from elmwood.data.targets import Targets
+from elmwood.features.layers import FeatureMap
+from elmwood.predictor import Predictor, calibrate
+from elmwood.ridge.penalty import PenaltySearch, RidgeFit
+from elmwood.ridge.sample import SamplingKey
+from elmwood.ridge.solve import RidgeSettings, solve_ridge
+from elmwood.ridge.statistics import SufficientStatistics, accumulate
+from elmwood.streaming.new_columns import too_few_to_scale, use_new_columns
+from elmwood.uncertainty.residuals import OutOfSample
+
+# A stream searches for its penalty again once its weight has grown by this factor.
+SEARCH_GROWTH = 1.01
+
+
+@dataclass(frozen=True)
+class RidgeLearner:
+    features: FeatureMap
+    precision: str
+    sampling_key: SamplingKey
+    statistics: SufficientStatistics
+    attributes: dict[str, Any]  # the fitted attributes that came with the feature map
+    # Residuals to use in place of leave-one-out ones, if the features were fitted to the targets.
+    validation: OutOfSample | None = None
+    search: PenaltySearch | None = None  # the latest search for the penalty, in a stream
+
+    def updated(self, rows: Rows, settings: RidgeSettings) -> "RidgeLearner":
+        """The learner after it has added `rows` to its statistics."""
+        backend, targets = select(settings.device, self.precision), settings.targets
+        if settings.precision == "auto":
+            # More rows weaken a penalty. Summed in floats, they weaken any int8 noise alike.
+            backend = backend.with_dtype(backend.dtype)
+        features = use_new_columns(self.features, rows, settings.seed, targets)
+        progress, capacity = "rows" if settings.verbose else None, self.statistics.sample.capacity
+        added = accumulate(rows, features, targets, self.sampling_key, backend, progress, capacity)
+        statistics = self.statistics.merge(added, features, targets, backend)
+        # The features were not fitted to the new rows, so leave-one-out is fair again.
+        return replace(self, features=features, statistics=statistics, validation=None)
+
+    def should_postpone(self, rows: Rows) -> bool:
+        return too_few_to_scale(self.features, rows)
+
+    def solve(self, settings: RidgeSettings) -> RidgeFit:
+        if settings.alpha == "auto" and self._recent_search:
+            settings = replace(settings, alpha=self._recent_search)
+        backend = select(settings.device, self.precision)
+        return solve_ridge(self.statistics, self.features, settings, backend)
+
+    def remembering_search(self, fit: RidgeFit) -> "RidgeLearner":
+        """The learner that reuses this fit's penalty until its rows have grown."""
+        if self._recent_search or not self.statistics.summed_weight:
+            return self
+        return replace(self, search=fit.search(self.statistics.summed_weight))
+
+    @property
+    def _recent_search(self) -> PenaltySearch | None:
+        if self.search and self.statistics.summed_weight < SEARCH_GROWTH * self.search.weight:
+            return self.search
+        return None
+
+    def calibrated_predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
+        out_of_sample = self.validation or self.statistics.leave_one_out(fit.residuals, targets)
+        calibration = calibrate(out_of_sample, targets)
+        attributes = self.attributes | fit.attributes(self.validation)
+        return Predictor(
+            self.features, fit.readout, self.precision, targets, calibration, attributes
+        )
