@@ -41,7 +41,7 @@ class NumpyBackend(Backend):
 
     def share_rows(self, work: Callable[[slice, Backend], None], n_rows: int, width: int) -> None:
         size = min(self.block_rows(width), max(MIN_TILE_ROWS, TILE_VALUES // width))
-        if n_rows < 2 * size or not has_thread_limit():
+        if n_rows < 2 * size or not has_thread_limit() or not runtime.is_installed():
             return super().share_rows(work, n_rows, width)
         # An even number of equal tiles lets the threads finish together.
         n_parts, backend = 2 * -(-n_rows // (2 * size)), TileBackend(self.precision)

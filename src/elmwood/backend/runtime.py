@@ -1,6 +1,7 @@
 """Matrix products from ONNX Runtime, which has the int8 kernels that BLAS lacks.
 
 Each product runs on the calling thread and releases the GIL. The runtime starts no thread pool.
+It has no wheel for some platforms, where `is_installed` is false and the backend uses BLAS alone.
 """
 
 import os
@@ -17,12 +18,26 @@ MAX_BYTE_TERMS = 2**31 // 128**2 - 1
 
 
 @cache
-def _session(name: str) -> Any:
-    # By default the runtime reports its use to Microsoft, beginning when it is loaded.
+def _import_runtime() -> Any:
+    """The module `onnxruntime`, or None if it cannot be imported."""
+    # By default the runtime reports its use to Microsoft, beginning when it is imported.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
-
+    try:
+        import onnxruntime
+    except ImportError:
+        return None
     onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def is_installed() -> bool:
+    return _import_runtime() is not None
+
+
+@cache
+def _session(name: str, process_id: int) -> Any:
+    """Each process makes its own sessions, since a fork may copy one while it is locked."""
+    onnxruntime = _import_runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     graph = resources.files("elmwood.backend.graphs").joinpath(f"{name}.onnx").read_bytes()
@@ -30,7 +45,8 @@ def _session(name: str) -> Any:
 
 
 def _run(name: str, *operands: np.ndarray) -> np.ndarray:
-    return _session(name).run(["out"], dict(zip("abc", operands, strict=False)))[0]
+    inputs = dict(zip("abc", operands, strict=False))
+    return _session(name, os.getpid()).run(["out"], inputs)[0]
 
 
 def affine(left: np.ndarray, right: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -63,10 +79,12 @@ def transposed(matrix: np.ndarray) -> np.ndarray:
 
 @cache
 def has_int8_products() -> bool:
-    """Whether int8 products are exact on this CPU.
+    """Whether the runtime is installed, and its int8 products are exact on this CPU.
 
     An x86 CPU without VNNI adds pairs of products in 16 bits, which large values saturate. Its
     exact kernels are no faster than float32.
     """
+    if not is_installed():
+        return False
     codes = np.full((64, 64), BYTE, np.int8)
     return bool((byte_product(unsigned(codes), codes) == len(codes) * BYTE**2).all())
