@@ -27,7 +27,7 @@ class Gpu:
     downloaded: int = 0
     streamed: int = 0  # the part of `uploaded` that went beside the work
     waits: int = 0
-    byte_products: int = 0
+    int8_products: int = 0
     operations: int = 0  # Each costs the host a launch, however small it is.
     largest: int = 0  # the bytes of the largest new result
     stream: object = None  # None is the working stream.
@@ -35,7 +35,7 @@ class Gpu:
     unready: dict = field(default_factory=dict)
 
     def reset_counts(self):
-        self.uploaded = self.downloaded = self.streamed = self.waits = self.byte_products = 0
+        self.uploaded = self.downloaded = self.streamed = self.waits = self.int8_products = 0
         self.operations = self.largest = 0
 
 
@@ -107,7 +107,7 @@ def _run(function, name, arguments, options):
         assert left.is_contiguous(), "cuBLAS takes rows times rows"
         assert right.T.is_contiguous(), "cuBLAS takes rows times rows"
         assert left.dtype == right.dtype == torch.int8
-        gpu.byte_products += 1
+        gpu.int8_products += 1
         return (left.double() @ right.double()).int().as_subclass(OnGpu)
     elif name in PRODUCTS:
         assert arguments[-1].is_floating_point(), "CUDA has no product of integers"

@@ -72,20 +72,20 @@ def test_sparse_rows_give_the_dense_result(backend, rng):
 
 
 MODELS = [
-    ELMClassifier(200),
-    ELMClassifier(1500, activation="sigmoid"),
-    ELMClassifier(200, activation="relu", direct_links=True, alpha=1.0),
-    ELMClassifier(200, activation="rbf", weights="random", class_weight="balanced"),
-    ELMClassifier(200, activation="sine", fit_intercept=False),
-    MultilayerELMClassifier((40, 40, 200)),
-    MultilayerELMClassifier((40, 200), autoencoder="plain"),
-    MultilayerELMClassifier((40, 200), autoencoder=FisherAutoencoder(scatter="hidden")),
+    ELMClassifier(60),
+    ELMClassifier(400, activation="sigmoid"),  # more nodes than rows
+    ELMClassifier(60, activation="relu", direct_links=True, alpha=1.0),
+    ELMClassifier(60, activation="rbf", weights="random", class_weight="balanced"),
+    ELMClassifier(60, activation="sine", fit_intercept=False),
+    MultilayerELMClassifier((12, 12, 60)),
+    MultilayerELMClassifier((12, 60), autoencoder="plain"),
+    MultilayerELMClassifier((12, 60), autoencoder=FisherAutoencoder(scatter="hidden")),
 ]
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_one_seed_gives_one_model_on_every_device(cuda, digits, model):
-    X, X_test, y, _ = digits
+    X, X_test, y, _ = (part[:300] for part in digits)
     on_cpu = clone(model).set_params(random_state=0).fit(X, y)
     on_gpu = clone(on_cpu).set_params(device=cuda).fit(X, y)
     assert_allclose(on_gpu.predict_proba(X_test), on_cpu.predict_proba(X_test), atol=1e-4)

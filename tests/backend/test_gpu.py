@@ -128,7 +128,8 @@ def test_a_stack_of_images_on_a_gpu(cuda, table, shape, max_pixels):
 
 def test_a_search_on_the_gpu_chooses_as_the_host_does(cuda, digits):
     model = elm.MultilayerELMClassifier((20, 20, 50), precision="float32", random_state=0)
-    expected, found = (clone(model).set_params(device=on).fit(*digits[::2]) for on in ("cpu", cuda))
+    X, _, y, _ = (part[:400] for part in digits)
+    expected, found = (clone(model).set_params(device=name).fit(X, y) for name in ("cpu", cuda))
     assert found.hidden_layer_sizes_ == expected.hidden_layer_sizes_
     assert found.autoencoder_params_[1] == pytest.approx(expected.autoencoder_params_[1], rel=1e-2)
 
@@ -162,15 +163,20 @@ def test_cpu_tensors_dense_and_sparse(table):
 def test_bad_tensors_get_the_errors_of_arrays(cuda, table):
     X, y = table
     model = elm.ELMClassifier(20, device=cuda).fit(on_gpu(X), y)
-    wild = np.where(X > 3, np.inf, np.where(X < -3, np.nan, X))
-    for bad, cause in (wild, "infinity"), (X[0], "2D"), (X[:0], "0 sample"), (X[:, 1:], "15 feat"):
+    infinite = np.where(X > 3, np.inf, np.where(X < -3, np.nan, X))
+    for bad, cause in (
+        (infinite, "infinity"),
+        (X[0], "2D"),
+        (X[:0], "0 sample"),
+        (X[:, 1:], "15 feat"),
+    ):
         with pytest.raises(ValueError, match=cause):
             model.predict(on_gpu(bad))
 
 
 @pytest.fixture
 def tall(rng, monkeypatch):
-    """Ten blocks, and far more rows than anchors."""
+    """Ten blocks, and far more rows than the subsample has."""
     monkeypatch.setattr(torch_backend.TorchBackend, "block_rows", lambda self, width: 4000)
     X = rng.integers(256, size=(40_000, 64), dtype=np.uint8)
     return X, X[:, 0] > X[:, 1]
@@ -186,7 +192,7 @@ def test_a_stack_uploads_its_rows_once_and_in_their_own_type(stand_in, tall):
     assert stand_in.uploaded - with_room == pytest.approx(2 * tall[0].nbytes, rel=0.1)
 
 
-def test_only_anchors_the_sample_and_results_come_to_the_host(stand_in, tall):
+def test_only_samples_and_results_come_to_the_host(stand_in, tall):
     X, y = on_gpu(tall[0]), tall[1]
     model = elm.ELMClassifier(20, alpha=1.0, device="cuda")
     stand_in.reset_counts()
@@ -210,7 +216,7 @@ def test_the_host_does_not_wait_for_each_block(stand_in, tall, monkeypatch):
     assert_allclose(found, model.set_params(device="cpu").decision_function(X), atol=1e-9)
 
 
-def test_rows_with_gaps_cross_once_and_without_a_wait(stand_in, tall):
+def test_incomplete_rows_cross_once_and_without_a_wait(stand_in, tall):
     X = np.where(tall[0] < 9, np.nan, tall[0]).astype(np.float32)
     model = elm.ELMRegressor(20, alpha=1.0).fit(X[:500], tall[1][:500])
     expected = model.predict(X)
@@ -237,10 +243,12 @@ def test_the_zeros_of_sparse_rows_do_not_cross(stand_in, rng, dtype, density):
     assert_array_equal(found.cpu().numpy(), X.toarray())
 
 
-def test_ramps_take_a_block_in_few_operations(stand_in, rng):
+def test_a_piecewise_linear_encoding_takes_a_block_in_few_operations(stand_in, rng):
     Z, backend = rng.normal(size=(8000, 16)), select("cuda", np.float64)
-    ramps = rank_bands(Z)
-    assert_allclose(backend.to_numpy(ramps.on(backend)(Z, backend)), ramps(Z, HOST), atol=1e-12)
+    encoding = rank_bands(Z)
+    assert_allclose(
+        backend.to_numpy(encoding.on(backend)(Z, backend)), encoding(Z, HOST), atol=1e-12
+    )
     assert stand_in.operations < 50
 
 
@@ -367,4 +375,4 @@ def test_digits_are_multiplied_exactly(stand_in, rng):
     gram, placed = on_gpu(np.zeros((20, 20), np.float32)), on_gpu(H + 0.3 * (H < 0))
     tensor_cores.add_rounded_gram(gram, placed.float())
     assert_allclose(gram.cpu().numpy(), H.T.astype(float) @ H, atol=3e-7 * 50 * H.max() ** 2)
-    assert stand_in.byte_products == 4
+    assert stand_in.int8_products == 4

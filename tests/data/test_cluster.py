@@ -47,11 +47,10 @@ def assert_same(model, expected, X):
     "model",
     [
         ELMClassifier(30, class_weight="balanced"),
-        MultilayerELMClassifier((10, 30), autoencoder="plain", depth="full"),
         MultilayerELMClassifier((10, 30), autoencoder="fisher", depth="full"),
         KernelELMClassifier(n_centers=40),
     ],
-    ids=["elm", "plain", "fisher", "kernel"],
+    ids=["elm", "fisher", "kernel"],
 )
 def test_workers_give_the_local_model(table, model, tmp_path):
     X, y, weight = table

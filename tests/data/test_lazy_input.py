@@ -137,7 +137,7 @@ def test_a_frame_whose_order_changes_is_refused(table, n_rows):
 
 
 def test_a_fit_reads_twice_and_holds_a_few_chunks(rng):
-    X = Sliced(values := rng.random((400_000, 20)))
+    X = Sliced(values := rng.random((200_000, 40)))
     y = (values[:, 0] > 0.5).astype(np.int8)
     tracemalloc.start()
     elm().fit(X, y)

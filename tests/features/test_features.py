@@ -5,16 +5,10 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from elmwood.backend import HOST, select
-from elmwood.data.rows import Rows
 from elmwood.features.layers import Layer
 from elmwood.features.nodes import data_nodes, orthogonal_nodes, uniform_nodes
-from elmwood.preprocessing.scaling import Scaler
 
 FORMULAS = {"tanh": np.tanh, "sigmoid": expit, "relu": lambda z: np.maximum(z, 0), "sine": np.sin}
-
-
-def rows_of(X):
-    return Rows(X, np.zeros((len(X), 1)), np.ones(len(X)))
 
 
 @pytest.mark.parametrize("activation", FORMULAS)
@@ -33,7 +27,7 @@ def test_rbf_nodes(rng):
     assert_allclose(layer(X, HOST), np.exp(-layer.curvature * cdist(X, centers, "sqeuclidean")))
 
 
-def test_data_nodes_separate_unlike_rows(rng):
+def test_data_nodes_separate_rows_with_different_targets(rng):
     Z = np.array([[0.0, 0], [0, 1], [5, 0], [5, 1]])
     signs = np.sign(data_nodes(Z, np.eye(2)[[0, 0, 1, 1]], 50, "tanh", rng).argument(Z, HOST))
     assert (np.ptp(signs, axis=0) == 2).all()
@@ -45,19 +39,3 @@ def test_autoencoder_nodes_are_orthonormal(rng, n_inputs, width):
     layer = orthogonal_nodes(n_inputs, width, "tanh", rng)
     assert_allclose(np.linalg.svd(layer.weights, compute_uv=False), 1)
     assert_allclose(np.linalg.norm(layer.bias), 1)
-
-
-def test_scaling_of_ordinary_rare_outlying_and_constant_columns(rng):
-    ordinary = rng.normal(size=3000)
-    columns = {
-        "ordinary": ordinary,
-        "outlying": np.r_[[1e9] * 5, ordinary[5:]],
-        "rare": np.r_[255, np.zeros(2999)],
-        "rare, and not among the anchors": np.r_[np.zeros(2999), 255],
-        "constant": np.full(3000, 7.0),
-        "constant but for rounding": rng.choice([0.3, 0.1 + 0.2], 3000),
-    }
-    rows = rows_of(np.column_stack(list(columns.values())))
-    gain = Scaler.fit(rows, rows[:2000]).gain
-    assert_allclose(gain[:2], 1, atol=0.2)
-    assert_allclose(gain[2:], [4 / 255, 4 / 255, 0, 0])

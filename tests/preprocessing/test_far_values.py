@@ -19,7 +19,7 @@ def test_a_trend_is_followed_into_a_long_tail(rng, model):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=repr)
-def test_a_stray_value_is_cut_off(rng, model):
+def test_an_outlier_is_clipped(rng, model):
     X = rng.normal(size=(3000, 3))
     y = X.sum(axis=1)
     X[7, 0] = 9999

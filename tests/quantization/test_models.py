@@ -1,4 +1,4 @@
-"""Models in 8 bits, and when `precision="auto"` takes them."""
+"""Models in int8, and when `precision="auto"` chooses it."""
 
 import pickle
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(not runtime.has_int8_products(), reason="no exac
 
 @pytest.fixture(scope="module")
 def table():
-    """X, y, X_test, y_test, with enough columns for a rounded layer."""
+    """X, y, X_test, y_test, with enough columns for a quantised layer."""
     X, y = make_classification(5000, 100, n_informative=8, n_classes=3, random_state=0)
     return X[:4000], y[:4000], X[4000:], y[4000:]
 
@@ -66,7 +66,7 @@ def test_a_row_scores_alike_alone_in_a_batch_and_on_any_machine(table, monkeypat
     assert model.partial_fit(X_test, y[:1000]).precision_ == "float32"
 
 
-def test_an_exported_model_rounds_as_the_original(table, tmp_path):
+def test_an_exported_model_quantizes_as_the_original(table, tmp_path):
     import onnxruntime
 
     X, y, X_test, _ = table
@@ -78,7 +78,7 @@ def test_an_exported_model_rounds_as_the_original(table, tmp_path):
     assert np.quantile(np.abs(found - model.predict_proba(X_test)), 0.99) < 1e-4
 
 
-def test_a_stream_goes_on_in_8_bits_and_wakes_a_column(rng):
+def test_a_stream_goes_on_in_8_bits_and_learns_a_newly_varying_column(rng):
     X = rng.normal(size=(14000, 100))
     X[:9000, 0] = 0
     y = X[:, 0] + 0.1 * rng.normal(size=len(X))

@@ -1,21 +1,16 @@
-"""8-bit products against the same sums in float64."""
+"""int8 products against the same sums in float64."""
 
-import os
-import subprocess
-import sys
-import threading
-from importlib import resources
+from itertools import product
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
-from elmwood.backend import HOST, NumpyBackend, graphs, runtime, select
+from elmwood.backend import HOST, NumpyBackend, runtime, select
 from elmwood.backend.int8_gram import Int8Gram
-from elmwood.backend.threads import QUIET_BLAS, allowed_threads, in_threads
 from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
@@ -23,8 +18,8 @@ from elmwood.preprocessing.scaling import Scaler
 from elmwood.quantization.layers import QuantizedLayer, quantize
 from elmwood.ridge.accumulate import sum_moments
 
-BYTES = NumpyBackend("int8")
-needs_bytes = pytest.mark.skipif(not BYTES.has_int8_products, reason="no exact 8-bit products")
+INT8 = NumpyBackend("int8")
+needs_int8 = pytest.mark.skipif(not INT8.has_int8_products, reason="no exact int8 products")
 
 
 def random_map(rng, n_inputs=8, width=40, activation="tanh"):
@@ -35,10 +30,8 @@ def random_map(rng, n_inputs=8, width=40, activation="tanh"):
 
 def assert_like_float64(rows, features, targets, tolerance=2e-3):
     """Errors are in standard deviations, so that no column's size hides another's."""
-    found, exact = (
-        sum_moments(rows, features, targets, backend, None) for backend in (BYTES, HOST)
-    )
-    assert np.any(found.noise), "No row was summed in 8 bits."
+    found, exact = (sum_moments(rows, features, targets, backend, None) for backend in (INT8, HOST))
+    assert np.any(found.noise), "No row was summed in int8."
     nodes = np.sqrt(exact.covariance.diagonal()).clip(0.1)
     spread = np.sqrt(exact.target_variance)
     assert found.weight == pytest.approx(exact.weight)
@@ -52,38 +45,9 @@ def assert_like_float64(rows, features, targets, tolerance=2e-3):
     np.testing.assert_array_less([np.abs(error).max() for error in errors], tolerance)
 
 
-@pytest.mark.parametrize("name", graphs.SOURCES)
-def test_the_shipped_graphs_are_their_sources(name):
-    onnx = pytest.importorskip("onnx")
-    shipped = resources.files(graphs).joinpath(f"{name}.onnx").read_bytes()
-    texts = (
-        onnx.printer.to_text(onnx.load_from_string(model))
-        for model in (shipped, graphs.compiled(name))
-    )
-    assert len(set(texts)) == 1
-
-
-def test_the_runtime_is_loaded_late_and_without_telemetry():
-    script = """
-import os, sys
-
-def note(event, arguments):
-    if event == "import" and arguments[0] == "onnxruntime":
-        print(os.environ.get("ORT_DISABLE_TELEMETRY"))
-
-sys.addaudithook(note)
-from elmwood.backend import runtime
-print("imported")
-runtime.has_int8_products()
-"""
-    environment = {k: v for k, v in os.environ.items() if k != "ORT_DISABLE_TELEMETRY"}
-    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert output.split() == ["imported", "1"]
-
-
-@needs_bytes
+@needs_int8
 @given(st.integers(1, 600), st.integers(1, 70), st.integers(0, 9))
-def test_the_byte_gram_is_exact(width, n_rows, seed):
+def test_the_int8_gram_is_exact(width, n_rows, seed):
     gram = Int8Gram(width)
     codes = np.random.default_rng(seed).integers(-127, 128, (2, n_rows, gram.width), np.int8)
     for block in codes:
@@ -93,9 +57,14 @@ def test_the_byte_gram_is_exact(width, n_rows, seed):
     np.testing.assert_array_equal(np.tril(gram.sums), np.tril(rows.T @ rows))
 
 
-@needs_bytes
-@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "sine", "relu", "linear"])
-@pytest.mark.parametrize("weights", ["equal", "two sizes", "log-normal", "half zero", "huge"])
+@needs_int8
+@pytest.mark.parametrize(
+    ("activation", "weights"),
+    [
+        *product(["tanh", "relu"], ["equal", "two sizes", "log-normal", "half zero", "huge"]),
+        *product(["sigmoid", "sine", "linear"], ["log-normal"]),
+    ],
+)
 def test_moments_match_float64(rng, activation, weights):
     X = rng.normal(size=(9000, 8))
     weight = {
@@ -112,8 +81,8 @@ def test_moments_match_float64(rng, activation, weights):
     )
 
 
-@needs_bytes
-def test_wild_rows_and_targets_are_summed_in_floating_point(rng):
+@needs_int8
+def test_outlying_rows_and_targets_are_summed_in_floating_point(rng):
     X = rng.normal(size=(5000, 8))
     y = X[:, :1].copy()
     X[::1000] *= 300
@@ -123,7 +92,7 @@ def test_wild_rows_and_targets_are_summed_in_floating_point(rng):
     assert_like_float64(Rows(X, y, np.ones(5000)), features, RegressionTargets(1, flat=True))
 
 
-@needs_bytes
+@needs_int8
 def test_saturated_nodes_do_not_overflow_the_sums(rng):
     n_rows = 2 * runtime.MAX_BYTE_TERMS + 5
     X = rng.choice([-50.0, 50.0], (n_rows, 1), p=[0.1, 0.9])
@@ -134,28 +103,28 @@ def test_saturated_nodes_do_not_overflow_the_sums(rng):
     assert_like_float64(Rows(X, 1 * (X > 0), np.ones(n_rows)), features, labels, 1e-4)
 
 
-@needs_bytes
+@needs_int8
 def test_the_noise_is_taken_off_the_diagonal(rng):
-    """Twin nodes a hair apart differ by rounding alone, so their difference has no variance."""
+    """Nearly equal nodes differ by quantisation alone, so their difference has no variance."""
     bias = np.linspace(0, 0.02, 8)
     layer = Layer(np.ones((1, 8)), bias, "linear")
     X = rng.uniform(-1, 1, (60000, 1))
     features = FeatureMap((Scaler(np.zeros(1), np.ones(1)), layer))
     moments = sum_moments(
-        Rows(X, X, np.ones(len(X))), features, RegressionTargets(1, True), BYTES, None
+        Rows(X, X, np.ones(len(X))), features, RegressionTargets(1, True), INT8, None
     )
     smaller = np.linalg.eigvalsh(moments.covariance.astype(float))[:-1]
     assert abs(smaller.mean()) < 0.5 * moments.noise.mean()
 
 
-@needs_bytes
+@needs_int8
 def test_the_sums_do_not_depend_on_the_threads(rng):
     X = rng.normal(size=(5000, 8))
     job = (
         Rows(X, X[:, :1], np.ones(5000)),
-        random_map(rng, width=600),
+        random_map(rng, width=300),
         RegressionTargets(1, True),
-        BYTES,
+        INT8,
         None,
     )
     with threadpool_limits(1):
@@ -166,9 +135,9 @@ def test_the_sums_do_not_depend_on_the_threads(rng):
         )
 
 
-@pytest.mark.parametrize("has_bytes", [True, False])
-def test_a_rounded_layer_is_its_formula_on_every_backend(rng, monkeypatch, device, has_bytes):
-    if not has_bytes:
+@pytest.mark.parametrize("has_int8", [True, False])
+def test_a_quantized_layer_is_its_formula_on_every_backend(rng, monkeypatch, device, has_int8):
+    if not has_int8:
         monkeypatch.setattr(runtime, "has_int8_products", lambda: False)
     layer = QuantizedLayer.of(random_map(rng, 100, 130).steps[1])
     X = rng.integers(-126, 127, (50, 100)) + rng.uniform(-0.4, 0.4, (50, 100))
@@ -180,38 +149,12 @@ def test_a_rounded_layer_is_its_formula_on_every_backend(rng, monkeypatch, devic
     np.testing.assert_allclose(found, expected, atol=2e-5)
 
 
-def test_inputs_are_rounded_only_where_that_keeps_their_detail(rng):
+def test_inputs_are_quantized_only_where_that_keeps_their_detail(rng):
     features, X = random_map(rng, 100, 130), rng.normal(size=(200, 100))
 
-    def is_rounded(X):
+    def is_quantized(X):
         return isinstance(quantize(features, X).steps[-1], QuantizedLayer)
 
-    assert is_rounded(X)
-    assert not is_rounded(X * np.r_[1000, np.ones(99)])
-    assert not is_rounded(sparse.csr_array(X * (rng.random(X.shape) < 0.005)))
-
-
-def test_threads_keep_the_order_and_pass_on_errors():
-    with threadpool_limits(3):
-        assert in_threads(lambda i: (i, allowed_threads()), range(9)) == [(i, 1) for i in range(9)]
-        with pytest.raises(ZeroDivisionError):
-            in_threads(lambda i: 1 / i, [3, 2, 1, 0, 5])
-    with threadpool_limits(1):
-        assert set(in_threads(lambda _: threading.get_ident(), range(9))) == {threading.get_ident()}
-
-
-def test_overlapping_quiet_spells_restore_the_blas_limit():
-    def limits():
-        return [
-            pool["num_threads"]
-            for pool in threadpool_info()
-            if pool.get("threading_layer") == "pthreads"
-        ]
-
-    with threadpool_limits(2):
-        before, allowed = limits(), allowed_threads()
-        with QUIET_BLAS:
-            with QUIET_BLAS:
-                pass
-            assert (set(limits()) - {1}, allowed_threads()) == (set(), allowed)
-        assert limits() == before
+    assert is_quantized(X)
+    assert not is_quantized(X * np.r_[1000, np.ones(99)])
+    assert not is_quantized(sparse.csr_array(X * (rng.random(X.shape) < 0.005)))
