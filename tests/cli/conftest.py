@@ -16,7 +16,7 @@ class Shell:
 
     def __call__(self, command, code=0):
         result = CliRunner().invoke(app, command, catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        assert code in (result.exit_code, None), result.output
         return result
 
     def json(self, command):

@@ -127,7 +127,7 @@ def test_a_loaded_model_reads_y_as_it_read_the_target(shell, blobs, cells, optio
     shell.fit(
         blobs.with_columns(blobs["y"].replace(["no", "yes"], cells).scatter(0, None)), options
     )
-    scores = shell.json("update m.elm data.csv --out next.elm")["before"]
+    scores = shell.json("update m.elm data.csv --out next.elm --force")["before"]
     model, frame = elmwood.load("m.elm"), pd.read_csv("data.csv")
     assert_allclose(model.score(frame, frame["y"]), scores["r2" if options else "accuracy"])
     predicted = model.partial_fit(frame, frame["y"]).predict(frame)
@@ -213,7 +213,7 @@ def test_a_later_file_may_spell_the_classes_otherwise(shell, blobs, labels, late
     classes = shell.fit(first)["classes"]
     expected = shell.json("evaluate m.elm data.csv")["accuracy"]
     second.write_csv("new.csv")
-    result = shell.json("update m.elm new.csv")
+    result = shell.json("update m.elm new.csv --force")
     assert result["before"]["accuracy"] == expected
     assert f"{later[1]!r} as {labels[1]!r}" in result["notes"][0]
     assert shell.json("info m.elm")["classes"] == classes
@@ -315,7 +315,7 @@ def test_set_reads_values_and_reaches_into_the_autoencoder():
 @pytest.mark.parametrize(
     "model",
     [
-        "ml-felm --set hidden_layer_sizes=8,30",
+        "h-elm --set hidden_layer_sizes=8,30",
         "hi-dkielm --set max_hidden=2",
         "kelm",
         "em-elm --set max_hidden=8",
@@ -325,6 +325,33 @@ def test_other_models_fit_save_and_predict(shell, blobs, model):
     blobs.write_csv("data.csv")
     assert shell.json(f"fit data.csv --target y --out m.elm --model {model}")["accuracy"] > 0.7
     assert shell.json("evaluate m.elm data.csv")["accuracy"] > 0.7
+
+
+@pytest.mark.parametrize(("model", "widths"), [("ml-felm", [1, 1, 30]), ("multilayer", [30])])
+def test_a_papers_name_keeps_every_layer_and_the_output_tells(shell, blobs, model, widths):
+    # Codes of one number lose what the classes differ in.
+    blobs.with_columns(y=(pl.col("a") > 0.8) ^ (pl.col("b") > 0.8)).write_csv("data.csv")
+    command = f"fit data.csv --target y --out m.elm --model {model} --set hidden_layer_sizes=1,1,30"
+    assert shell.json(command)["fitted"] == {"hidden_layer_sizes": widths}
+    assert f" of {', '.join(map(str, widths))} nodes" in shell("info m.elm").stdout
+
+
+def test_a_papers_name_sets_what_the_defaults_would_choose():
+    def parameters(name):
+        return build_estimator(MODELS[name], "classification", [], 0).get_params()
+
+    stacks = [name for name, spec in MODELS.items() if spec.family == "MultilayerELM"]
+    assert [name for name in stacks if parameters(name)["depth"] != "full"] == ["multilayer"]
+    assert parameters("ml-felm")["autoencoder__scatter"] == "hidden"
+    assert parameters("kelm")["n_centers"] is parameters("ki-elm")["n_centers"] is None
+    assert parameters("hi-dkielm")["hidden_layer_sizes"] == (100,)
+    assert parameters("ss-elm")["laplacian_power"] == 1
+
+
+@pytest.mark.parametrize("option", ["--target", "--target y --group", "--target y --time"])
+def test_a_repeated_option_does_not_turn_its_first_column_into_an_input(shell, option):
+    result = shell(f"fit data.csv {option} a {option.split()[-1]} b", code=2)
+    assert "takes one column; got 'a' and 'b'" in result.stderr
 
 
 def test_the_semi_supervised_model_takes_the_rows_without_a_label(shell, blobs):

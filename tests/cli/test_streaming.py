@@ -241,6 +241,13 @@ def test_evaluate_and_update_give_what_they_give_in_memory(shell, request, table
     assert after[0][key] == pytest.approx(after[1][key], abs=0.01)
 
 
+def test_a_table_is_known_again_whether_it_is_read_whole_or_in_parts(shell, values):
+    with in_parts():
+        shell.fit(values.with_columns(id=pl.format("r{}", pl.int_range(N_ROWS))))
+        assert "already learnt" in shell("update m.elm data.csv", code=1).stderr
+    assert "already learnt" in shell("update m.elm data.csv", code=1).stderr
+
+
 def test_a_late_fault_is_found_before_any_output(shell, values):
     shell.fit(values[:100])
     Path("new.csv").write_text(values.write_csv() + "1,2,3,4\n1,2,3\n")

@@ -51,6 +51,8 @@ def test_its_fitted_attributes_are_as_they_were(path):
     model = elmwood.load(path)
     for name, expected in FILES[path]["attributes"].items():
         found = json.loads(json.dumps(getattr(model, name), default=lambda array: array.tolist()))
+        if name == "facts_":  # Hashes of training rows are dropped when a file is opened.
+            expected = {key: value for key, value in expected.items() if key != "witnesses"}
         assert_equal(found, expected, err_msg=name)
 
 

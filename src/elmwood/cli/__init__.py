@@ -58,7 +58,8 @@ def elmwood(
 def fit(
     data: o.Data,
     target: Annotated[
-        str, o.column("--target", "What to predict: a name, or a position from 1; -1 is the last.")
+        list[str],
+        o.column("--target", "What to predict: a name, or a position from 1; -1 is the last."),
     ],
     out: Annotated[Path | None, o.file("--out", "Where to save the model.")] = None,
     task: Annotated[o.Task | None, Option(help="The task, if the guess is wrong.")] = None,
@@ -73,9 +74,9 @@ def fit(
         list[str] | None, o.column("--text", "Read it as categories. Repeatable.")
     ] = None,
     group: Annotated[
-        str | None, o.column("--group", "Score on groups that the model has not seen.")
+        list[str] | None, o.column("--group", "Score on groups that the model has not seen.")
     ] = None,
-    time: Annotated[str | None, o.column("--time", "Score on the latest rows.")] = None,
+    time: Annotated[list[str] | None, o.column("--time", "Score on the latest rows.")] = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the split and the model.")] = 0,
     report: o.Report = None,
     as_json: o.Json = False,
@@ -89,6 +90,13 @@ def fit(
     from elmwood.cli.training_data import ColumnRoles, read_training_data
     from elmwood.io import save
 
+    roles = ColumnRoles(
+        o.only_one("--target", target) or "",
+        drop or [],
+        text or [],
+        o.only_one("--group", group),
+        o.only_one("--time", time),
+    )
     with report_problems() as notes:
         check_outputs([data], model=out, report=report)
         spec, implied_task = find_model(model)
@@ -99,7 +107,7 @@ def fit(
         training_data, sample = read_training_data(
             data,
             options,
-            ColumnRoles(target, drop or [], text or [], group, time),
+            roles,
             task or implied_task,
             ("-1",) if is_semi_supervised else (),
             seed,
@@ -125,9 +133,12 @@ def fit(
                 data=data,
                 which_rows=summary["validation"],
                 notes=notes,
+                model_file=out,
             )
         saved = f"Saved the model to {out}" if out else "Nothing was saved; --out FILE does that."
-        print_result(summary | {"notes": notes}, [*summary_lines(summary), "", saved], as_json)
+        print_result(
+            summary | {"notes": list(notes)}, [*summary_lines(summary), "", saved], as_json
+        )
 
 
 @app.command(
@@ -169,7 +180,7 @@ def predict(
         fitted = saved_model.load_table_model(model)
         saved_model.check_predict_options(fitted, probabilities, interval)
         file = open_input_file(fitted, data, options, has_target=False)
-        write_table(saved_model.predict(file, keep or [], probabilities, interval), out)
+        write_table(saved_model.predict(file, keep or [], probabilities, interval), out, model)
         if out:
             typer.echo(f"Wrote {counted(file.sample.n_rows, 'prediction')} to {out}", err=True)
 
@@ -198,10 +209,20 @@ def evaluate(
         if report:
             which = "of this file" if file.sample.is_whole else "drawn at random from this file"
             X, y = file.random_labelled_rows()
-            write_page(report, fitted, fitted, X, y, data=data, which_rows=which, notes=notes)
+            write_page(
+                report,
+                fitted,
+                fitted,
+                X,
+                y,
+                data=data,
+                which_rows=which,
+                notes=notes,
+                model_file=model,
+            )
         heading = f"Scores on {counted(result['scored_rows'], 'row')} of {data.name}"
         lines = [heading, *score_lines(result)]
-        print_result(result | {"notes": notes}, lines, as_json)
+        print_result(result | {"notes": list(notes)}, lines, as_json)
 
 
 @app.command(
@@ -212,31 +233,40 @@ def update(
     model: o.ModelFile,
     data: o.Data,
     out: Annotated[Path | None, o.file("--out", "Save here, and leave MODEL as it is.")] = None,
+    force: Annotated[
+        bool, Option("--force", help="Learn the rows even if they are not new, or look wild.")
+    ] = False,
     as_json: o.Json = False,
     *,
     options: "FileOptions",
 ) -> None:
     """Train a model further on new rows, without the old ones."""
-    from elmwood.cli import saved_model
+    from elmwood.cli import updating
     from elmwood.cli.input_file import open_input_file
+    from elmwood.cli.saved_model import load_table_model
     from elmwood.cli.summary import score_lines
     from elmwood.io import save
+    from elmwood.io.atomic import replacing
     from elmwood.tabular.notes import counted
 
     with report_problems() as notes:
         out = out or model
         check_outputs([data], model=out)
-        fitted = saved_model.load_table_model(model)
-        saved_model.check_updatable(fitted)
-        before = saved_model.update(open_input_file(fitted, data, options, has_target=True))
-        save(fitted, out)
+        model.stat()  # A mistyped name is refused before it gets a lock file.
+        with updating.locked(out):
+            fitted = load_table_model(model)
+            updating.check_updatable(fitted)
+            file = open_input_file(fitted, data, options, has_target=True)
+            before = updating.update(file, force)
+            with replacing(out, source=model) as draft:
+                save(fitted, draft)
         n_rows, n_added = fitted.facts_["rows"], before["scored_rows"]
         lines = [
             f"Scores on {counted(n_added, 'new row')}, before the update",
             *score_lines(before),
         ]
         lines += ["", f"Saved the model to {out}. It has now learnt {n_rows} rows."]
-        facts = {"rows": n_rows, "added_rows": n_added, "before": before, "notes": notes}
+        facts = {"rows": n_rows, "added_rows": n_added, "before": before, "notes": list(notes)}
         print_result(facts, lines, as_json)
 
 
@@ -261,12 +291,14 @@ def export(
 ) -> None:
     """Write a model whose columns are numbers as an ONNX graph."""
     from elmwood.io import load
+    from elmwood.io.atomic import replacing
     from elmwood.io.onnx_export import to_onnx
 
     with report_problems():
         check_outputs([model], graph=onnx)
         try:
-            to_onnx(load(model), onnx, input_dtype=input_dtype)
+            with replacing(onnx, source=model) as draft:
+                to_onnx(load(model), draft, input_dtype=input_dtype)
         except TypeError as error:  # The file holds something else than a predictor.
             raise ValueError(error) from error
         typer.echo(f"Wrote {onnx}. Its metadata lists the columns that its input X takes.")

@@ -17,21 +17,32 @@ FILE_KINDS = dict.fromkeys([".csv", ".tsv", ".xls", ".xlsx", ".ods", ".parquet"]
 FILE_KINDS |= {".elm": "model"}
 
 
+class ScoreWarning(UserWarning):
+    """A reason to doubt the scores. Unlike other notes it quotes no cell, so a report shows it."""
+
+
+def note_on_scores(text: str) -> None:
+    warnings.warn(text, ScoreWarning, stacklevel=2)
+
+
 def printable(text: str) -> str:
     """Escape control characters, since a terminal would obey those that come from a file."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 
 @contextmanager
-def report_problems() -> Iterator[list[str]]:
-    """Print each warning once, as a note, and end with a short message on bad input."""
+def report_problems() -> Iterator[dict[str, type[Warning]]]:
+    """Print each warning once, as a note, and end with a short message on bad input.
+
+    The dict that is yielded collects the text and the category of each note.
+    """
     from tqdm import tqdm
 
-    notes: list[str] = []
+    notes: dict[str, type[Warning]] = {}
 
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if (text := str(message)) not in notes:
-            notes.append(text)
+            notes[text] = category
             tqdm.write(f"Note: {printable(text)}", sys.stderr)
 
     with warnings.catch_warnings():

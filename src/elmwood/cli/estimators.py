@@ -36,7 +36,8 @@ def build_estimator(spec: ModelSpec, task: str, settings: list[str], seed: int) 
             f"{spec.family} only classifies, but the task is {task}. "
             "Choose another --model, or pass --task classification."
         )
-    estimator = getattr(elmwood, name)(random_state=seed, **spec.parameters)
+    estimator = getattr(elmwood, name)(random_state=seed)
+    estimator.set_params(**{key: _instantiate(value) for key, value in spec.parameters.items()})
     # An autoencoder is set before its own parameters, such as autoencoder__fisher.
     for setting in sorted(settings, key=lambda text: text.partition("=")[0].count("__")):
         parameter, equals, text = (part.strip() for part in setting.partition("="))
@@ -93,9 +94,14 @@ def balanced_weights(counts: dict[Any, int]) -> dict[Any, float]:
 def _parse_value(text: str) -> Any:
     if text.lower() in LITERALS:
         return LITERALS[text.lower()]
-    if text.endswith("Autoencoder") and text in elmwood.__all__:
-        return getattr(elmwood, text)()
     try:
         return ast.literal_eval(text)
     except (ValueError, TypeError, SyntaxError):
-        return text
+        return _instantiate(text)
+
+
+def _instantiate(value: Any) -> Any:
+    """Make an autoencoder from the name of its class, and leave any other value as it is."""
+    if isinstance(value, str) and value.endswith("Autoencoder") and value in elmwood.__all__:
+        return getattr(elmwood, value)()
+    return value

@@ -14,8 +14,10 @@ from sklearn.model_selection import TimeSeriesSplit
 from tqdm import tqdm
 
 from elmwood import __version__
-from elmwood.cli import leakage
+from elmwood.cli.console import note_on_scores
+from elmwood.cli.digests import TableDigest
 from elmwood.cli.estimators import balanced_weights
+from elmwood.cli.leakage import note_leaking_columns
 from elmwood.cli.out_of_fold import FOLD, OutOfFoldModel
 from elmwood.cli.scoring import baseline_prediction, score_model
 from elmwood.cli.training_data import TrainingData
@@ -25,7 +27,7 @@ from elmwood.estimators.kernel import CAPACITY
 from elmwood.tabular.batches import Batch
 from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.model import TableModel
-from elmwood.tabular.notes import counted, listed, note
+from elmwood.tabular.notes import counted, listed
 
 MIN_ROWS = 4
 # The user is told of smaller classes.
@@ -66,10 +68,13 @@ def fit_and_score(
         validation = trainer.validate(data, plan)
         model = validation.model.final = trainer.fit_final(data, validation)
 
-    used = data.inputs[model.encoder_.used]
-    leakage.note_leaking_columns(used, data.y, data.schema.target.task)
+    used = model.encoder_.used
+    note_leaking_columns(data.inputs[used], data.y, data.schema.target.task)
     _note_if_no_better_than_baseline(validation.scores)
-    n_rows = unsampled.n_labelled if unsampled else len(data)
+    digest = unsampled.digest if unsampled else TableDigest(used)
+    if not unsampled:
+        digest.add(data.columns(used), data.y)
+    n_rows = digest.n_rows
     model.facts_ = {
         "data": sample.path.name,
         "version": __version__,
@@ -79,7 +84,7 @@ def fit_and_score(
         "unused": data.unused,
         "usual": baseline_prediction(data.y, data.is_classification),
         "counts": class_counts,
-        "witnesses": leakage.witnesses(model, used),
+        "tables": {digest.hexdigest(sample.path, used): n_rows},
         "scores": validation.scores | {"validation": validation.plan.description},
         "seconds": perf_counter() - start,
     }
@@ -175,7 +180,7 @@ def _count_classes(data: TrainingData, sample: FileSample) -> dict[Any, int]:
     counts = dict(sorted(totals.rows()))
     if rare := [repr(label) for label, count in counts.items() if count < MIN_CLASS_ROWS]:
         size = counted(MIN_CLASS_ROWS, "row")
-        note(f"Classes of under {size} are hard to learn and score: {listed(rare)}.")
+        note_on_scores(f"Classes of under {size} are hard to learn and score: {listed(rare)}.")
     return counts
 
 
@@ -183,4 +188,6 @@ def _note_if_no_better_than_baseline(scores: dict[str, Any]) -> None:
     key = "accuracy" if "accuracy" in scores else "r2"
     # A model may rank a rare class well, though it never predicts that class.
     if key in scores and scores[key] <= scores["baseline"][key] and scores.get("auc", 0) < 0.6:
-        note("The model does no better than the baseline: these columns say little of the target.")
+        note_on_scores(
+            "The model does no better than the baseline: these columns say little of the target."
+        )

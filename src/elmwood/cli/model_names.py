@@ -9,7 +9,6 @@ class ModelSpec(NamedTuple):
 
 
 STACK_AUTOENCODERS = {
-    "ml-felm": "fisher",
     "ml-elm": "plain",
     "d-ml-elm": "denoising",
     "ml-gelm": "graph",
@@ -18,29 +17,32 @@ STACK_AUTOENCODERS = {
     "ml-kelm": "kernel",
 }
 GROWTH_METHODS = ("i", "ci", "ei", "em", "b", "pc", "ag", "op")
+# A name from a paper gives that paper's model. The general names, such as "multilayer", give the
+# estimator's defaults, which may leave out a layer or approximate a kernel.
 MODELS = {
     "auto": ModelSpec("AutoELM", {}),
     "elm": ModelSpec("ELM", {}),
     "os-elm": ModelSpec("ELM", {}),
     "rvfl": ModelSpec("ELM", {"direct_links": True}),
     "kernel": ModelSpec("KernelELM", {}),
-    "kelm": ModelSpec("KernelELM", {}),
-    "ki-elm": ModelSpec("KernelELM", {}),
+    "kelm": ModelSpec("KernelELM", {"n_centers": None}),
+    "ki-elm": ModelSpec("KernelELM", {"n_centers": None}),
     "multilayer": ModelSpec("MultilayerELM", {}),
+    "ml-felm": ModelSpec(
+        "MultilayerELM",
+        {"autoencoder": "FisherAutoencoder", "autoencoder__scatter": "hidden", "depth": "full"},
+    ),
     **{
-        name: ModelSpec("MultilayerELM", {"autoencoder": kind})
+        name: ModelSpec("MultilayerELM", {"autoencoder": kind, "depth": "full"})
         for name, kind in STACK_AUTOENCODERS.items()
     },
     "incremental": ModelSpec("IncrementalELM", {}),
-    **{
-        f"{method}-elm": ModelSpec("IncrementalELM", {"method": method})
-        for method in GROWTH_METHODS
-    },
+    **{f"{name}-elm": ModelSpec("IncrementalELM", {"method": name}) for name in GROWTH_METHODS},
     "deep-kernel": ModelSpec("DeepKernelELM", {}),
-    "hi-dkielm": ModelSpec("DeepKernelELM", {}),
-    "dkielm": ModelSpec("DeepKernelELM", {"optimizer": None}),
+    "hi-dkielm": ModelSpec("DeepKernelELM", {"hidden_layer_sizes": (100,)}),
+    "dkielm": ModelSpec("DeepKernelELM", {"hidden_layer_sizes": (100,), "optimizer": None}),
     "deep-rvfl": ModelSpec("DeepRVFL", {}),
     "conv": ModelSpec("ConvELM", {}),
     "semi-supervised": ModelSpec("SemiSupervisedELM", {}),
-    "ss-elm": ModelSpec("SemiSupervisedELM", {}),
+    "ss-elm": ModelSpec("SemiSupervisedELM", {"laplacian_power": 1}),
 }

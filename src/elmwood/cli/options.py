@@ -46,6 +46,16 @@ def column(name: str, text: str) -> Any:
     return Option(name, metavar="COLUMN", help=text, show_default=False)
 
 
+def only_one(option: str, columns: list[str] | None) -> str | None:
+    """Refuse a repeated option. Typer would keep the last column, and make the others inputs."""
+    if columns and len(set(columns)) > 1:
+        given = " and ".join(map(repr, columns))
+        raise BadParameter(
+            f"{option} takes one column; got {given}. Name one, and --drop the rest."
+        )
+    return columns[0] if columns else None
+
+
 def file(name: str, text: str) -> Any:
     return Option(name, metavar="FILE", help=text, show_default=False, readable=False)
 

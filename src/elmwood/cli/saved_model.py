@@ -1,4 +1,4 @@
-"""`elmwood predict`, `evaluate` and `update`: apply a saved model to a file."""
+"""`elmwood predict` and `evaluate`: apply a saved model to a file."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 from sklearn.base import is_classifier
 
-from elmwood.cli import leakage
-from elmwood.cli.estimators import balanced_weights, needs_all_rows, updatable_models
+from elmwood.cli.console import note_on_scores
+from elmwood.cli.digests import TableDigest
 from elmwood.cli.input_file import InputFile
 from elmwood.cli.running_scores import RunningScores
 from elmwood.data.rows import block_slices
@@ -72,39 +72,40 @@ def _prediction_columns(
     return columns
 
 
-def evaluate(file: InputFile, learn: bool = False) -> dict[str, Any]:
-    """Score the model as it is now. With `learn`, it learns each batch after it is scored."""
-    model, seen = file.model, set[int]()
-    scores = RunningScores(copy(model.estimator_), model.facts_["usual"])
-    batches = file.labelled_batches("Updating" if learn else "Scoring")
-    for inputs, labels, _ in rebatch(batches, model.batch_rows):
-        matrix, y = model.encode(inputs), labels.to_numpy()
-        seen |= leakage.seen_witnesses(model, matrix)
-        scores.add(matrix, y)
-        if learn:
-            model.estimator_.partial_fit(matrix, y)
-    if not scores.n_rows:
-        raise ValueError(f"No row has a value in the target {model.schema.target.name!r}.")
-    consequence = "they now count twice" if learn else "the scores are too good"
-    leakage.note_training_rows(model, len(seen), scores.n_rows, consequence)
-    return scores.scores()
+class Evaluation:
+    """Scores a model on a file, and finds out whether it has learnt that file."""
+
+    def __init__(self, file: InputFile) -> None:
+        model, self._file = file.model, file
+        # `update` goes on to change the estimator, so a copy is scored.
+        self.scores = RunningScores(copy(model.estimator_), model.facts_["usual"])
+        self.digest = TableDigest(model.encoder_.used, model.facts_.get("tables"))
+
+    def batches(self, title: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Score the rows that have a target, and yield each batch as X and y for the estimator."""
+        model = self._file.model
+        for inputs, labels, _ in rebatch(self._file.labelled_batches(title), model.batch_rows):
+            columns = model.schema.read_frame(inputs, model.encoder_.used)
+            X, y = model.encoder_.transform(columns), labels.to_numpy()
+            self.digest.add(columns, labels)
+            self.scores.add(X, y)
+            yield X, y
+        if not self.scores.n_rows:
+            raise ValueError(f"No row has a value in the target {model.schema.target.name!r}.")
+
+    def describe_known_rows(self) -> str | None:
+        """Which of the file's rows the model is known to have learnt, if any."""
+        if not (n_known := self.digest.count_known_rows(self._file.sample.path)):
+            return None
+        if n_known == self.digest.n_rows:
+            return "the rows of this file"
+        return f"the first {n_known} rows of this file"
 
 
-def check_updatable(model: TableModel) -> None:
-    if not hasattr(model, "partial_fit"):
-        raise ValueError(
-            f"This {type(model.estimator_).__name__} cannot take more rows. These kinds of "
-            f"--model can: {', '.join(updatable_models())}. Or run `elmwood fit` on all the rows."
-        )
-
-
-def update(file: InputFile) -> dict[str, Any]:
-    """Learn the file's rows, and return the scores that the model had on them before."""
-    model = file.model
-    if not file.sample.is_whole:  # An exact kernel is refused here if it would outgrow the memory.
-        needs_all_rows(model.estimator_, model.facts_["rows"] + file.sample.n_rows, 0)
-    if getattr(model.estimator_, "class_weight", None) == "balanced":  # Keep the fit's weights.
-        model.estimator_.set_params(class_weight=balanced_weights(model.facts_["counts"]))
-    scores = evaluate(file, learn=True)
-    model.facts_["rows"] += scores["scored_rows"]
-    return scores
+def evaluate(file: InputFile) -> dict[str, Any]:
+    evaluation = Evaluation(file)
+    for _ in evaluation.batches("Scoring"):
+        pass
+    if known_rows := evaluation.describe_known_rows():
+        note_on_scores(f"The model has learnt {known_rows}, so the scores are too good.")
+    return evaluation.scores.scores()

@@ -7,13 +7,16 @@ from typing import Any
 from sklearn.base import is_classifier
 
 from elmwood.base import can_learn_more
-from elmwood.cli.console import table_lines
+from elmwood.cli.console import ScoreWarning, table_lines
+from elmwood.io.atomic import replacing
 from elmwood.report.metrics import SCORE_NAMES
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.notes import counted, listed
 
 # In a wider table, the columns that have the same description share a line.
 MAX_LISTED_COLUMNS = 40
+# The attributes that tell the size of the model that was fitted, which its parameters may not.
+FITTED_SIZES = ("hidden_layer_sizes", "n_hidden", "n_centers")
 
 
 def summarize(model: Any) -> dict[str, Any]:
@@ -24,6 +27,11 @@ def summarize(model: Any) -> dict[str, Any]:
         "parameters": estimator.get_params(deep=False),
         "description": " ".join(repr(estimator).split()),
         "updatable": can_learn_more(estimator),
+    }
+    summary["fitted"] = {
+        name: getattr(estimator, f"{name}_")
+        for name in FITTED_SIZES
+        if hasattr(estimator, f"{name}_")
     }
     if is_classifier(estimator) and hasattr(estimator.classes_, "tolist"):
         summary["classes"] = estimator.classes_.tolist()
@@ -55,7 +63,7 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
             task = f"classification into {len(classes)} classes ({labels})"
         lines += [f"Target {summary['target']!r}: {task}", ""]
     lines += ["Columns", *table_lines(_column_rows(summary["columns"])), ""]
-    lines.append(f"Model: {summary['description']}")
+    lines += [f"{label}: {text}" for label, text in _describe_model(summary).items()]
     if "baseline" not in summary:
         return lines
     training = f"Trained on {counted(summary['fitted_rows'], 'row')} of {summary['data']}"
@@ -65,6 +73,16 @@ def summary_lines(summary: dict[str, Any]) -> list[str]:
         training += f"; updated with {n_added} more since the scores below"
     heading = f"Scores on {counted(summary['scored_rows'], 'row')} {summary['validation']}"
     return [*lines, training, "", heading, *score_lines(summary)]
+
+
+def _describe_model(summary: dict[str, Any]) -> dict[str, str]:
+    fitted = summary["fitted"]
+    widths = [*fitted.get("hidden_layer_sizes", ())]
+    widths += [fitted[name] for name in ("n_hidden", "n_centers") if name in fitted]
+    if not widths:
+        return {"Model": summary["description"]}
+    layers = f"{counted(len(widths), 'hidden layer')} of {', '.join(map(str, widths))} nodes"
+    return {"Model": summary["description"], "Fitted": layers}
 
 
 def _column_rows(columns: dict[str, str]) -> list[tuple[str, str]]:
@@ -105,21 +123,21 @@ def write_page(
     y: Any,
     *,
     data: Path,
+    model_file: Path | None,
     which_rows: str,
-    notes: list[str],
+    notes: dict[str, type[Warning]],
 ) -> None:
     """Write the HTML report on `model`, with the predictions of `scored_model` for X."""
     from elmwood.report import write_report
 
     summary = summarize(model)
-    facts = {"Data": data.name, "Model": summary["description"], "Rows": f"{len(y)} {which_rows}"}
-    facts |= {f"Note {number}": text for number, text in enumerate(notes, 1)}
-    write_report(
-        scored_model,
-        X,
-        y,
-        path,
-        title=f"Predicting {summary['target']}",
-        facts=facts,
-        columns=model.encoder_.used,
-    )
+    facts = {"Data": data.name, **_describe_model(summary), "Rows": f"{len(y)} {which_rows}"}
+    shown = [text for text, category in notes.items() if category is ScoreWarning]
+    facts |= {f"Note {number}": text for number, text in enumerate(shown, 1)}
+    if n_hidden := len(notes) - len(shown):
+        facts["Other notes"] = f"{n_hidden} printed by the command, which may quote the table"
+    title = f"Predicting {summary['target']}"
+    with replacing(path, source=model_file) as draft:
+        write_report(
+            scored_model, X, y, draft, title=title, facts=facts, columns=model.encoder_.used
+        )

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from elmwood.cli.digests import TableDigest
 from elmwood.cli.training_data import GROUP, ROW, TIME, TrainingData
 from elmwood.cli.validation import duplicate_groups
 from elmwood.data.rows import hash_rows
 from elmwood.tabular.batches import Batch, RemainingRows
-from elmwood.tabular.duplicates import comparable_values
+from elmwood.tabular.duplicates import comparable_values, compared_columns
 from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.notes import with_summed_notes
 from elmwood.tabular.target_encoding import N_FOLDS
@@ -26,8 +27,11 @@ class UnsampledRows:
         self._sample, self._data = sample, data
         self._compared_columns = duplicate_groups(data)[1]
         self._is_first_pass = True
-        # The last pass counted the file's rows that have a target, and those that it skipped.
-        self.n_labelled = self.n_skipped = 0
+        self.n_skipped = 0  # by the last pass
+        # The first pass fills this with all rows that have a target, sampled or not.
+        self.digest = TableDigest(
+            [c.name for c in compared_columns(data.columns(data.inputs.columns))]
+        )
 
     def for_training(self, train: TrainingData, validation: TrainingData | None) -> RemainingRows:
         """The rows that a model fitted to `train` may go on to learn before it is validated."""
@@ -39,16 +43,21 @@ class UnsampledRows:
 
     def batches(self, validation: TrainingData | None, leaking: bool = False) -> Iterator[Batch]:
         """The rows that do not give `validation` away, or with `leaking` those that do."""
-        report, self._is_first_pass = self._is_first_pass, False
-        return with_summed_notes(self._read(validation, leaking), report=report)
+        is_first, self._is_first_pass = self._is_first_pass, False
+        return with_summed_notes(self._read(validation, leaking, is_first), report=is_first)
 
-    def _read(self, validation: TrainingData | None, leaking: bool) -> Iterator[Batch]:
-        self.n_labelled = self.n_skipped = 0
+    def _read(
+        self, validation: TrainingData | None, leaking: bool, is_first: bool
+    ) -> Iterator[Batch]:
+        self.n_skipped = 0
         held_out = np.unique(self._group_hashes(validation)) if validation else ()
         for part in self._sample.parts("Learning"):
             rows = self._data.read_part(part)
-            is_sampled = part.rows.is_in(self._sample.table.rows.implode())
-            is_new = (rows.y.is_not_null() & ~is_sampled).to_numpy()
+            if not (rows := rows[np.flatnonzero(rows.y.is_not_null())]):
+                continue
+            if is_first:
+                self.digest.add(rows.columns(self.digest.names), rows.y)
+            is_new = ~rows.keys[ROW].is_in(self._sample.table.rows.implode()).to_numpy()
             groups, is_leaking = self._group_hashes(rows), np.zeros(len(rows), bool)
             if validation and rows.roles.time:
                 is_late = rows.keys[TIME] >= validation.keys[TIME].min()
@@ -56,7 +65,6 @@ class UnsampledRows:
             if rows.roles.group or not rows.roles.time:
                 is_leaking |= np.isin(groups, held_out)
             chosen = np.flatnonzero(is_new & (is_leaking == leaking))
-            self.n_labelled += rows.y.count()
             self.n_skipped += int(is_new.sum()) - len(chosen)
             yield Batch(rows.inputs[chosen], rows.y[chosen], _encoding_folds(groups[chosen]))
 
@@ -64,7 +72,7 @@ class UnsampledRows:
         """A hash for each row, shared by a --group or by duplicates in any part of the file."""
         if rows.roles.group:
             return rows.keys[GROUP].to_numpy()
-        if not self._compared_columns or not len(rows):
+        if not self._compared_columns:
             return rows.keys[ROW].hash().to_numpy()
         return hash_rows(comparable_values(rows.columns(self._compared_columns)))
 

@@ -118,6 +118,7 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
         state["kind"] = "time"
     if name == "TableModel" and "encoder_" in state:
         state["encoder_"] = state["encoder_"].encoder  # Its schema has the column types.
+        state["facts_"].pop("witnesses", None)  # These were hashes of training rows.
     if name in RENAMED:
         tag, renamed = RENAMED[name]
         return from_record(tag, {renamed.get(key, key): value for key, value in state.items()})

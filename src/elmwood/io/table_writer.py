@@ -20,12 +20,17 @@ def require_writable_format(path: Path) -> None:
         raise ValueError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
 
 
-def write_table(parts: Iterable[pl.DataFrame], path: Path | None) -> None:
-    """Write CSV, TSV or Parquet, by the extension. With no path, write CSV to standard output."""
+def write_table(
+    parts: Iterable[pl.DataFrame], path: Path | None, source: Path | None = None
+) -> None:
+    """Write CSV, TSV or Parquet, by the extension. With no path, write CSV to standard output.
+
+    The file is no more readable than `source`.
+    """
     if path is None:
         _write_text(parts, sys.stdout.buffer, ",")
         return
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with replacing(path, source) as temporary, temporary.open("wb") as file:
         if path.suffix.lower() not in PARQUET:
             _write_text(parts, file, "\t" if path.suffix.lower() == ".tsv" else ",")
             return
