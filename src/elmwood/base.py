@@ -13,13 +13,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.backend import is_present, select
+from elmwood.backend import is_available, select
 from elmwood.data import validation
 from elmwood.data.chunked_rows import ChunkedMatrix
 from elmwood.data.lazy import chunks_of, first_rows, in_memory
 from elmwood.data.parameters import Rule, check_parameters, draw_seed
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import SORTED_ROWS
+from elmwood.data.subsample import MAX_SORTED_ROWS
 from elmwood.data.targets import Targets
 from elmwood.data.tensors import is_tensor
 from elmwood.predictor import FittedState, Predictor
@@ -131,7 +131,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         rows = self._start_fit(X, y, sample_weight)
         validation.require_weight(rows)
         if isinstance(rows.X, np.ndarray) and self._keeps_on_gpu(len(rows)):
-            rows = replace(rows, X=select(self.device, np.float64).resident(rows.X))
+            rows = replace(rows, X=select(self.device, np.float64).upload_if_fits(rows.X))
         self._predictor = self._fit_rows(rows)
         return self
 
@@ -156,7 +156,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         """X checked, or prepared so that each of its chunks is checked when it is read."""
         if (chunks := chunks_of(X)) is None:
             return self._check_inputs(X, reset=True)
-        if not self._reads_chunks or chunks.n_rows <= SORTED_ROWS:
+        if not self._reads_chunks or chunks.n_rows <= MAX_SORTED_ROWS:
             reader = f"A fit to only {chunks.n_rows} rows" if self._reads_chunks else repr(self)
             return self._check_inputs(in_memory(X, reader, chunks), reset=True)
         head = first_rows(chunks)
@@ -168,7 +168,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
 
     def _keeps_on_gpu(self, n_rows: float) -> bool:
         """Whether X may stay on the GPU. A small fit keeps a copy of its rows on the host."""
-        return self.device != "cpu" and self._reads_chunks and n_rows > SORTED_ROWS
+        return self.device != "cpu" and self._reads_chunks and n_rows > MAX_SORTED_ROWS
 
     @property
     def predictor_(self) -> Predictor:
@@ -201,7 +201,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A fitted model moves to the CPU when it is loaded where its GPU is missing."""
         super().__setstate__(state)
-        if self.__sklearn_is_fitted__() and not is_present(self.device):
+        if self.__sklearn_is_fitted__() and not is_available(self.device):
             self.device = "cpu"
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -28,7 +28,7 @@ class Readout:
     unit: np.ndarray  # (n_targets,)
     intercept: np.ndarray  # (n_targets,)
 
-    def on(self, backend: Backend) -> "Readout":
+    def to_backend(self, backend: Backend) -> "Readout":
         return replace(self, weights=backend.asarray(self.weights))
 
     def __call__(self, H: Array, backend: Backend) -> np.ndarray:
@@ -89,11 +89,13 @@ class Predictor:
         backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
         if backend.is_host:
-            return self.features.fill(scores, X, backend, self.readout)
-        weights = backend.placed(self.readout).weights
+            return self.features.transform_into(scores, X, backend, self.readout)
+        weights = backend.transfer_once(self.readout).weights
         for part in block_slices(len(scores), 1 + SCORES_PER_TRANSFER // scores.shape[1]):
             product = backend.zeros(*scores[part].shape)
-            self.features.fill(product, X[part], backend, lambda H, on: on.matmul(H, weights))
+            self.features.transform_into(
+                product, X[part], backend, lambda H, on: on.matmul(H, weights)
+            )
             scores[part] = self.readout.rescale(product, backend)
         return scores
 

@@ -15,14 +15,14 @@ from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, TimeSeriesSpl
 from elmwood import AutoELMClassifier, AutoELMRegressor, ELMRegressor, load, save, to_onnx
 from elmwood.auto import effort, entries, search
 from elmwood.auto.blending import blend_weights
-from elmwood.auto.tree_steps import clear_steps
+from elmwood.auto.tree_steps import find_steps
 from elmwood.backend import HOST
 from elmwood.base import can_learn_more
 from elmwood.data.rows import Rows
 from elmwood.data.targets import RegressionTargets
 from elmwood.features.partition import Partition
 from elmwood.kernel.setup import Capacity
-from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
+from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding, quantile_transform
 from elmwood.selection.validation import ValidationSet, few_splits
 
 
@@ -239,7 +239,7 @@ def test_bad_settings_are_named(friedman, settings, groups, message):
 
 def test_normal_scores_follow_the_ranks(rng):
     Z = np.column_stack([rng.lognormal(0, 3, 2000), np.zeros(2000)])
-    scores = normal_scores(Z)(Z, HOST)
+    scores = quantile_transform(Z)(Z, HOST)
     expected = stats.norm.ppf((stats.rankdata(Z[:, 0]) - 0.5) / 2000)
     assert np.corrcoef(scores[:, 0], expected)[0, 1] > 0.999
     assert not scores[:, 1].any()
@@ -248,7 +248,9 @@ def test_normal_scores_follow_the_ranks(rng):
 @given(st.lists(st.floats(-1e6, 1e6, width=32), min_size=1, max_size=80))
 def test_bands_rise_and_stay_bounded(values):
     Z = np.array(values)[:, None]
-    features = rank_bands(Z)(np.sort(np.vstack([Z, [[-1e15], [1e15]]]), axis=0), HOST)
+    features = piecewise_linear_encoding(Z)(
+        np.sort(np.vstack([Z, [[-1e15], [1e15]]]), axis=0), HOST
+    )
     assert (np.diff(features, axis=0) >= -1e-12).all()
     assert np.linalg.norm(features[-1] - features[0]) <= 1 + 1e-9
 
@@ -294,7 +296,7 @@ def test_regions_are_exported(by_region, tmp_path):
 @given(values=st.lists(st.integers(0, 9), min_size=1, max_size=60), n_regions=st.integers(2, 7))
 def test_each_row_lies_in_one_region(values, n_regions):
     Z = np.array(values, float)[:, None]
-    regions = Partition.of(Z, n_regions)(np.arange(-2.0, 12)[:, None], HOST)
+    regions = Partition.fit(Z, n_regions)(np.arange(-2.0, 12)[:, None], HOST)
     assert_array_equal(np.sort(regions), np.tile(np.arange(n_regions) == n_regions - 1, (14, 1)))
 
 
@@ -308,7 +310,7 @@ def test_jumps_are_found_among_many_columns(rng):
 
 
 def test_noise_gets_no_steps(rng):
-    assert not clear_steps(rng.random((500, 50)), rng.normal(size=(500, 1)), np.ones(500))
+    assert not find_steps(rng.random((500, 50)), rng.normal(size=(500, 1)), np.ones(500))
 
 
 @pytest.mark.parametrize("by_time", [False, True])

@@ -25,7 +25,7 @@ from elmwood.autoencoders.stack import AUTOENCODERS
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.estimators import ridge_elm
 from elmwood.features.subspace import row_space
-from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 
@@ -152,7 +152,7 @@ def test_a_span_keeps_the_products_of_its_rows(words, form):
     span = row_space(form(X[:50]))
     coordinates = span(form(X), HOST)
     assert_allclose(coordinates @ coordinates[:50].T, X @ X[:50].T, atol=1e-9)
-    assert_allclose(span.lifted(coordinates[:50]), X[:50], atol=1e-9)
+    assert_allclose(span.inverse_transform(coordinates[:50]), X[:50], atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -345,5 +345,5 @@ def test_the_chosen_code_scale_is_reported(rng, kind):
 def test_the_chosen_weight_scale_is_reported(rng, drawn):
     X = rng.normal(size=(30, 4))
     scale = ELMAutoencoder(6, scale_inputs=False).fit(X).weight_scale_
-    assert typical_deviation(scale * X @ drawn[0].weights) == pytest.approx(base.HIDDEN_SPREAD)
+    assert robust_deviation(scale * X @ drawn[0].weights) == pytest.approx(base.HIDDEN_SPREAD)
     assert ELMAutoencoder(6, weight_scale=2).fit(X).weight_scale_ == 2

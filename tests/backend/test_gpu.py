@@ -14,9 +14,10 @@ from sklearn.base import clone
 import elmwood as elm
 from elmwood import base
 from elmwood.backend import HOST, select
+from elmwood.data.hashing import project_rows
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows, column_extremes
-from elmwood.preprocessing.piecewise_linear import rank_bands
+from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding
 from elmwood.ridge import readout, statistics
 from elmwood.streaming import warm_up
 
@@ -27,7 +28,7 @@ from elmwood.backend import tensor_cores, torch_backend, transfer  # noqa: E402
 
 @pytest.fixture(autouse=True)
 def few_rows_are_many(monkeypatch):
-    monkeypatch.setattr(base, "SORTED_ROWS", 100)
+    monkeypatch.setattr(base, "MAX_SORTED_ROWS", 100)
     monkeypatch.setattr(warm_up, "WARM_UP_ROWS", 100)
     for module in readout, statistics:
         monkeypatch.setattr(module, "MAX_SCORED_ROWS", 128)
@@ -245,9 +246,9 @@ def test_the_zeros_of_sparse_rows_do_not_cross(stand_in, rng, dtype, density):
 
 def test_a_piecewise_linear_encoding_takes_a_block_in_few_operations(stand_in, rng):
     Z, backend = rng.normal(size=(8000, 16)), select("cuda", np.float64)
-    encoding = rank_bands(Z)
+    encoding = piecewise_linear_encoding(Z)
     assert_allclose(
-        backend.to_numpy(encoding.on(backend)(Z, backend)), encoding(Z, HOST), atol=1e-12
+        backend.to_numpy(encoding.to_backend(backend)(Z, backend)), encoding(Z, HOST), atol=1e-12
     )
     assert stand_in.operations < 50
 
@@ -258,7 +259,7 @@ def test_checks_make_no_copy_of_all_rows(stand_in, monkeypatch):
     X[5, 5] = np.nan
     tensor = on_gpu(X)
     stand_in.reset_counts()
-    rows = Rows(select("cuda", np.float32).resident(tensor), X[:, :1], weight)
+    rows = Rows(select("cuda", np.float32).upload_if_fits(tensor), X[:, :1], weight)
     assert_array_equal(column_extremes(rows, np.arange(8)), np.ones((2, 8)))
     assert stand_in.largest < X.nbytes / 8
 
@@ -323,9 +324,9 @@ def test_passes_on_the_gpu_equal_those_on_the_host(cuda, table, rng, width):
     X = np.where(table[0] > 1.5, np.nan, table[0])[:, :width]
     X[:, 5:6], X[300:] = np.nan, X[:300]
     rows = Rows(X, table[1][:, None], rng.integers(2, size=600))
-    placed = Rows(select(cuda, np.float32).resident(on_gpu(X)), rows.y, rows.weight)
+    placed = Rows(select(cuda, np.float32).upload_if_fits(on_gpu(X)), rows.y, rows.weight)
     along = rng.normal(size=width), np.zeros(1), rng.normal(size=width)
-    assert_allclose(found := placed.project(*along), rows.project(*along), atol=1e-12)
+    assert_allclose(found := project_rows(placed, *along), project_rows(rows, *along), atol=1e-12)
     assert_array_equal(found[:300], found[300:])
     assert_array_equal(*(column_extremes(each, np.arange(width)) for each in (placed, rows)))
 
@@ -373,6 +374,6 @@ def test_digits_are_multiplied_exactly(stand_in, rng):
     H = rng.integers(-tensor_cores.MAX_CODE, tensor_cores.MAX_CODE, (50, 20)).astype(np.float32)
     H[0] = tensor_cores.MAX_CODE
     gram, placed = on_gpu(np.zeros((20, 20), np.float32)), on_gpu(H + 0.3 * (H < 0))
-    tensor_cores.add_rounded_gram(gram, placed.float())
+    tensor_cores.add_quantized_gram(gram, placed.float())
     assert_allclose(gram.cpu().numpy(), H.T.astype(float) @ H, atol=3e-7 * 50 * H.max() ** 2)
     assert stand_in.int8_products == 4

@@ -5,6 +5,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from elmwood import ELMRegressor
+from elmwood.data.hashing import project_rows
 from elmwood.data.rows import Rows, column_extremes
 
 
@@ -13,7 +14,7 @@ def test_passes_in_many_blocks_see_every_row(rng, convert):
     X, direction = rng.normal(size=(30_001, 50)), rng.normal(size=50)
     rows = Rows(convert(X), X[:, :1], rng.random(len(X)) < 0.5)
     with threadpool_limits(3):
-        assert_allclose(rows.project(direction, np.zeros(1), np.zeros(50)), X @ direction)
+        assert_allclose(project_rows(rows, direction, np.zeros(1), np.zeros(50)), X @ direction)
         low, high = column_extremes(rows, np.arange(50))
     assert_array_equal([low, high], [X[rows.weight].min(axis=0), X[rows.weight].max(axis=0)])
 

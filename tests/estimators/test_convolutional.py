@@ -14,7 +14,7 @@ from elmwood import ConvELMClassifier, ELMClassifier, load, save
 from elmwood.backend import convolution, select
 from elmwood.backend.convolution import Convolution
 from elmwood.data.images import ImageFormat
-from elmwood.features.augmentation import each_view
+from elmwood.features.augmentation import augmented_maps
 
 
 def small(**parameters):
@@ -124,7 +124,7 @@ def test_shrinking_averages_the_pixels_that_are_there(rng, planar):
     expected = np.ma.masked_invalid(boxes.reshape(4, 3, 3, 4, 3, 3)).mean((2, 4)).filled(np.nan)
     if planar:
         X, expected = X.transpose(0, 3, 1, 2), expected.transpose(0, 3, 1, 2)
-    shrunk = ImageFormat.of(X.shape[1:], 12).shrunk(X.reshape(4, -1))
+    shrunk = ImageFormat.from_shape(X.shape[1:], 12).downsample(X.reshape(4, -1))
     assert_allclose(shrunk, expected.reshape(4, -1))
 
 
@@ -182,7 +182,7 @@ def test_augmenting_equals_a_ridge_on_all_copies(device, n, intercept, rng):
     model = small(shift=1, flip="vertical", alpha=0.1, fit_intercept=intercept, device=device)
     model.fit(X, y, weight)
     rows, backend = X.reshape(n, -1), select("cpu", float)
-    views = (view(rows, backend) for view in each_view(model.predictor_.features))
+    views = (view(rows, backend) for view in augmented_maps(model.predictor_.features))
     H = np.vstack(list(views))
     ridge = Ridge(0.1, fit_intercept=intercept)
     ridge.fit(H, np.tile(2.0 * y - 1, 10), np.tile(weight / 10, 10))
@@ -279,7 +279,7 @@ def test_other_images_than_were_fitted_are_named():
 
 @pytest.mark.parametrize("shape", [(13, 64, 64), (64, 64, 13)])
 def test_many_bands_of_a_square_image_may_come_first_or_last(shape):
-    assert ImageFormat.of(shape, 2**20).planar_shape == (13, 64, 64)
+    assert ImageFormat.from_shape(shape, 2**20).planar_shape == (13, 64, 64)
 
 
 @pytest.mark.parametrize(("side", "expected"), [(8, 3), (20, 6)])

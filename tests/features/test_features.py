@@ -15,7 +15,7 @@ FORMULAS = {"tanh": np.tanh, "sigmoid": expit, "relu": lambda z: np.maximum(z, 0
 def test_additive_nodes(device, rng, activation):
     X, W, b = rng.normal(0, 5, (9, 3)), rng.normal(size=(3, 4)), rng.normal(size=4)
     backend = select(device, "float64")
-    H = Layer(W, b, activation).on(backend)(backend.asarray(X), backend)
+    H = Layer(W, b, activation).to_backend(backend)(backend.asarray(X), backend)
     assert_allclose(backend.to_numpy(H), FORMULAS[activation](X @ W + b), atol=1e-14)
 
 

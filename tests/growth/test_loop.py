@@ -163,7 +163,7 @@ def test_a_point_of_the_box_is_scored_as_the_node_that_it_stands_for(growth, rng
     for point, loss in zip(points, near.losses(points), strict=True):
         c, s = near.node_at(point)
         h = np.exp(-np.square(Z - c) @ s)
-        assert_allclose(GaussianLayer.at(c[None], s[None])(Z, HOST)[:, 0], h, atol=1e-12)
+        assert_allclose(GaussianLayer.from_centers(c[None], s[None])(Z, HOST)[:, 0], h, atol=1e-12)
         cost = _cost((near._start * np.exp(np.split(point, 2)[1]) * near._sizes)[None])[0]
         assert cost - loss == pytest.approx(naive_gain(growth, h), rel=2e-3, abs=1e-3)
 

@@ -43,7 +43,7 @@ from elmwood.backend import HOST
 from elmwood.cli import app
 from elmwood.features.layers import FeatureMap
 from elmwood.io.records import RECORDS
-from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
+from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding, quantile_transform
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -118,7 +118,7 @@ def test_every_model_and_step_is_covered():
     public = [getattr(elmwood, name) for name in elmwood.__all__]
     assert {cls for cls in public if hasattr(cls, "hidden_outputs")} == set(map(type, MODELS))
     stored = [resolve_name(record.location) for record in RECORDS.values()]
-    steps = [cls for cls in stored if hasattr(cls, "on") and hasattr(cls, "width")]
+    steps = [cls for cls in stored if hasattr(cls, "to_backend") and hasattr(cls, "width")]
     assert len(steps) > 5
     assert [cls for cls in steps if convert.dispatch(cls) is convert.dispatch(object)] == []
 
@@ -243,7 +243,7 @@ def test_names_of_columns_and_classes_are_noted(path):
     assert notes == {"columns": list(frame), "classes": ["a", "b", "c"]}
 
 
-@pytest.mark.parametrize("ramps_of", [normal_scores, rank_bands])
+@pytest.mark.parametrize("ramps_of", [quantile_transform, piecewise_linear_encoding])
 def test_a_blend_of_two_precisions_and_of_ranks_exports(path, rng, ramps_of):
     model = ELMRegressor(20, precision="float32", random_state=0).fit(np.exp(X), values)
     single = model.predictor_

@@ -187,7 +187,7 @@ def test_any_pattern_gives_finite_inputs_row_by_row(seed, n_rows, width, share):
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
 def test_many_rows_are_imputed_as_a_few_are(monkeypatch, convert):
-    monkeypatch.setattr(layers, "VALUES_APART", 50_000)
+    monkeypatch.setattr(layers, "IMPUTED_VALUES_AT_A_TIME", 50_000)
     X, y = correlated(9000)
     X = convert(with_missing(X))
     model = ELMRegressor(80, random_state=0).fit(X[:300], y[:300])

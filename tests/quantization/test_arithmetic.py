@@ -94,9 +94,9 @@ def test_outlying_rows_and_targets_are_summed_in_floating_point(rng):
 
 @needs_int8
 def test_saturated_nodes_do_not_overflow_the_sums(rng):
-    n_rows = 2 * runtime.MAX_BYTE_TERMS + 5
+    n_rows = 2 * runtime.MAX_INT8_TERMS + 5
     X = rng.choice([-50.0, 50.0], (n_rows, 1), p=[0.1, 0.9])
-    labels = ClassTargets.none(1).including([np.arange(2)])
+    labels = ClassTargets.empty(1).including([np.arange(2)])
     features = FeatureMap(
         (Scaler(np.zeros(1), np.ones(1)), Layer(np.ones((1, 8)), np.zeros(8), "tanh"))
     )
@@ -139,13 +139,13 @@ def test_the_sums_do_not_depend_on_the_threads(rng):
 def test_a_quantized_layer_is_its_formula_on_every_backend(rng, monkeypatch, device, has_int8):
     if not has_int8:
         monkeypatch.setattr(runtime, "has_int8_products", lambda: False)
-    layer = QuantizedLayer.of(random_map(rng, 100, 130).steps[1])
+    layer = QuantizedLayer.from_layer(random_map(rng, 100, 130).steps[1])
     X = rng.integers(-126, 127, (50, 100)) + rng.uniform(-0.4, 0.4, (50, 100))
     X[:, 0], X[0] = 127, 0
     units = rng.lognormal(-5, 1, (50, 1))
     expected = np.tanh(np.rint(X) * units @ layer.weights + layer.bias)
     backend = select(device, "int8")
-    found = backend.to_numpy(layer.on(backend)(backend.asarray(X * units), backend))
+    found = backend.to_numpy(layer.to_backend(backend)(backend.asarray(X * units), backend))
     np.testing.assert_allclose(found, expected, atol=2e-5)
 
 

@@ -131,7 +131,7 @@ def test_a_cpu_that_saturates_gets_float32(table, monkeypatch, name):
         pairs = (left[:, :, None] * right.astype(int)).reshape(len(left), -1, 2, right.shape[1])
         return pairs.sum(2).clip(-(2**15), 2**15 - 1).sum(1) - 128 * right.sum(0)
 
-    monkeypatch.setattr(runtime, "byte_product", saturating)
+    monkeypatch.setattr(runtime, "int8_product", saturating)
     monkeypatch.setattr(runtime, "has_int8_products", runtime.has_int8_products.__wrapped__)
     model = ELMClassifier(200, alpha=1.0, precision=name, random_state=0).fit(*table[:2])
     assert model.precision_ == "float32"

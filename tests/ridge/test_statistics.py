@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from elmwood.backend import HOST, select
+from elmwood.data.hashing import hash_examples
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows
 from elmwood.ridge.sample import RowSample, SamplingKey
@@ -75,7 +76,7 @@ def test_fingerprints_see_values_and_not_formats(rng):
     X = np.unique(rng.integers(-1, 2, size=(3000, 9)), axis=0)
 
     def hashes(X):
-        return Rows(X, np.zeros((X.shape[0], 1)), np.ones(X.shape[0])).hashes()
+        return hash_examples(Rows(X, np.zeros((X.shape[0], 1)), np.ones(X.shape[0])))
 
     assert len(set(hashes(X))) == len(X)
     for same in X.astype(np.float32), -(-X * 1.0), sparse.csr_array(X), np.asfortranarray(X):

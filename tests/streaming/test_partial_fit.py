@@ -140,7 +140,7 @@ def test_a_failure_leaves_the_model_as_it_was(many_rows, monkeypatch):
     def interrupt(self):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(MomentAccumulator, "kept_result", interrupt)
+    monkeypatch.setattr(MomentAccumulator, "result_on_backend", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.partial_fit(X, y + 1)
     assert pickle.dumps(model) == before

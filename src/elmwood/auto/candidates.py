@@ -11,7 +11,7 @@ from elmwood.auto.base_model import AutoSettings, BaseModel
 from elmwood.auto.effort import KernelFamily
 from elmwood.auto.ensemble import AnyBaseModel
 from elmwood.auto.regional import RegionalModel
-from elmwood.auto.tree_steps import clear_steps
+from elmwood.auto.tree_steps import find_steps
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.estimators.deep_kernel import DeepKernelELMRegressor
@@ -29,7 +29,7 @@ from elmwood.kernel.metric import (
 from elmwood.kernel.search import KernelSearch
 from elmwood.kernel.search_rows import splits_of
 from elmwood.kernel.setup import KernelSetup
-from elmwood.preprocessing.piecewise_linear import normal_scores, rank_bands
+from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding, quantile_transform
 from elmwood.ridge.sample import SamplingKey
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import Examples, fit_trial, is_single_label
@@ -105,9 +105,11 @@ class ModelSearch:
             return None
         Z, (seen, weight) = inputs.transform(X, HOST), self.validation.parts[0].train
         if name == "ranks":
-            ramps = normal_scores(Z)
+            ramps = quantile_transform(Z)
         else:
-            ramps = rank_bands(Z, clear_steps(Z[seen], self.validation.T[seen], weight))
+            ramps = piecewise_linear_encoding(
+                Z, find_steps(Z[seen], self.validation.T[seen], weight)
+            )
         return inputs.then(ramps), ramps(Z, HOST)
 
     def _kernels(self, family: KernelFamily, inputs: FeatureMap, Z: Any) -> Iterator[Candidate]:

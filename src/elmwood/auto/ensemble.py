@@ -27,7 +27,7 @@ class Blend:
     def width(self) -> int:
         return len(self.models[0].readout.unit)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return self  # Each model has a precision of its own.
 
     def __call__(self, X: Any, backend: Backend) -> Array:

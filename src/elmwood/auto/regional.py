@@ -30,7 +30,7 @@ class Regions:
     def width(self) -> int:
         return len(self.models[0].readout.unit)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return self
 
     def __call__(self, X: Any, backend: Backend) -> Array:
@@ -57,7 +57,7 @@ class RegionalModel:
         rows = rows[rows.weight > 0]
         n_regions = max(2, -(-len(rows) // settings.effort.region_rows))
         Z = setup.inputs.transform(sample.X, HOST)
-        router = setup.inputs.then(Partition.of(Z, n_regions))
+        router = setup.inputs.then(Partition.fit(Z, n_regions))
         regions = _regions(router, rows.X)
         # Equal rows can leave a region empty, and new rows may still fall in it.
         parts = (rows[regions == k] or rows[:: len(rows) // 256 + 1] for k in range(n_regions))
@@ -89,4 +89,4 @@ class RegionalModel:
 
 def _regions(router: FeatureMap, X: Any) -> np.ndarray:
     """Found on the host in float64, so that every device agrees."""
-    return router.fill(np.empty(X.shape[0], int), X, HOST, lambda H, _: H.argmax(axis=1))
+    return router.transform_into(np.empty(X.shape[0], int), X, HOST, lambda H, _: H.argmax(axis=1))

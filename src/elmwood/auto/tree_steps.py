@@ -9,7 +9,7 @@ MAX_STEPS = 24
 STEP_HEIGHT = 0.3
 
 
-def clear_steps(Z: np.ndarray, T: np.ndarray, weight: np.ndarray) -> list[Curve]:
+def find_steps(Z: np.ndarray, T: np.ndarray, weight: np.ndarray) -> list[Curve]:
     """A step function at each threshold where the targets change far more than by chance.
 
     The bins of a piecewise-linear encoding alone would smear such a jump.

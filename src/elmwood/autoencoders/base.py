@@ -25,7 +25,7 @@ from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.features.subspace import row_space
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
 from elmwood.selection.trial_fit import (
@@ -135,7 +135,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         )
         inputs = context.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
         encoder = self._learn(inputs, context, "autoencoder")
-        features = inputs.then(encoder.layer.on(NumpyBackend(backend.dtype)))
+        features = inputs.then(encoder.layer.to_backend(NumpyBackend(backend.dtype)))
         return Predictor.from_features(
             features, backend.dtype.name, encoder.strengths | encoder.found
         )
@@ -179,7 +179,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         If `inputs` ends in an autoencoder, `trial_inputs` is that one's `trial`. With
         `may_quantize`, the pass may run in 8 bits.
         """
-        Z = inputs.on(HOST).keeping_sparse(context.subsample.X[:1024], HOST)
+        Z = inputs.to_backend(HOST).apply_keeping_sparse(context.subsample.X[:1024], HOST)
         (hidden, drawn), seed = self._draw_hidden(inputs, Z, context), draw_seed(context.rng)
         problem = Reconstruction(
             context.rows,
@@ -211,7 +211,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         hidden = orthogonal_nodes(Z.shape[1], self.n_hidden, self.activation, context.rng)
         if not isinstance(self.weight_scale, str):
             return hidden.scaled(self.weight_scale), {"weight_scale": float(self.weight_scale)}
-        factor = self._spread(HIDDEN_SPREAD) / typical_deviation(hidden.argument(Z, HOST))
+        factor = self._spread(HIDDEN_SPREAD) / robust_deviation(hidden.argument(Z, HOST))
         weights = hidden.weights * factor
         middle = HOST.matmul(np.median(HOST.asarray(Z[:255]), axis=0)[None], weights)[0]
         return replace(hidden, weights=weights, bias=hidden.bias - middle), {"weight_scale": factor}
@@ -236,8 +236,8 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         # A strong penalty can leave B too small for float32.
         largest = float(np.abs(weights).max()) or 1.0
         layer = layer.scaled(1 / largest)
-        code = backend.to_numpy(layer.on(backend).argument(Z[:1024], backend))
-        factor = self._spread(CODE_SPREAD) / typical_deviation(code)
+        code = backend.to_numpy(layer.to_backend(backend).argument(Z[:1024], backend))
+        factor = self._spread(CODE_SPREAD) / robust_deviation(code)
         return layer.scaled(factor), factor / largest
 
     def _search(
@@ -255,7 +255,10 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         exact = HOST if is_spanned else context.subsample_backend(np.float64)
         backend = exact.with_dtype(context.backend.dtype)
         seen = replace(problem.on_subsample(context.subsample[~out]), backend=backend)
-        Z, span = problem.inputs.on(exact).keeping_sparse(context.subsample.X, exact), None
+        Z, span = (
+            problem.inputs.to_backend(exact).apply_keeping_sparse(context.subsample.X, exact),
+            None,
+        )
         if is_spanned:
             span = row_space(Z[~out])
             Z, seen = span(Z, HOST), replace(seen, coordinates=span)
@@ -267,7 +270,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:
             solution = decoder.solve(**self._strengths(relative, decoder))
             layer, _ = self._encoder(solution, Z, backend)
-            coded = replace(examples, Z=backend.kept(layer.on(backend)(Z, backend)))
+            coded = replace(examples, Z=backend.as_storable(layer.to_backend(backend)(Z, backend)))
             return layer, validation_losses(coded[~out], coded[out], problem.seed, single_label)
 
         strongest = np.inf if len(problem.inputs.steps) == 1 else STRONGEST_ON_A_CODE
@@ -278,5 +281,5 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
                 if is_significantly_lower(losses, least, examples.weight[out]):
                     best, best_layer, least = best | {name: value}, layer, losses
         if span:
-            best_layer = replace(best_layer, weights=span.lifted(best_layer.weights.T).T)
+            best_layer = replace(best_layer, weights=span.inverse_transform(best_layer.weights.T).T)
         return best, problem.inputs.then(best_layer)

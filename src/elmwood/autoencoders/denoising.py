@@ -12,9 +12,10 @@ from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.spectrum import Spectrum
 from elmwood.backend import HOST, Array, Backend
 from elmwood.base import FittedAttribute
+from elmwood.data.hashing import hash_rows
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
-from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 
 # Each row reads its noise from one of this many places in a stream of random numbers.
 PLACES = 2**18
@@ -97,7 +98,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
             return noisy.spectrum(noisy.sums())
 
         units = {
-            "noise": typical_deviation(Z) if self.corruption == "gaussian" else 0.4,
+            "noise": robust_deviation(Z) if self.corruption == "gaussian" else 0.4,
             "alpha": few.spectrum(few.sums()).alpha_unit,
         }
         return Decoder(lambda noise, alpha: spectrum(noise).ridge(alpha), units)
@@ -114,7 +115,7 @@ class Corruption:
     high: np.ndarray
 
     def __call__(self, X: Array, rows: Rows, backend: Backend) -> Array:
-        places = rows.on_host().input_hashes() % PLACES
+        places = hash_rows(rows.on_host().X) % PLACES
         draws = sliding_window_view(self.stream, X.shape[1])[places]
         if self.kind == "gaussian":
             return X + self.level * backend.asarray(draws)

@@ -7,6 +7,7 @@ import numpy as np
 
 from elmwood.autoencoders.base import SUBSAMPLE_SIZE
 from elmwood.backend import NumpyBackend
+from elmwood.data.hashing import hash_examples
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import draw_subsample
 from elmwood.features.layers import FeatureMap
@@ -40,8 +41,10 @@ def code_helps(trial: FeatureMap, context: FitContext, width: int, seed: int) ->
 
     def losses(features: FeatureMap) -> Iterator[np.ndarray]:
         backend = context.subsample_backend(host.dtype)
-        placed = features.on(backend)
-        parts = [replace(part, Z=backend.kept(placed(part.Z, backend))) for part in (seen, unseen)]
+        placed = features.to_backend(backend)
+        parts = [
+            replace(part, Z=backend.as_storable(placed(part.Z, backend))) for part in (seen, unseen)
+        ]
         for scale in 1.0, SCALE_STEP, 1 / SCALE_STEP:
             yield validation_losses(
                 parts[0], parts[1], seed, single_label, min(width, JUDGE_WIDTH), scale
@@ -62,8 +65,8 @@ def _judges(
         context.subsample,
         draw_subsample(context.rows, SUBSAMPLE_SIZE, np.random.default_rng([seed, 1])),
     )
-    fresh = ~np.isin(drawn[1].hashes(), drawn[0].hashes())
-    parts = [replace(rows, X=inputs.keeping_sparse(rows.X, host)) for rows in drawn]
+    fresh = ~np.isin(hash_examples(drawn[1]), hash_examples(drawn[0]))
+    parts = [replace(rows, X=inputs.apply_keeping_sparse(rows.X, host)) for rows in drawn]
     del drawn
     rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
     examples = Examples.of(rows.X, rows, context.targets)

@@ -129,7 +129,7 @@ class FisherAutoencoder(BaseAutoencoder):
         if self.scatter == "hidden" or is_narrow:
             return None
         rows = problem.rows if n_rows < MAX_SCATTER_COLUMNS else subsample
-        return row_space(problem.inputs.on(HOST).keeping_sparse(rows.X, HOST))
+        return row_space(problem.inputs.to_backend(HOST).apply_keeping_sparse(rows.X, HOST))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -145,7 +145,7 @@ def _sums(
     blocks: Iterator[Block],
 ) -> tuple[Moments, Moments]:
     """The moments of (H, X), and those of what is scattered with the classes."""
-    placed = span and span.on(backend)
+    placed = span and span.to_backend(backend)
     reconstruction, classes = BlockSum(backend), MomentAccumulator(backend)
     for block in blocks:
         scattered = block.X if scatter == "code" else 1 * block.H
@@ -168,13 +168,15 @@ def _code_decoder(
     within = span(spectrum.cross, HOST) if span else spectrum.cross
     cross = HOST.matmul(within, vectors)
     # What lies outside the span meets no scatter.
-    rest = spectrum.cross - span.lifted(within) if span else 0
+    rest = spectrum.cross - span.inverse_transform(within) if span else 0
 
     def solve(fisher: float, alpha: float) -> Solution:
         shifted = spectrum.shifted(alpha)
         rotated = cross / (shifted + fisher / spectrum.moments.weight * values)
         decoder = HOST.matmul(rotated, vectors.T)
-        return spectrum.unrotate(span.lifted(decoder) + rest / shifted if span else decoder)
+        return spectrum.unrotate(
+            span.inverse_transform(decoder) + rest / shifted if span else decoder
+        )
 
     units = {"fisher": spectrum.alpha_unit / leading(values), "alpha": spectrum.alpha_unit}
     return Decoder(solve, units)

@@ -12,7 +12,7 @@ from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.graph.neighbours import distinct_inputs
-from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.selection.context import FitContext
 
 # In usual distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.
@@ -87,10 +87,10 @@ class KernelAutoencoder(BaseAutoencoder):
         rows = context.subsample if 2 * self.n_hidden <= len(context.subsample) else context.rows
         if rows is context.rows:  # The anchors may miss some rows, and an exact fit needs all.
             rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
-        distance = typical_deviation(HOST.asarray(Z)) * (2 * Z.shape[1]) ** 0.5
+        distance = robust_deviation(HOST.asarray(Z)) * (2 * Z.shape[1]) ** 0.5
         natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
         gamma = natural if isinstance(self.gamma, str) else self.gamma
-        centers = inputs.on(HOST).keeping_sparse(rows.X[: self.n_hidden], HOST)
+        centers = inputs.to_backend(HOST).apply_keeping_sparse(rows.X[: self.n_hidden], HOST)
         return Kernel(self.kernel, gamma).at(centers), {"gamma": float(gamma)}
 
     def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:

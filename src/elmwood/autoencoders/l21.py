@@ -15,8 +15,8 @@ from elmwood.base import FittedAttribute
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import SORTED_ROWS, max_subsample_size
-from elmwood.preprocessing.scaling import typical
+from elmwood.data.subsample import MAX_SORTED_ROWS, max_subsample_size
+from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.systems import Dual, HiddenRows, rounding_jitter
 
 # ε, as a share of the usual length of a row of X or of B.
@@ -90,7 +90,7 @@ class L21Autoencoder(BaseAutoencoder):
         pull = _usual_length(HOST.matmul(H.T, X)) / len(X) / row_length
         sizes = row_length, row_length / node_spread
         stages = [_Reweighting.of(problem, *sizes)]
-        if len(problem.rows) > SORTED_ROWS:  # Most of the way is gone on the anchors.
+        if len(problem.rows) > MAX_SORTED_ROWS:  # Most of the way is gone on the anchors.
             stages.insert(0, _Reweighting.of(problem.on_subsample(subsample), *sizes))
 
         def solve(alpha: float) -> Solution:
@@ -114,7 +114,7 @@ def _dense(block: Block, problem: Reconstruction) -> Block:
 
 
 def _usual_length(rows: np.ndarray) -> float:
-    return typical(HOST.squared_norms(rows)) ** 0.5
+    return positive_median(HOST.squared_norms(rows)) ** 0.5
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from elmwood.data.rows import Result, Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer, Step
 from elmwood.features.subspace import Subspace, orthonormal_basis
-from elmwood.quantization.layers import JUDGING_ROWS, quantize
+from elmwood.quantization.layers import QUANTIZATION_CHECK_ROWS, quantize
 from elmwood.ridge.accumulate import sum_moments
 from elmwood.ridge.systems import rounding_jitter
 from elmwood.selection.precision import MIN_BYTE_NODES
@@ -67,11 +67,11 @@ class Reconstruction:
     def block(self) -> Callable[[Rows], Block]:
         """A function that holds no rows, and so can be sent to where they are."""
         backend, basis, corrupt = self.backend, self.hidden_basis, self.corrupt
-        inputs, hidden = self.inputs.on(backend), self.hidden.on(backend)
-        coordinates = self.coordinates and self.coordinates.on(backend)
+        inputs, hidden = self.inputs.to_backend(backend), self.hidden.to_backend(backend)
+        coordinates = self.coordinates and self.coordinates.to_backend(backend)
 
         def block(rows: Rows) -> Block:
-            X = inputs.keeping_sparse(rows.X, backend)
+            X = inputs.apply_keeping_sparse(rows.X, backend)
             H = hidden(corrupt(backend.asarray(X), rows, backend) if corrupt else X, backend)
             X = coordinates(X, backend) if coordinates else X
             return Block(X, H if basis is None else backend.matmul(H, backend.asarray(basis)), rows)
@@ -112,8 +112,8 @@ class Reconstruction:
         is_wide = hidden.width >= max(MIN_BYTE_NODES, self.inputs.width / 3)
         if not (is_long and is_wide and isinstance(hidden, Layer)):
             return self
-        features = self.inputs.then(DirectLinks(hidden)).on(NumpyBackend(np.float32))
-        return replace(self, joined=quantize(features, subsample.X[:JUDGING_ROWS]))
+        features = self.inputs.then(DirectLinks(hidden)).to_backend(NumpyBackend(np.float32))
+        return replace(self, joined=quantize(features, subsample.X[:QUANTIZATION_CHECK_ROWS]))
 
     def sums(self) -> Moments:
         """One pass over (H, X)."""

@@ -13,9 +13,9 @@ __all__ = [
     "Backend",
     "DeviceMatrix",
     "NumpyBackend",
+    "backend_holding",
     "float_type",
-    "holder",
-    "is_present",
+    "is_available",
     "select",
 ]
 
@@ -23,12 +23,12 @@ __all__ = [
 HOST = NumpyBackend(np.float64)
 
 
-def holder(*matrices: Array) -> Backend:
+def backend_holding(*matrices: Array) -> Backend:
     """The float64 backend of the GPU that holds any of these matrices, or else `HOST`."""
     return next((each.backend for each in matrices if isinstance(each, DeviceMatrix)), HOST)
 
 
-def is_present(device: str) -> bool:
+def is_available(device: str) -> bool:
     """Whether this machine can compute on `device`."""
     try:
         select(device, np.float64)

@@ -12,7 +12,7 @@ from elmwood.backend.convolution import Convolution
 # A NumPy array or a tensor. Code outside this package uses only the operators, slicing, `.T`,
 # `.sum(axis)` and `.reshape`, which mean the same on both.
 Array: TypeAlias = Any
-# An immutable part of a model, such as a layer or a readout, with the method `on(backend)`.
+# An immutable part of a model, such as a layer or a readout, with the method `to_backend(backend)`.
 ModelPart = TypeVar("ModelPart", bound=Any)
 
 
@@ -49,7 +49,9 @@ class Backend(ABC):
     def block_rows(self, width: int) -> int:
         """How many rows of `width` columns to work on at a time."""
 
-    def share_rows(self, work: Callable[[slice, "Backend"], None], n_rows: int, width: int) -> None:
+    def for_each_tile(
+        self, work: Callable[[slice, "Backend"], None], n_rows: int, width: int
+    ) -> None:
         """Cut the rows into tiles and call `work(tile, backend)` for each, perhaps in parallel."""
         size = self.block_rows(width)
         for start in range(0, n_rows, size):
@@ -67,15 +69,15 @@ class Backend(ABC):
     def to_numpy(self, values: Any) -> np.ndarray:
         """Move `values` to the host without changing their precision."""
 
-    def placed(self, part: ModelPart) -> ModelPart:
-        """`part.on(self)`. A GPU caches the result for as long as `part` lives."""
-        return part.on(self)
+    def transfer_once(self, part: ModelPart) -> ModelPart:
+        """`part.to_backend(self)`. A GPU caches the result for as long as `part` lives."""
+        return part.to_backend(self)
 
-    def kept(self, matrix: Array) -> Any:
+    def as_storable(self, matrix: Array) -> Any:
         """Wrap a result so that a model can store it: as a NumPy array or a `DeviceMatrix`."""
         return matrix
 
-    def resident(self, X: Any) -> Any:
+    def upload_if_fits(self, X: Any) -> Any:
         """Move dense rows to a GPU, as a `DeviceMatrix`, if they fit and hold no infinity.
 
         Otherwise X is returned as it is.
@@ -108,11 +110,11 @@ class Backend(ABC):
     def project(self, X: Array, weights: Array, bias: Array) -> Array:
         """X W + b, as a new array. On the host, X and W may be sparse."""
 
-    def byte_weights(self, codes: Any) -> Array:
-        """Convert an int8 matrix to the form that `byte_product` takes."""
+    def int8_weights(self, codes: Any) -> Array:
+        """Convert an int8 matrix to the form that `int8_product` takes."""
         return self.asarray(codes)
 
-    def byte_product(self, X: Array, codes: Array, factors: Array) -> Array:
+    def int8_product(self, X: Array, codes: Array, factors: Array) -> Array:
         """(X codes) · factors, where X holds integers within ± 127."""
         product = self.matmul(X, codes)
         product *= factors
@@ -129,7 +131,7 @@ class Backend(ABC):
     def add_gram(self, gram: Array, H: Array) -> None:
         """gram += HᵀH."""
 
-    def add_rounded_gram(self, gram: Array, H: Array) -> None:
+    def add_quantized_gram(self, gram: Array, H: Array) -> None:
         """Like `add_gram`, but a GPU may first quantise a float32 H to 16 bits, in place."""
         self.add_gram(gram, H)
 
@@ -169,7 +171,7 @@ class Backend(ABC):
         """The squared Euclidean norm of each row."""
 
     @abstractmethod
-    def largest(self, rows: Array) -> Array:
+    def max_abs(self, rows: Array) -> Array:
         """The largest absolute value in each row, as a column."""
 
     def cholesky(self, matrix: Array, jitter: float) -> Array | None:

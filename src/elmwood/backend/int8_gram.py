@@ -12,7 +12,7 @@ STRIP = 256
 
 
 class Int8Gram:
-    """Σ qᵀq over at most `runtime.MAX_BYTE_TERMS` int8 rows q.
+    """Σ qᵀq over at most `runtime.MAX_INT8_TERMS` int8 rows q.
 
     Several threads `put` their own rows of a block, and `add_block` then adds its Gram matrix.
     """
@@ -36,7 +36,7 @@ class Int8Gram:
 
         def add(pair: tuple[int, int]) -> None:
             i, j = pair
-            product = runtime.byte_product(left[i], right[j])
+            product = runtime.int8_product(left[i], right[j])
             if self._is_empty:
                 tiles[i, :, j] = product
             else:

@@ -39,10 +39,12 @@ class NumpyBackend(Backend):
     def block_rows(self, width: int) -> int:
         return max(64, min(4096, 2**25 // width))
 
-    def share_rows(self, work: Callable[[slice, Backend], None], n_rows: int, width: int) -> None:
+    def for_each_tile(
+        self, work: Callable[[slice, Backend], None], n_rows: int, width: int
+    ) -> None:
         size = min(self.block_rows(width), max(MIN_TILE_ROWS, TILE_VALUES // width))
         if n_rows < 2 * size or not has_thread_limit() or not runtime.is_installed():
-            return super().share_rows(work, n_rows, width)
+            return super().for_each_tile(work, n_rows, width)
         # An even number of equal tiles lets the threads finish together.
         n_parts, backend = 2 * -(-n_rows // (2 * size)), TileBackend(self.precision)
         edges = [n_rows * i // n_parts for i in range(n_parts + 1)]
@@ -99,13 +101,13 @@ class NumpyBackend(Backend):
         out[:] = bias
         return blas.gemm(X, weights, out, beta=1)
 
-    def byte_weights(self, codes: Any) -> Array:
+    def int8_weights(self, codes: Any) -> Array:
         return codes
 
-    def byte_product(self, X: Array, codes: Array, factors: Array) -> Array:
+    def int8_product(self, X: Array, codes: Array, factors: Array) -> Array:
         if self.dtype != np.float32 or not self.has_int8_products:
-            return super().byte_product(X, self.asarray(codes), factors)
-        return runtime.scaled_byte_product(runtime.unsigned(X.astype(np.int8)), codes, factors)
+            return super().int8_product(X, self.asarray(codes), factors)
+        return runtime.scaled_int8_product(runtime.unsigned(X.astype(np.int8)), codes, factors)
 
     def matmul(self, left: Array, right: Array) -> Array:
         if len(left) == 1:  # gemm would first repack all of `right`.
@@ -147,7 +149,7 @@ class NumpyBackend(Backend):
             return rows.power(2).sum(axis=1)
         return np.einsum("ij,ij->i", rows, rows)
 
-    def largest(self, rows: Array) -> Array:
+    def max_abs(self, rows: Array) -> Array:
         return np.maximum(rows.max(axis=1), -rows.min(axis=1))[:, None]
 
 

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 # Quantised values lie within ± this.
-BYTE = 127
+MAX_INT8 = 127
 # An int32 holds the sum of this many products of two int8 values.
-MAX_BYTE_TERMS = 2**31 // 128**2 - 1
+MAX_INT8_TERMS = 2**31 // 128**2 - 1
 
 
 @cache
@@ -62,19 +62,19 @@ def unsigned(codes: np.ndarray) -> np.ndarray:
     return codes.view(np.uint8) ^ np.uint8(128)
 
 
-def byte_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def int8_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The int32 product of an `unsigned` and an int8 matrix."""
-    return _run("byte_product", left, right)
+    return _run("int8_product", left, right)
 
 
-def scaled_byte_product(left: np.ndarray, right: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """`byte_product` in float32, with a factor on each column."""
-    return _run("scaled_byte_product", left, right, factors)
+def scaled_int8_product(left: np.ndarray, right: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """`int8_product` in float32, with a factor on each column."""
+    return _run("scaled_int8_product", left, right, factors)
 
 
 def transposed(matrix: np.ndarray) -> np.ndarray:
     """A contiguous transpose of uint8 values, six times as fast as NumPy's."""
-    return _run("byte_transpose", matrix)
+    return _run("uint8_transpose", matrix)
 
 
 @cache
@@ -86,5 +86,5 @@ def has_int8_products() -> bool:
     """
     if not is_installed():
         return False
-    codes = np.full((64, 64), BYTE, np.int8)
-    return bool((byte_product(unsigned(codes), codes) == len(codes) * BYTE**2).all())
+    codes = np.full((64, 64), MAX_INT8, np.int8)
+    return bool((int8_product(unsigned(codes), codes) == len(codes) * MAX_INT8**2).all())

@@ -25,7 +25,7 @@ MAX_ROWS = 2**16
 
 
 def suits(H: Any) -> bool:
-    """Whether `add_rounded_gram` works for this block, and is faster than a float32 product."""
+    """Whether `add_quantized_gram` works for this block, and is faster than a float32 product."""
     is_large = H.shape[1] >= MIN_NODES and MIN_ROWS <= len(H) <= MAX_ROWS
     return H.dtype == torch.float32 and is_large and _has_exact_products(H.device)
 
@@ -43,7 +43,7 @@ def _has_exact_products(device: Any) -> bool:
     return bool((product == digits[TILE:].double() @ digits.double().T).all())
 
 
-def add_rounded_gram(gram: Any, H: Any) -> None:
+def add_quantized_gram(gram: Any, H: Any) -> None:
     """Quantise H in place, and then gram += HᵀH."""
     smallest, greatest = H.aminmax(dim=0)
     step = (greatest.maximum(-smallest) / MAX_CODE).clamp_(min=1e-30)

@@ -81,13 +81,13 @@ class TorchBackend(Backend):
     def _constant(self, values: np.ndarray) -> Array:
         return self._cached(values, lambda: self._tensor(values))
 
-    def placed(self, part: ModelPart) -> ModelPart:
-        return self._cached(part, lambda: part.on(self))
+    def transfer_once(self, part: ModelPart) -> ModelPart:
+        return self._cached(part, lambda: part.to_backend(self))
 
-    def kept(self, matrix: Array) -> Any:
+    def as_storable(self, matrix: Array) -> Any:
         return DeviceMatrix(matrix, self.with_dtype(np.float64))
 
-    def resident(self, X: Any) -> Any:
+    def upload_if_fits(self, X: Any) -> Any:
         original = X if isinstance(X, np.ndarray) else None
         if original is not None:
             n_bytes = X.size * transfer_dtype(X.dtype).itemsize
@@ -159,8 +159,8 @@ class TorchBackend(Backend):
             stop = start + GRAM_STRIP
             _add_product(gram[start:stop, :stop], H[:, start:stop].T, H[:, :stop], factor=1)
 
-    def add_rounded_gram(self, gram: Array, H: Array) -> None:
-        add = tensor_cores.add_rounded_gram if tensor_cores.suits(H) else self.add_gram
+    def add_quantized_gram(self, gram: Array, H: Array) -> None:
+        add = tensor_cores.add_quantized_gram if tensor_cores.suits(H) else self.add_gram
         add(gram, H)
 
     def take(self, X: Array, columns: np.ndarray) -> Array:
@@ -207,7 +207,7 @@ class TorchBackend(Backend):
     def squared_norms(self, rows: Array) -> Array:
         return rows.square().sum(1)
 
-    def largest(self, rows: Array) -> Array:
+    def max_abs(self, rows: Array) -> Array:
         return rows.abs().amax(1, keepdim=True)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from elmwood.data.rows import hash_rows
+from elmwood.data.hashing import hash_rows
 from elmwood.tabular.column import Column
 from elmwood.tabular.duplicates import comparable_values
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import elmwood
 from elmwood.cli.model_names import MODELS, ModelSpec
-from elmwood.data.chunks import require_room
+from elmwood.data.chunks import require_free_memory
 from elmwood.tabular.names import name_key
 
 SUFFIXES = {"classification": "Classifier", "regression": "Regressor"}
@@ -77,7 +77,7 @@ def needs_all_rows(estimator: Any, n_rows: int, n_cells: float) -> bool:
     family = type(estimator).__name__.removesuffix(SUFFIXES["classification"])
     name = "An exact kernel (n_centers=None)" if is_exact else family
     kernel_bytes = BYTES_PER_KERNEL_ENTRY * n_rows**2 if is_exact else 0
-    require_room(
+    require_free_memory(
         BYTES_PER_CELL * n_cells + kernel_bytes,
         f"{name} cannot learn a file in parts, and some {n_rows:,} rows at once need",
         f"With their defaults, these kinds of --model can: {', '.join(updatable_models())}",

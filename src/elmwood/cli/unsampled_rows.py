@@ -8,7 +8,7 @@ import numpy as np
 from elmwood.cli.digests import TableDigest
 from elmwood.cli.training_data import GROUP, ROW, TIME, TrainingData
 from elmwood.cli.validation import duplicate_groups
-from elmwood.data.rows import hash_rows
+from elmwood.data.hashing import hash_rows
 from elmwood.tabular.batches import Batch, RemainingRows
 from elmwood.tabular.duplicates import comparable_values, compared_columns
 from elmwood.tabular.files.sample import FileSample

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.data.chunks import CHUNK_BYTES, Chunks, Job
-from elmwood.data.rows import Result, Rows, stacked
+from elmwood.data.rows import Result, Rows, stack_rows
 
 # Shorter chunks are joined, since merging a result costs as much as summing a thousand rows.
 MIN_ROWS = 2**14
@@ -39,7 +39,7 @@ class ChunkedRows(Rows):
     def __getitem__(self, index: slice | np.ndarray) -> Rows:
         """The rows at these ascending positions, in memory."""
         assert isinstance(index, np.ndarray)
-        X = stacked([*map(self.X.check, self.X.chunks.take(index))])
+        X = stack_rows([*map(self.X.check, self.X.chunks.take(index))])
         return Rows(X, self.y[index], self.weight[index])
 
     def map_reduce(
@@ -75,6 +75,6 @@ def _run_job(
     chunks: list[Any],
     y_and_weight: list[np.ndarray],
 ) -> Result:
-    X = stacked([check(chunk) for chunk in chunks if chunk.shape[0]])
+    X = stack_rows([check(chunk) for chunk in chunks if chunk.shape[0]])
     y, weight = (np.broadcast_to(part, (X.shape[0], *part.shape[1:])) for part in y_and_weight)
     return function(Rows(X, y, weight), None)

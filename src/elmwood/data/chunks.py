@@ -140,7 +140,7 @@ class SlicedChunks(Chunks):
         example = method(self.head(1))
         rows = as_list(example)
         needed = self.n_rows * sum(row.nbytes for row in rows)
-        require_room(needed, "The result needs", "Pass X in slices, or as a Dask array")
+        require_free_memory(needed, "The result needs", "Pass X in slices, or as a Dask array")
         outputs = [np.empty((self.n_rows, *row.shape[1:]), row.dtype) for row in rows]
         groups = [range(number, number + 1) for number in range(len(self.bounds) - 1)]
         with closing(self._read_ahead(groups)) as chunks:
@@ -154,7 +154,7 @@ def as_list(result: Any) -> list[Any]:
     return result if isinstance(result, list) else [result]
 
 
-def require_room(needed: float, what_needs: str, remedy: str) -> None:
+def require_free_memory(needed: float, what_needs: str, remedy: str) -> None:
     """Raise a MemoryError unless `needed` bytes are free on the host."""
     if needed > (free := HOST.free_memory()):
         raise MemoryError(

@@ -10,7 +10,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, as_keys
 
 
-def weigh_classes(rows: Rows, labels: ClassTargets, class_weight: Any) -> Rows:
+def apply_class_weight(rows: Rows, labels: ClassTargets, class_weight: Any) -> Rows:
     """Multiply each row's weight by that of its class.
 
     With several outputs, a row gets the mean weight of its classes. The product, which

@@ -8,7 +8,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from elmwood.backend import HOST, Array
-from elmwood.data.rows import Rows, hash_rows
+from elmwood.data.hashing import hash_rows, project_rows
+from elmwood.data.rows import Rows
 
 # A table with more columns than this, or more values in a column, is not a contingency table.
 MAX_CONTINGENCY_COLUMNS = 256
@@ -54,7 +55,9 @@ def find_near_duplicates(rows: Rows) -> np.ndarray:
     directions = np.random.default_rng(0).normal(size=(4, len(low)))
     directions /= np.where(high > low, high / 2 - low / 2, np.inf)
     fill = np.nan_to_num(low[:n_inputs])
-    points = np.column_stack([rows.project(d[:n_inputs], d[n_inputs:], fill) for d in directions])
+    points = np.column_stack(
+        [project_rows(rows, d[:n_inputs], d[n_inputs:], fill) for d in directions]
+    )
     points = np.nan_to_num(points).clip(-1e100, 1e100)
     tree = KDTree(points)
 

@@ -27,7 +27,7 @@ class ImageFormat:
     given_shape: tuple[int, ...] | None = None  # of an image in the training X; None if X was flat
 
     @staticmethod
-    def of(shape: tuple[int, ...], max_pixels: int) -> "ImageFormat":
+    def from_shape(shape: tuple[int, ...], max_pixels: int) -> "ImageFormat":
         """The format with the smallest factor that leaves at most `max_pixels` pixels."""
         formats = (ImageFormat(shape, factor) for factor in count(1))
         return next(format for format in formats if prod(format.size) <= max_pixels)
@@ -52,7 +52,7 @@ class ImageFormat:
         return tuple(-(-side // self.factor) for side in self.planar_shape[1:])
 
     def require_stack(self, X: Any, image_shape: tuple[int, ...] | None) -> None:
-        """Raise an error unless the result of `flattened` can be a stack of these images."""
+        """Raise an error unless the result of `flatten_images` can be a stack of these images."""
         whole = getattr(X, "shape", ()) if image_shape is None else (len(X), *image_shape)
         if whole == self.shape and prod(whole[1:]) != prod(whole):
             raise ValueError(f"X is one image of shape {whole}, not a stack of them. Pass X[None].")
@@ -63,7 +63,7 @@ class ImageFormat:
         shape = (self.planar_shape[0], *self.size)
         return self._planes(np.arange(prod(shape))[None], shape)[0]
 
-    def shrunk(self, X: Any) -> Any:
+    def downsample(self, X: Any) -> Any:
         """Average squares of pixels, skipping NaN. The order of the axes stays the same."""
         if self.factor == 1:
             return X
@@ -110,7 +110,7 @@ class ImageFormat:
         return np.add.reduceat(lines, np.arange(0, images.shape[3], self.factor), axis=3)
 
 
-def flattened(X: Any) -> tuple[Any, tuple[int, ...] | None]:
+def flatten_images(X: Any) -> tuple[Any, tuple[int, ...] | None]:
     """Return X with a row for each image, and the shape of an image unless X was flat already."""
     if isinstance(X, list | tuple) or (getattr(X, "ndim", 2) == 1 and X.dtype == object):
         if len(shapes := {np.shape(image) for image in X}) > 1:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from elmwood.data.chunks import Chunks, SlicedChunks, require_room
+from elmwood.data.chunks import Chunks, SlicedChunks, require_free_memory
 
 # A model that cannot work chunk by chunk loads a lazy X up to this size without being asked.
 MAX_LOADED_BYTES = 2**30
@@ -44,12 +44,14 @@ def in_memory(X: Any, needed_by: str, chunks: Chunks | None = None) -> Any:
             f"{needed_by} needs all of X in memory, and X is a lazy {type(X).__name__} of "
             f"{chunks.nbytes / 1e9:,.1f} GB. {remedy}, or load X yourself with X.compute() or X[:]."
         )
-    require_room(chunks.nbytes, f"{needed_by} needs all of X, which takes", remedy)
+    require_free_memory(chunks.nbytes, f"{needed_by} needs all of X, which takes", remedy)
     return chunks.whole()
 
 
 def first_rows(chunks: Chunks) -> Any:
     """A few rows to check the columns on. A fit whose targets cannot be held is refused here."""
     what = f"The targets and weights of {chunks.n_rows:,} rows need"
-    require_room(BYTES_PER_ROW * chunks.n_rows, what, "Pass slices of X and y to partial_fit")
+    require_free_memory(
+        BYTES_PER_ROW * chunks.n_rows, what, "Pass slices of X and y to partial_fit"
+    )
     return chunks.head(min(256, 1 + 2**23 // chunks.row_bytes))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood.backend import HOST, Array, Backend, holder
+from elmwood.backend import HOST, Array, Backend, backend_holding
 from elmwood.backend.threads import QUIET_BLAS
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
@@ -39,7 +39,7 @@ class Moments:
         weight = a.weight + b.weight
         p, q = a.weight / weight, b.weight / weight
         delta, target_delta = b.mean - a.mean, b.target_mean - a.target_mean
-        backend = holder(a.covariance, b.covariance)
+        backend = backend_holding(a.covariance, b.covariance)
         if overwrite:
             backend, covariance = backend.with_dtype(a.covariance.dtype), a.covariance
             covariance *= p / q
@@ -53,7 +53,7 @@ class Moments:
             weight,
             a.mean + q * delta,
             a.target_mean + q * target_delta,
-            backend.kept(covariance),
+            backend.as_storable(covariance),
             p * a.cross + q * b.cross + p * q * np.outer(delta, target_delta),
             p * a.target_variance + q * b.target_variance + p * q * target_delta**2,
             p * a.noise + q * b.noise,
@@ -83,14 +83,14 @@ class Moments:
 
     def about_origin(self) -> "Moments":
         """Uncentred second moments, for a model without an intercept."""
-        backend = holder(self.covariance)
+        backend = backend_holding(self.covariance)
         covariance = backend.scaled(self.covariance, 1)
         backend.add_gram(covariance, backend.asarray(self.mean[None]))
         return Moments(
             self.weight,
             np.zeros_like(self.mean),
             np.zeros_like(self.target_mean),
-            backend.kept(covariance),
+            backend.as_storable(covariance),
             self.cross + np.outer(self.mean, self.target_mean),
             self.target_variance + self.target_mean**2,
             self.noise,
@@ -146,9 +146,9 @@ class MomentAccumulator:
 
     def result(self) -> Moments:
         """The moments of all rows so far, on the host."""
-        return self.kept_result().on_host()
+        return self.result_on_backend().on_host()
 
-    def kept_result(self) -> Moments:
+    def result_on_backend(self) -> Moments:
         """Like `result`, but the covariance stays on the backend, for a solve there."""
         if self._weights:
             self._finish()
@@ -167,7 +167,7 @@ class MomentAccumulator:
         self._squares = self._backend.zeros(1, T.shape[1])[0]
 
     def _add_products(self, H: Array, T: Array) -> None:
-        self._backend.add_rounded_gram(self._gram, H)
+        self._backend.add_quantized_gram(self._gram, H)
         self._cross += self._backend.matmul(T.T, H)
         self._squares += self._backend.squared_norms(T.T)
 
@@ -189,7 +189,7 @@ class MomentAccumulator:
             float(weights.sum()),
             centers[0],
             backend.to_float64(self._target_origin) + centers[1] * unit,
-            backend.kept(self._gram),
+            backend.as_storable(self._gram),
             backend.to_float64(self._cross).T * (unit / count),
             backend.to_float64(self._squares) * (unit**2 / count),
         )

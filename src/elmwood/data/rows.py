@@ -51,7 +51,7 @@ def missing_mask(X: Any) -> np.ndarray:
     return np.isnan(X.toarray() if sparse.issparse(X) else X)
 
 
-def stacked(matrices: Sequence[Any]) -> Any:
+def stack_rows(matrices: Sequence[Any]) -> Any:
     """Stack matrices vertically. The result is CSR if any of them is sparse."""
     if len(matrices) == 1:
         return matrices[0]
@@ -126,90 +126,9 @@ class Rows:
     def concatenate(batches: Sequence["Rows"]) -> "Rows":
         if len(batches) == 1:
             return batches[0]
-        X = stacked([batch.X for batch in batches])
+        X = stack_rows([batch.X for batch in batches])
         y = np.concatenate([batch.y for batch in batches])
         return Rows(X, y, np.concatenate([batch.weight for batch in batches]))
-
-    def project(
-        self, x_direction: np.ndarray, y_direction: np.ndarray, center: np.ndarray
-    ) -> np.ndarray:
-        """One number for each row, in float64.
-
-        A gap counts as its column's `center`, plus an amount that no unit of the column changes.
-        """
-        if isinstance(self.X, DeviceMatrix):
-            total = self.X.project(x_direction, _gap_terms(x_direction, center))
-            return _product(self.y, y_direction) + total
-        total = np.concatenate(
-            map_blocks(lambda at: _product(self.X[at], x_direction), len(self), self.cached_rows)
-        )
-        if (incomplete := np.flatnonzero(np.isnan(total))).size:
-            gap_terms = _gap_terms(x_direction, center)
-            for part in block_slices(len(incomplete), self.cached_rows):
-                values, gaps = _split_gaps(self.X[incomplete[part]])
-                total[incomplete[part]] = _product(values, x_direction) + _product(gaps, gap_terms)
-        return _product(self.y, y_direction) + total
-
-    def hashes(self) -> np.ndarray:
-        """A 64-bit hash of each row's values and targets, whatever type or format holds them."""
-        return self.input_hashes() + self.target_hashes()
-
-    def input_hashes(self) -> np.ndarray:
-        return hash_rows(self.X)
-
-    def target_hashes(self) -> np.ndarray:
-        return hash_rows(self.y, seed=1)
-
-
-def _gap_terms(direction: np.ndarray, center: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        terms = np.nan_to_num(center * direction)  # Finite, since most rows multiply it by zero.
-    return terms + np.random.default_rng(1).random(len(center))
-
-
-def _product(X: Any, direction: np.ndarray) -> np.ndarray:
-    """Unlike a matrix product, it rounds equal rows alike wherever they stand."""
-    if sparse.issparse(X):
-        return X @ direction
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.vecdot(np.ascontiguousarray(X, np.float64), direction)
-
-
-def _split_gaps(X: Any) -> tuple[Any, Any]:
-    """X with zeros in its gaps, and their mask, both in the format of X."""
-    if not sparse.issparse(X):
-        return np.fmax(X, 0) + np.fmin(X, 0), np.isnan(X)  # Far quicker than `where`.
-    values, gaps = (
-        sparse.csr_array((d, X.indices, X.indptr), X.shape) for d in _split_gaps(X.data)
-    )
-    return values, gaps
-
-
-def hash_rows(X: Any, seed: int = 0) -> np.ndarray:
-    """A 64-bit hash of each row, which does not depend on the type or the format of X."""
-    n_values = X.nnz if sparse.issparse(X) else X.size
-    block_rows = max(16, CACHED_VALUES * X.shape[0] // (n_values + X.shape[0] + 1))
-    salts = np.random.default_rng(seed).bit_generator.random_raw(X.shape[1]) | 1
-
-    def of_block(X: Any) -> np.ndarray:
-        if not sparse.issparse(X):
-            return np.einsum("ij->i", _scramble(X, salts))
-        running = np.cumsum(_scramble(X.data, salts[X.indices]))
-        return np.diff(np.append(np.uint64(0), running)[X.indptr])
-
-    return np.concatenate(map_blocks(lambda part: of_block(X[part]), X.shape[0], block_rows))
-
-
-def _scramble(values: np.ndarray, salts: np.ndarray) -> np.ndarray:
-    """Mix each value's bits with its column's salt. Zero stays zero, as sparse rows need."""
-    values = np.add(values, 0.0, dtype=np.float64)  # Adding turns -0.0 into 0.0.
-    if has_missing(values):
-        np.fmin(values, np.inf, out=values)  # NaN has many bit patterns, and infinity is free.
-    bits = values.view(np.uint64)
-    for _ in range(2):
-        bits ^= bits >> 32
-        bits *= salts
-    return bits
 
 
 def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:

@@ -7,13 +7,14 @@ which are picked.
 import numpy as np
 
 from elmwood.backend import HOST
+from elmwood.data.hashing import hash_examples, project_rows
 from elmwood.data.rows import Rows, column_extremes
 
 # Up to this many rows are sorted first, so that shuffling them does not change the model.
-SORTED_ROWS = 8192
+MAX_SORTED_ROWS = 8192
 # A row counts for at most this many rows of median weight, or for 1 % of the rows if that is more.
 # Otherwise a few heavy rows could make up the whole subsample.
-HEAVIEST = 1000
+MAX_WEIGHT_RATIO = 1000
 
 
 def max_subsample_size(n_features: int) -> int:
@@ -29,14 +30,14 @@ def draw_subsample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     """
     count = min(count, max_subsample_size(rows.X.shape[1]))
     quantiles = (np.arange(count) + rng.random(count)) / count
-    if len(rows) <= SORTED_ROWS:
+    if len(rows) <= MAX_SORTED_ROWS:
         order = _canonical_order(rows)
         picks = order[_weighted_positions(rows.weight[order], quantiles)]
     else:
         picks = _weighted_positions(rows.weight, quantiles)
     picks, draws = np.unique(rng.permutation(picks), return_inverse=True)
     drawn = rows[picks]
-    _, first, copies = np.unique(drawn.hashes()[draws], return_index=True, return_counts=True)
+    _, first, copies = np.unique(hash_examples(drawn)[draws], return_index=True, return_counts=True)
     order = np.argsort(first)
     distinct = drawn[draws[first[order]]]
     X = distinct.X.astype(float) if distinct.is_sparse else HOST.asarray(distinct.X)
@@ -46,7 +47,9 @@ def draw_subsample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
 def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
     if weight.min() == weight.max():
         return (quantiles * len(weight)).astype(int)
-    max_weight = max(HEAVIEST, np.count_nonzero(weight) / 100) * np.median(weight[weight > 0])
+    max_weight = max(MAX_WEIGHT_RATIO, np.count_nonzero(weight) / 100) * np.median(
+        weight[weight > 0]
+    )
     running = np.minimum(weight, max_weight).cumsum()
     return np.searchsorted(running, quantiles * running[-1], side="right")
 
@@ -57,5 +60,5 @@ def _canonical_order(rows: Rows) -> np.ndarray:
     varying, direction = high > low, np.zeros(len(low))
     ranges = (high - low)[varying]
     direction[varying] = np.random.default_rng(0).uniform(1, 2, len(ranges)) / ranges
-    position = rows.project(direction, np.zeros(rows.y.shape[1]), np.where(varying, low, 0))
+    position = project_rows(rows, direction, np.zeros(rows.y.shape[1]), np.where(varying, low, 0))
     return np.lexsort([*rows.y.T, position])

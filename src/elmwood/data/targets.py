@@ -34,7 +34,7 @@ class ClassTargets:
     is_classification: ClassVar[bool] = True
 
     @staticmethod
-    def none(n_outputs: int) -> "ClassTargets":
+    def empty(n_outputs: int) -> "ClassTargets":
         return ClassTargets((np.empty(0),) * n_outputs, (np.empty(0, np.int32),) * n_outputs)
 
     @property

@@ -41,7 +41,7 @@ def on_device(tensor: Any, device: str) -> DeviceMatrix | None:
     tensor = tensor.detach()
     if _type_name(tensor) not in {*INTEGER_TYPES, *NUMPY_FLOAT_TYPES, "bfloat16"}:
         tensor = tensor.float() if tensor.is_floating_point() else tensor.double()
-    matrix = select(device, np.float64).resident(tensor) if tensor.numel() else None
+    matrix = select(device, np.float64).upload_if_fits(tensor) if tensor.numel() else None
     return matrix if isinstance(matrix, DeviceMatrix) else None
 
 

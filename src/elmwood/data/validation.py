@@ -111,7 +111,7 @@ def check_labels(
     y = check_targets(y, None)
     if y.ndim == 1 or y.shape[1] == 1:
         y = (y if y.ndim == 1 else column_or_1d(y, warn=True))[:, None]
-    labels = known or ClassTargets.none(y.shape[1])
+    labels = known or ClassTargets.empty(y.shape[1])
     _require_outputs(y, len(labels.classes))
     if isinstance(declared, Number):
         raise ValueError(f"classes must list the labels, such as [0, 1, 2]; got {declared!r}.")

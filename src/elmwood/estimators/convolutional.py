@@ -13,14 +13,14 @@ from elmwood.backend import HOST, Backend
 from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
-from elmwood.data.images import ImageFormat, flattened, require_shape, shape_of_rows
+from elmwood.data.images import ImageFormat, flatten_images, require_shape, shape_of_rows
 from elmwood.data.parameters import AUTO, COUNT, FLAG, Rule, either, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier
 from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.augmentation import Augmentation
 from elmwood.features.filters import CANDIDATES, FILTERS, draw_patches
-from elmwood.features.receptive_fields import ReceptiveFields, padded, pooling_weights
+from elmwood.features.receptive_fields import ReceptiveFields, pooling_weights, shift_and_pad
 from elmwood.preprocessing.scaling import Scaler
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
@@ -141,7 +141,7 @@ class ConvELMClassifier(Classifier, RidgeELM):
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         """Large images are shrunk here, so that nothing later grows with their size."""
-        X, shown = flattened(X)
+        X, shown = flatten_images(X)
         if not reset:
             self._input_format.require_stack(X, shown)
         X = super()._check_inputs(X, reset=reset)
@@ -149,9 +149,9 @@ class ConvELMClassifier(Classifier, RidgeELM):
             declared = shown if self.image_shape is None else tuple(map(int, self.image_shape))
             if declared is not None:
                 require_shape(declared, shown, "image_shape")
-            image_format = ImageFormat.of(shape_of_rows(X, declared), self.max_pixels)
+            image_format = ImageFormat.from_shape(shape_of_rows(X, declared), self.max_pixels)
             self._input_format = replace(image_format, given_shape=shown)
-        return self._input_format.shrunk(X)
+        return self._input_format.downsample(X)
 
     @property
     def image_shape_(self) -> tuple[int, ...]:
@@ -188,13 +188,13 @@ class ConvELMClassifier(Classifier, RidgeELM):
         scaler = _scale_channels(context.subsample, pixels)
         inputs = replace(context, scaler=scaler).inputs(True, BRIGHTEST, indicators=False)
         patch, margins, positions = zip(*self._axes, strict=True)
-        images = context.examples(inputs).Z[:, padded(pixels, margins, (0, 0))]
+        images = context.examples(inputs).Z[:, shift_and_pad(pixels, margins, (0, 0))]
         patches = draw_patches(images, patch, int(self.n_filters), context.rng)
         filters = FILTERS[self.filters](patches, int(self.n_filters), context.rng)
         rows, columns = (pooling_weights(n, min(int(self.pool_grid), n)) for n in positions)
         convolution = Convolution(patch, *filters, self.pooling == "square", rows, columns)
         views = tuple(
-            ReceptiveFields(padded(np.flip(pixels, axes), margins, shift), convolution)
+            ReceptiveFields(shift_and_pad(np.flip(pixels, axes), margins, shift), convolution)
             for axes, shift in self._views
         )
         features = inputs.then(Augmentation(views) if views[1:] else views[0])
@@ -225,11 +225,11 @@ class ConvELMClassifier(Classifier, RidgeELM):
                     "Lower it, or check image_shape."
                 )
         n_taps = self._input_format.planar_shape[0] * prod(patch for patch, *_ in self._axes)
-        n_views = len(self._views)
+        n_augmented_copies = len(self._views)
 
         def bytes_needed(n_filters: int, itemsize: int) -> float:
             width, n_columns = n_filters * self._n_pools, rows.X.shape[1]
-            n_summed = n_rows * (n_views + (n_views > 1))
+            n_summed = n_rows * (n_augmented_copies + (n_augmented_copies > 1))
             solving = working_bytes(width, n_summed, 1, self._targets.n_columns, itemsize)
             drawing = 4 * n_taps * (n_taps + 3 * CANDIDATES * n_filters + 4096)
             reading = n_columns * (

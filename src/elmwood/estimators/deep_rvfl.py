@@ -17,7 +17,7 @@ from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, Layer
-from elmwood.preprocessing.scaling import NEAR_LIMIT, typical_deviation
+from elmwood.preprocessing.scaling import TIGHT_INPUT_LIMIT, robust_deviation
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import widest_of
@@ -45,7 +45,7 @@ class _DeepRVFL(RidgeELM):
 
     def _build_features(self, context: FitContext) -> BuiltFeatures:
         # Without clipping, a direct link would carry a wild value into the prediction.
-        inputs = context.inputs(self.scale_inputs, NEAR_LIMIT)
+        inputs = context.inputs(self.scale_inputs, TIGHT_INPUT_LIMIT)
         examples = context.examples(inputs)
         layers = [HiddenLayer.from_parameters(self, width) for width in self.hidden_layer_sizes]
         X, drawn = examples.Z, [layers[0].draw(examples, context)]
@@ -66,7 +66,7 @@ class _DeepRVFL(RidgeELM):
         gain = np.ones(examples.Z.shape[1])
         if self.weights != "uniform":  # The papers' nodes take their inputs as they come.
             parts = np.split(examples.Z[:512], [n_inputs], axis=1)
-            radii = [typical_deviation(part) * part.shape[1] ** 0.5 for part in parts]
+            radii = [robust_deviation(part) * part.shape[1] ** 0.5 for part in parts]
             gain[n_inputs:] = HIDDEN_SHARE * radii[0] / radii[1]
         # Nodes are drawn from the first rows. Other rows make other errors, which average out.
         shuffled = examples[context.rng.permutation(len(examples.T))]

@@ -11,7 +11,7 @@ from elmwood.estimators.ridge_elm import BuiltFeatures
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.features.nodes import NODES
-from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import SCALE_STEPS, Examples
@@ -60,7 +60,7 @@ class HiddenLayer:
             unit = ACTIVATIONS[self.activation].unit  # None for ReLU, which has no scale to tune.
             scale, n_steps = unit or 1.0, SCALE_STEPS if unit else 0
             if self.weights == "uniform":  # The other kinds of node are sized to the data.
-                scale /= typical_deviation(layer.first(200).argument(examples.Z, HOST))
+                scale /= robust_deviation(layer.first(200).argument(examples.Z, HOST))
         else:
             scale, n_steps = float(self.weight_scale), 0
         precision = context.backend.precision

@@ -20,7 +20,7 @@ from elmwood.growth.scale import best_scale
 from elmwood.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
 from elmwood.growth.updates import replay
 from elmwood.predictor import Predictor, Readout, calibrate
-from elmwood.preprocessing.scaling import typical_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.ridge.accumulate import sum_moments
 from elmwood.selection.context import FitContext
 
@@ -143,7 +143,7 @@ class _IncrementalELM(BaseELM):
         if self.weights == "uniform":  # The only nodes that are not sized to the data.
             Z, rng = splits[0].Z[:1024], np.random.default_rng(seed)
             layer = NODES[self.weights](Z, splits[0].T, 200, self.activation, rng)
-            unit /= typical_deviation(layer.argument(Z, HOST))
+            unit /= robust_deviation(layer.argument(Z, HOST))
         if not bend:
             return unit
         return best_scale(self._method, unit, splits, self.max_hidden, self.fit_intercept, seed)

@@ -32,7 +32,7 @@ from elmwood.kernel.search_rows import first_points, splits_of, widen_for_center
 from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
 from elmwood.kernel.source import Source
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.scaling import LARGEST_INPUT
+from elmwood.preprocessing.scaling import MAX_SCALED_INPUT
 from elmwood.ridge.statistics import MAX_SCORED_ROWS
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend, precisions_to_try
@@ -103,7 +103,7 @@ class _KernelELM(RidgeELM):
     def _draft(self, context: FitContext, source: Source, width: int) -> KernelSetup:
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
-        limit = LARGEST_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
+        limit = MAX_SCALED_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
         inputs = context.inputs(self.scale_inputs, limit)
         draft = KernelSetup(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
         exact = source.fits_exactly(width)
@@ -136,7 +136,7 @@ class _KernelELM(RidgeELM):
             count = min(count, max(ROUGH_ROWS, width))
             trial = search.best([Split(first_points(source, inputs, count))], kernel, alpha)
             may_share = self.scale_inputs and search.free_gamma and kernel.radial
-            if may_share and (scaler := context.scaler.shared()) is not None:
+            if may_share and (scaler := context.scaler.with_shared_gain()) is not None:
                 alike = replace(context, scaler=scaler).inputs(True, limit)
                 rival = search.carried_over(trial, first_points(source, alike, count))
                 if rival.error < trial.error:

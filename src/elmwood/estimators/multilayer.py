@@ -68,7 +68,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
         if trial is None or code_helps(trial, context, self._width(), self._seed):
             built = self._last_layer.build(code, context)
         else:
-            attributes["unused_code"] = code.on(NumpyBackend(context.backend.dtype))
+            attributes["unused_code"] = code.to_backend(NumpyBackend(context.backend.dtype))
             # Begun anew, so that the nodes are just those of a one-layer ELM with this seed.
             context = FitContext.of(
                 context.rows,

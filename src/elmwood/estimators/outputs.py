@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from elmwood.base import BaseELM, all_or_nothing, by_chunks, can_learn_more
 from elmwood.data import validation
-from elmwood.data.class_weights import require_known_classes, weigh_classes
+from elmwood.data.class_weights import apply_class_weight, require_known_classes
 from elmwood.data.lazy import computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, RegressionTargets
@@ -100,7 +100,7 @@ class Classifier(ClassifierMixin, BaseELM):
         more_may_come = "classes" in options and options["classes"] is None
         require_known_classes(labels, self.class_weight, more_may_come)
         rows = validation.check_rows(X, codes, sample_weight)
-        return weigh_classes(rows, labels, self.class_weight), labels
+        return apply_class_weight(rows, labels, self.class_weight), labels
 
     @available_if(_has_stream)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -13,7 +13,7 @@ from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.learner import AnyLearner
 from elmwood.predictor import Predictor
-from elmwood.quantization.layers import JUDGING_ROWS, quantize
+from elmwood.quantization.layers import QUANTIZATION_CHECK_ROWS, quantize
 from elmwood.ridge.learner import RidgeLearner
 from elmwood.ridge.solve import RidgeSettings, solve_ridge
 from elmwood.ridge.statistics import accumulate
@@ -107,9 +107,9 @@ class RidgeELM(BaseELM):
         for precision in self._precisions(built, context):
             backend = context.backend.with_dtype(precision)
             self._require_feasible(context.rows, len(context.rows), backend)
-            features = built.features.on(NumpyBackend(backend.dtype))
+            features = built.features.to_backend(NumpyBackend(backend.dtype))
             if quantizes_layers(self.precision, backend):
-                features = quantize(features, context.subsample.X[:JUDGING_ROWS])
+                features = quantize(features, context.subsample.X[:QUANTIZATION_CHECK_ROWS])
             yield features, backend
 
     def _precisions(self, built: BuiltFeatures, context: FitContext) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
 from elmwood.data import validation
-from elmwood.data.class_weights import require_known_classes, weigh_classes
+from elmwood.data.class_weights import apply_class_weight, require_known_classes
 from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import draw_subsample
@@ -153,7 +153,7 @@ class SemiSupervisedELMClassifier(Classifier):
     def _fit_rows(self, rows: Rows) -> Predictor:
         labels = self._targets
         labelled = rows[rows.y[:, 0] < labels.n_columns]
-        labelled = weigh_classes(labelled, labels, self.class_weight)
+        labelled = apply_class_weight(labelled, labels, self.class_weight)
         if not labelled.weight.any():
             raise ValueError(
                 "Every labelled row has weight zero. Give one a positive sample_weight and "
@@ -181,7 +181,7 @@ class SemiSupervisedELMClassifier(Classifier):
         if self.precision == "auto" and backend.dtype != exact.dtype:
             tries = [exact] if narrowest == "float64" else [backend, exact]
         for backend in tries:
-            features = code.then(layer).on(NumpyBackend(backend.dtype))
+            features = code.then(layer).to_backend(NumpyBackend(backend.dtype))
             geometry = Geometry.of(
                 graph, features, replace(context, backend=backend), self.fit_intercept
             )

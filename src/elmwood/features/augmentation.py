@@ -25,8 +25,8 @@ class Augmentation:
     def width(self) -> int:
         return self.steps[0].width
 
-    def on(self, backend: Backend) -> "Augmentation":
-        return Augmentation(tuple(step.on(backend) for step in self.steps))
+    def to_backend(self, backend: Backend) -> "Augmentation":
+        return Augmentation(tuple(step.to_backend(backend) for step in self.steps))
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         mean = self.steps[0](X, backend)
@@ -36,12 +36,12 @@ class Augmentation:
         return mean
 
 
-def n_views(features: FeatureMap) -> int:
+def n_augmented_copies(features: FeatureMap) -> int:
     last = features.steps[-1]
     return len(last.steps) if isinstance(last, Augmentation) else 1
 
 
-def each_view(features: FeatureMap) -> list[FeatureMap]:
+def augmented_maps(features: FeatureMap) -> list[FeatureMap]:
     """A feature map for each augmented copy. The copies share a row's weight equally."""
     *earlier, last = features.steps
     steps = last.steps if isinstance(last, Augmentation) else [last]

@@ -24,8 +24,8 @@ class Cascade:
     def width(self) -> int:
         return self.n_inputs + sum(self.widths)
 
-    def on(self, backend: Backend) -> Self:
-        return replace(self, layers=tuple(layer.on(backend) for layer in self.layers))
+    def to_backend(self, backend: Backend) -> Self:
+        return replace(self, layers=tuple(layer.to_backend(backend) for layer in self.layers))
 
     def stages(self, stage: Array, backend: Backend) -> Iterator[Array]:
         """Yield [x, hₗ] for every layer, beginning with `stage`, which is [x, h₁]."""

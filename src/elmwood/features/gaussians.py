@@ -22,7 +22,7 @@ class GaussianLayer(Layer):
     """h(x) = exp(−Σⱼ γⱼ (xⱼ − cⱼ)²) = exp(x W + b − x² Γ), with Γ as the `curvature`."""
 
     @staticmethod
-    def at(centers: np.ndarray, gamma: np.ndarray) -> "GaussianLayer":
+    def from_centers(centers: np.ndarray, gamma: np.ndarray) -> "GaussianLayer":
         """Build the layer from c and γ, each of shape (width, n_inputs)."""
         terms = coefficients(centers, gamma).T
         return GaussianLayer(terms[: centers.shape[1]], terms[-1], "rbf", gamma.T)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
-from elmwood.data.rows import block_slices, stacked
+from elmwood.data.rows import block_slices, stack_rows
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import FeatureMap
 
@@ -68,7 +68,7 @@ class KernelLayer:
     def __getitem__(self, part: slice) -> Self:
         return replace(self, centers=self.centers[part], squared_norms=self.squared_norms[part])
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         if sparse.issparse(self.centers) and isinstance(backend, NumpyBackend):
             centers = self.centers.astype(backend.dtype, copy=False)
         else:
@@ -129,7 +129,7 @@ def _call_user_kernel(
 def as_centers(inputs: FeatureMap, X: Any, picks: np.ndarray, dtype: np.dtype[Any]) -> Any:
     """Apply `inputs` to the picked rows, to make them centres. Very sparse rows stay sparse."""
     host = NumpyBackend(dtype)
-    inputs, blocks = inputs.on(host), []
+    inputs, blocks = inputs.to_backend(host), []
     for part in block_slices(len(picks), inputs.block_rows(host)):
-        blocks.append(inputs.keeping_sparse(X[picks[part]], host))
-    return stacked(blocks)
+        blocks.append(inputs.apply_keeping_sparse(X[picks[part]], host))
+    return stack_rows(blocks)

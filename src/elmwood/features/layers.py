@@ -11,7 +11,7 @@ from elmwood.data.rows import block_slices, has_missing
 from elmwood.features.activations import ACTIVATIONS
 
 # When rows are imputed ahead of the other steps, this many values are held at a time.
-VALUES_APART = 2**21
+IMPUTED_VALUES_AT_A_TIME = 2**21
 
 
 class Step(Protocol):
@@ -20,7 +20,7 @@ class Step(Protocol):
     @property
     def width(self) -> int: ...
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         """The same step with its arrays moved to `backend`, ready to run on many blocks."""
 
     def __call__(self, X: Any, backend: Backend) -> Array: ...
@@ -52,7 +52,7 @@ class Layer:
             self, weights=change(self.weights), bias=change(self.bias), curvature=curvature
         )
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return self._map(backend.asarray)
 
     def scaled(self, factor: float) -> Self:
@@ -84,8 +84,8 @@ class DirectLinks:
     def width(self) -> int:
         return self.layer.n_inputs + self.layer.width
 
-    def on(self, backend: Backend) -> Self:
-        return replace(self, layer=self.layer.on(backend))
+    def to_backend(self, backend: Backend) -> Self:
+        return replace(self, layer=self.layer.to_backend(backend))
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         return backend.hstack(backend.asarray(X), self.layer(X, backend))
@@ -104,45 +104,49 @@ class FeatureMap:
     def then(self, step: Step) -> "FeatureMap":
         return FeatureMap((*self.steps, step))
 
-    def on(self, backend: Backend) -> "FeatureMap":
-        return FeatureMap(tuple(map(backend.placed, self.steps)))
+    def to_backend(self, backend: Backend) -> "FeatureMap":
+        return FeatureMap(tuple(map(backend.transfer_once, self.steps)))
 
     @property
-    def widest(self) -> int:
+    def max_width(self) -> int:
         return max(step.width for step in self.steps)
 
     def block_rows(self, backend: Backend) -> int:
-        return backend.block_rows(self.widest)
+        return backend.block_rows(self.max_width)
 
     def __call__(self, X: Any, backend: Backend) -> Array:
-        """The dense features of one block, as a new array. Call `on` first."""
-        return backend.asarray(self.keeping_sparse(X, backend))
+        """The dense features of one block, as a new array. Call `to_backend` first."""
+        return backend.asarray(self.apply_keeping_sparse(X, backend))
 
-    def keeping_sparse(self, X: Any, backend: Backend) -> Any:
+    def apply_keeping_sparse(self, X: Any, backend: Backend) -> Any:
         """Like calling the map, but the result stays sparse if no step makes it dense."""
         for step in self.steps:
             X = step(X, backend)
         return X
 
-    def placed_transform(self, X: Any, backend: Backend) -> Array:
+    def transform_on_backend(self, X: Any, backend: Backend) -> Array:
         """The features of all rows, on the backend."""
-        return self.fill(backend.zeros(X.shape[0], self.width), X, backend, lambda H, _: H)
+        return self.transform_into(
+            backend.zeros(X.shape[0], self.width), X, backend, lambda H, _: H
+        )
 
     def transform(self, X: Any, backend: Backend) -> np.ndarray:
         """The features of all rows, on the host."""
         features = np.empty((X.shape[0], self.width), backend.dtype)
-        return self.fill(features, X, backend, lambda H, backend: backend.to_numpy(H))
+        return self.transform_into(features, X, backend, lambda H, backend: backend.to_numpy(H))
 
-    def fill(
+    def transform_into(
         self, out: Array, X: Any, backend: Backend, finish: Callable[[Array, Backend], Array]
     ) -> Array:
         """Write `finish(features, backend)` into `out` for each tile of rows, and return `out`."""
         if self._should_impute_first(X, backend):
-            first, rest = FeatureMap(self.steps[:1]), FeatureMap(self.steps[1:]).on(backend)
-            for part in block_slices(X.shape[0], VALUES_APART // first.width):
-                rest.fill(out[part], first.placed_transform(X[part], backend), backend, finish)
+            first, rest = FeatureMap(self.steps[:1]), FeatureMap(self.steps[1:]).to_backend(backend)
+            for part in block_slices(X.shape[0], IMPUTED_VALUES_AT_A_TIME // first.width):
+                rest.transform_into(
+                    out[part], first.transform_on_backend(X[part], backend), backend, finish
+                )
             return out
-        features = self.on(backend)
+        features = self.to_backend(backend)
 
         def work(part: slice, backend: Backend) -> None:
             out[part] = finish(features(X[part], backend), backend)
@@ -151,11 +155,11 @@ class FeatureMap:
             for part in block_slices(X.shape[0], self.block_rows(backend)):
                 work(part, backend)
         else:
-            backend.share_rows(work, X.shape[0], self.widest)
+            backend.for_each_tile(work, X.shape[0], self.max_width)
         return out
 
     def _should_impute_first(self, X: Any, backend: Backend) -> bool:
         """Imputing makes many NumPy calls. On small, narrow tiles they would queue for the GIL."""
-        is_narrow = 4 * self.steps[0].width < self.widest
+        is_narrow = 4 * self.steps[0].width < self.max_width
         is_long = X.shape[0] > self.block_rows(backend)
         return backend.is_host and is_narrow and is_long and has_missing(X)

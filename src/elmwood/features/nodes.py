@@ -12,7 +12,7 @@ from scipy import linalg, sparse
 from elmwood.backend import HOST, Backend, NumpyBackend
 from elmwood.data.rows import CACHED_VALUES, block_slices
 from elmwood.features.layers import Layer
-from elmwood.preprocessing.scaling import Scaler, typical, typical_deviation
+from elmwood.preprocessing.scaling import Scaler, positive_median, robust_deviation
 
 # A node's second row, its partner, is drawn from this many candidates.
 N_PARTNERS = 512
@@ -42,7 +42,7 @@ def data_nodes(
     if not (partners[1:] != partners[:-1]).sum():  # All rows are equal.
         return random_nodes(Z, T, width, activation, rng)
     distances = squared_distances(Z[:128], Z[:128])
-    median_square, medoid = typical(distances), distances.sum(axis=1).argmin()
+    median_square, medoid = positive_median(distances), distances.sum(axis=1).argmin()
     min_square = MIN_DISTANCE**2 * median_square
     first = np.arange(width) % n_rows
     second = _draw_columns(_partner_odds(Z, T, width, medoid, min_square**0.5), first, rng)
@@ -117,7 +117,7 @@ def random_nodes(
 ) -> Layer:
     """Draw Gaussian weights scaled to the data, with each node's threshold near a row."""
     Z = HOST.asarray(Z)
-    radius = typical_deviation(Z) * Z.shape[1] ** 0.5
+    radius = robust_deviation(Z) * Z.shape[1] ** 0.5
     # A column that never varied must not start to matter at prediction.
     directions = rng.standard_normal((width, Z.shape[1])) * Z.any(axis=0)
     rows = Z[np.arange(width) % len(Z)]

@@ -20,7 +20,7 @@ class Partition:
     def width(self) -> int:
         return int(self.sides.shape[1])
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return replace(self, **{name: backend.asarray(part) for name, part in vars(self).items()})
 
     def __call__(self, X: Any, backend: Backend) -> Array:
@@ -29,7 +29,7 @@ class Partition:
         return backend.clip(backend.project(signs, self.sides, 1 - abs(self.sides).sum(0)), 0, 1)
 
     @staticmethod
-    def of(Z: np.ndarray, n_regions: int) -> "Partition":
+    def fit(Z: np.ndarray, n_regions: int) -> "Partition":
         """Split the rows recursively, each time along their first principal component."""
         normals, bias, sides = [], [], []
         pending = [(Z, 0, n_regions)]

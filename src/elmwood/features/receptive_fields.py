@@ -31,7 +31,7 @@ class ReceptiveFields:
     def n_roots(self) -> int:
         return 1 if self.convolution.squared else 2
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return replace(self, convolution=self.convolution.converted(backend.asarray))
 
     def __call__(self, X: Any, backend: Backend) -> Array:
@@ -53,7 +53,9 @@ def pooling_weights(n_positions: int, n_pools: int) -> np.ndarray:
     return weights / weights.sum(axis=1, keepdims=True)
 
 
-def padded(pixels: np.ndarray, margins: tuple[int, int], shift: tuple[int, int]) -> np.ndarray:
+def shift_and_pad(
+    pixels: np.ndarray, margins: tuple[int, int], shift: tuple[int, int]
+) -> np.ndarray:
     """Shift an image and add margins, repeating the pixels at its edges."""
     lines, columns = (
         (np.arange(-margin, side + margin) - moved).clip(0, side - 1)

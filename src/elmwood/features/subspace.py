@@ -40,13 +40,13 @@ class DenseSubspace:
     def width(self) -> int:
         return int(self.basis.shape[1])
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return replace(self, basis=backend.asarray(self.basis))
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         return backend.project(X, self.basis, backend.zeros(1, self.width)[0])
 
-    def lifted(self, coordinates: np.ndarray) -> np.ndarray:
+    def inverse_transform(self, coordinates: np.ndarray) -> np.ndarray:
         """Map coordinates back to the original space."""
         return HOST.matmul(coordinates, self.basis.T)
 
@@ -62,14 +62,14 @@ class SparseSubspace:
     def width(self) -> int:
         return len(self.factor)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return self  # F magnifies rounding, so this stays on the host in float64.
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         products = self.rows @ (X if sparse.issparse(X) else backend.to_numpy(X)).T
         return backend.asarray(HOST.solve_lower(self.factor, HOST.asarray(products)).T)
 
-    def lifted(self, coordinates: np.ndarray) -> np.ndarray:
+    def inverse_transform(self, coordinates: np.ndarray) -> np.ndarray:
         return (self.rows.T @ HOST.solve_lower(self.factor, coordinates.T, transposed=True)).T
 
 

@@ -57,7 +57,7 @@ class Geometry:
         is_few = 2 * len(rows) <= features.width
         span = row_space(features.transform(rows.X, HOST)) if is_few else None
         placed, total = (
-            (features.then(span) if span else features).on(backend),
+            (features.then(span) if span else features).to_backend(backend),
             MomentAccumulator(backend),
         )
 
@@ -99,7 +99,7 @@ class _Whitening:
     def width(self) -> int:
         return len(self.factor)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         root = None if self.root is None else backend.asarray(self.root)
         return replace(self, factor=backend.asarray(self.factor), root=root)
 
@@ -160,7 +160,9 @@ def solve_manifold(
         size = (fit.alpha / total) ** (1 / shape.power)
         found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}
         weights = whitening.folded(fit.readout.weights)
-        readout = replace(fit.readout, weights=span.lifted(weights.T).T if span else weights)
+        readout = replace(
+            fit.readout, weights=span.inverse_transform(weights.T).T if span else weights
+        )
         return replace(fit, readout=readout), found | {"laplacian_power": shape.power}
 
     attempts = map(

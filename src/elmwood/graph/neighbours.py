@@ -9,6 +9,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.extmath import randomized_svd
 
 from elmwood.backend import HOST, Array, Backend, NumpyBackend
+from elmwood.data.hashing import hash_rows
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows, block_slices
 from elmwood.features.layers import FeatureMap, Layer
@@ -36,7 +37,7 @@ def neighbour_graph(
     """Rows with equal inputs are one vertex, which has their summed weight."""
     index, shares = distinct_inputs(rows, MAX_VERTICES)
     host = NumpyBackend(dtype)  # So that every device finds the same neighbours.
-    projection = _principal(inputs, subsample, host).on(host)
+    projection = _principal(inputs, subsample, host).to_backend(host)
     parts = block_slices(len(index), projection.block_rows(host))
     points = np.concatenate([projection(rows.X[index[part]], host) for part in parts])
     return [
@@ -80,7 +81,7 @@ def distinct_inputs(rows: Rows, limit: int) -> tuple[np.ndarray, np.ndarray]:
 
     They come in the order of a hash, so the first `limit` are a sample, whatever the rows' order.
     """
-    _, first, vertex = np.unique(rows.input_hashes(), return_index=True, return_inverse=True)
+    _, first, vertex = np.unique(hash_rows(rows.X), return_index=True, return_inverse=True)
     weight = np.bincount(vertex, rows.weight)
     kept = np.flatnonzero(weight)[:limit]
     return first[kept], weight[kept] / weight[kept].sum()

@@ -113,12 +113,14 @@ class Growth:
         """The first `count` nodes."""
         parts = self._parts[:count]
 
-        def stacked(name: str) -> np.ndarray:
+        def stack_rows(name: str) -> np.ndarray:
             return np.stack([getattr(layer, name)[..., place] for layer, place in parts], axis=-1)
 
         first = parts[0][0]
-        curvature = None if first.curvature is None else stacked("curvature")
-        return replace(first, weights=stacked("weights"), bias=stacked("bias"), curvature=curvature)
+        curvature = None if first.curvature is None else stack_rows("curvature")
+        return replace(
+            first, weights=stack_rows("weights"), bias=stack_rows("bias"), curvature=curvature
+        )
 
     def _columns(self, values: np.ndarray) -> np.ndarray:
         mean = dot(values.T, self.split.share[self.split.seen])

@@ -12,7 +12,7 @@ from elmwood.features.layers import Layer
 from elmwood.growth.loop import Growth, Method, Node
 from elmwood.growth.ranking import rank_by_sparse_regression
 from elmwood.growth.updates import INDEPENDENT, Convex, Greedy, LeastSquares, Update, dot
-from elmwood.preprocessing.scaling import typical
+from elmwood.preprocessing.scaling import positive_median
 
 # From inputs, targets, a width and a source of randomness to a random layer.
 Draw = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], Layer]
@@ -43,7 +43,7 @@ def _drawn(draw: Draw, growth: Growth, width: int) -> Layer:
 
 def _floor(nodes: list[Node], growth: Growth) -> float:
     """A squared length that is small for nodes like these."""
-    return FAINT * typical(
+    return FAINT * positive_median(
         np.array([dot(node.column, node.column[growth.split.seen]) for node in nodes])
     )
 

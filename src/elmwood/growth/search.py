@@ -17,7 +17,7 @@ from elmwood.growth.loop import Growth, Node
 from elmwood.growth.splits import GROWTH_LIMIT
 from elmwood.growth.updates import dot
 from elmwood.optimize import Optimizer
-from elmwood.preprocessing.scaling import Scaler, typical
+from elmwood.preprocessing.scaling import Scaler, positive_median
 
 STARTS = 32
 ROUNDS = 3
@@ -37,7 +37,7 @@ WORTH_A_ROUND = 3.0
 
 def usual_sharpness(Z: np.ndarray) -> float:
     """The s at which a node falls to 1 / e over the usual distance between rows."""
-    return 1 / typical(HOST.squared_norms(np.diff(Z[:512], axis=0)))
+    return 1 / positive_median(HOST.squared_norms(np.diff(Z[:512], axis=0)))
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class KernelNodes:
                 center, shape = self._searched(center, shape, powers, gain, rng)
             shapes.append(shape)
             center, shape = scaler.center + center * units, shape * scaler.gain**2
-            yield from growth.nodes_of(GaussianLayer.at(center[None], shape[None]))
+            yield from growth.nodes_of(GaussianLayer.from_centers(center[None], shape[None]))
 
     def _starting_shapes(self, shapes: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
         """The first shape. A search starts from multiples of it, and of earlier nodes' shapes."""

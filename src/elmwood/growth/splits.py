@@ -8,7 +8,7 @@ import numpy as np
 from elmwood.backend import HOST
 from elmwood.data.rows import Rows
 from elmwood.data.splits import Subset, assign_folds, k_fold_splits
-from elmwood.data.subsample import HEAVIEST
+from elmwood.data.subsample import MAX_WEIGHT_RATIO
 from elmwood.features.layers import FeatureMap
 from elmwood.ridge.leave_one_out import Folds
 from elmwood.ridge.sample import RowSample
@@ -90,7 +90,7 @@ class GrowthSample:
         )
         rows, total = replace(sample.rows, weight=weight), context.rows.weight.sum() / weight.sum()
         # One row must not outweigh all the others so far that nodes for those look useless.
-        weight = np.minimum(weight, np.median(weight) * max(HEAVIEST, len(weight)))
+        weight = np.minimum(weight, np.median(weight) * max(MAX_WEIGHT_RATIO, len(weight)))
         shares = weight / weight.sum()
         gaps = T - T[0]  # So that a constant target leaves exact zeros.
         variance = np.average(np.square(gaps - np.average(gaps, 0, shares)), 0, shares)

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import HOST, Backend
-from elmwood.data.rows import block_slices, stacked
+from elmwood.data.rows import block_slices, stack_rows
 from elmwood.features.kernels import Kernel, KernelLayer
 from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.predictor import Readout
-from elmwood.preprocessing.scaling import typical
+from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.penalty import MAX_FLOAT_ERROR
 from elmwood.ridge.systems import target_unit
 
@@ -45,7 +45,7 @@ class Points:
         n_new_classes = later.T.shape[1] - self.T.shape[1]
         T = np.pad(self.T, ((0, 0), (0, n_new_classes)))
         return Points(
-            stacked([self.Z, later.Z]),
+            stack_rows([self.Z, later.Z]),
             np.concatenate([T, later.T]),
             np.concatenate([self.weight, later.weight]),
             np.concatenate([self.left_out, later.left_out]),
@@ -55,7 +55,7 @@ class Points:
         """The median of k(x, x)."""
         if kernel.radial:
             return 1.0
-        return typical(kernel.at(self.Z[:64]).on(HOST).gram(HOST).diagonal())
+        return positive_median(kernel.at(self.Z[:64]).to_backend(HOST).gram(HOST).diagonal())
 
 
 def least_shift(points: Points, kernel: Kernel, dtype: np.dtype[Any]) -> float:
@@ -84,7 +84,7 @@ class ExactSystem:
 
     def factorized(self, backend: Backend, progress: str | None = None) -> "ExactSystem | None":
         """Extend the factor over all rows, or return None if rounding makes that impossible."""
-        layer, penalties = self.layer.on(backend), backend.asarray(self.penalties)
+        layer, penalties = self.layer.to_backend(backend), backend.asarray(self.penalties)
         factor, done = self.factor.moved(backend.asarray), self.factor.size
         # The short panel comes first, since only the rows of the last are scored.
         offset = done - (done - layer.width) % PANEL_ROWS
@@ -108,7 +108,7 @@ class ExactSystem:
 
     def at_rest(self, backend: Backend) -> "ExactSystem":
         """Compact the factor and move it to where a fitted model keeps its arrays."""
-        return replace(self, factor=self.factor.compacted(backend).moved(backend.kept))
+        return replace(self, factor=self.factor.compacted(backend).moved(backend.as_storable))
 
     def solve(self, backend: Backend, intercept: bool, is_classification: bool) -> "ExactFit":
         T, weight = self.points.T, self.points.weight
@@ -153,8 +153,8 @@ class ExactFit:
 
     def predict(self, Z: Any) -> np.ndarray:
         backend = self.backend
-        rows = self.system.kernel.at(Z).on(backend).centers
-        return self.readout(self.system.layer.on(backend)(rows, backend), backend)
+        rows = self.system.kernel.at(Z).to_backend(backend).centers
+        return self.readout(self.system.layer.to_backend(backend)(rows, backend), backend)
 
     def rounding_limited(self, error: float) -> bool:
         """Whether float32 rounding adds noticeably to the fit's mean squared `error`."""

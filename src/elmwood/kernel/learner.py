@@ -15,7 +15,7 @@ from elmwood.kernel.exact import ExactFit, ExactSystem, least_shift
 from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.kernel.source import Source
 from elmwood.predictor import Predictor, Readout, calibrate
-from elmwood.preprocessing.scaling import typical
+from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.learner import RidgeLearner
 from elmwood.ridge.penalty import RidgeFit
 from elmwood.ridge.sample import SamplingKey
@@ -121,7 +121,7 @@ class ExactKernelLearner:
         # A class may have come whose rows all had weight zero.
         readout = self.readout.widened(targets.n_columns)
         system, scored = self.system, self.scored.widened(targets.n_columns)
-        used = max(system.alpha, system.floor * typical(system.points.weight))
+        used = max(system.alpha, system.floor * positive_median(system.points.weight))
         error = scored.error(readout.unit)
         path = np.array([[used, error]])
         return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)

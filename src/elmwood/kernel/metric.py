@@ -18,7 +18,7 @@ from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.kernel.exact import ExactFit, Points
 from elmwood.kernel.search import KernelSearch, Split, Trial, some_distances
-from elmwood.preprocessing.scaling import Scaler, typical
+from elmwood.preprocessing.scaling import Scaler, positive_median
 
 # Inputs are mapped by M to one of these powers. The smaller is tried first.
 POWERS = (0.25, 0.5)
@@ -51,7 +51,7 @@ class Metric:
             root = vectors[:, kept] * values[kept] ** power
         few = points[:256]
         mapped = replace(few, Z=Metric(root)(few.Z))
-        before, after = (typical(some_distances(part)) for part in (few, mapped))
+        before, after = (positive_median(some_distances(part)) for part in (few, mapped))
         return Metric(root * (before / after) ** 0.5)
 
     def __call__(self, Z: Any) -> Any:
@@ -69,7 +69,7 @@ class Metric:
 
 def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
     """Apply `inputs` to X. Sparse rows stay sparse if they are too wide for a full metric."""
-    Z = inputs.on(HOST).keeping_sparse(X, HOST)
+    Z = inputs.to_backend(HOST).apply_keeping_sparse(X, HOST)
     return Z if inputs.width > MAX_FULL_COLUMNS else HOST.asarray(Z)
 
 
@@ -115,7 +115,7 @@ def learn_metric(
 def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> np.ndarray:
     """M, or its diagonal, with trace one and in the coordinates before `metric`."""
     backend, points = fit.backend, fit.system.points
-    layer, A = fit.system.layer.on(backend), fit.readout.weights
+    layer, A = fit.system.layer.to_backend(backend), fit.readout.weights
     if A.shape[1] > MAX_TARGETS:
         mixing = np.random.default_rng(0).standard_normal((A.shape[1], MAX_TARGETS))
         A = backend.matmul(A, backend.asarray(mixing))
@@ -153,7 +153,7 @@ def _slopes(layer: KernelLayer, Z: Any, fit: ExactFit) -> np.ndarray:
     if kernel.form == "laplace":
         # The kernel has no gradient at its own centre, and a huge one just beside it.
         distances = -np.log(values)
-        near = distances <= 5e-3 * typical(distances[:64, :256])
+        near = distances <= 5e-3 * positive_median(distances[:64, :256])
         np.fill_diagonal(near, True)
         distances[near] = np.inf
         values /= distances

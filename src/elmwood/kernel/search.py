@@ -14,7 +14,7 @@ from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.kernels import Kernel
 from elmwood.features.nodes import squared_distances
 from elmwood.kernel.exact import ExactFit, Points, factorize, least_shift
-from elmwood.preprocessing.scaling import typical
+from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.leave_one_out import MIN_ROWS
 from elmwood.ridge.line_search import descend
 from elmwood.uncertainty.residuals import relative_error
@@ -66,9 +66,9 @@ class Trial:
         """Sums over centres square a kernel's eigenvalues, and float32 loses the small ones."""
         if on_centers and self.splits and self.kernel.form != "laplace":
             points = self.splits[0].train
-            if self.alpha < MIN_FLOAT32_ALPHA * typical(points.weight) * points.self_similarity(
-                self.kernel
-            ):
+            if self.alpha < MIN_FLOAT32_ALPHA * positive_median(
+                points.weight
+            ) * points.self_similarity(self.kernel):
                 return True
         return any(fit.backend.dtype == np.float64 for fit in self.fits)
 
@@ -91,7 +91,7 @@ class KernelSearch:
         if self.free_gamma:
             kernel = replace(kernel, gamma=_gamma_range(points, kernel)[0])
         if self.free_alpha:
-            alpha = 0.1 * typical(points.weight) * points.self_similarity(kernel)
+            alpha = 0.1 * positive_median(points.weight) * points.self_similarity(kernel)
         start = Trial(kernel, alpha)
         # Leaving out one of a handful of rows says nothing about the width.
         search = self if len(points) > 2 * MIN_ROWS else replace(self, free_gamma=False)
@@ -106,7 +106,7 @@ class KernelSearch:
         """Descend over γ, and for each γ over α, since the best α moves with γ."""
         stride = self.stride
         best, alpha_steps = replace(start, error=np.inf, fits=()), {0: 0}
-        is_laplace, weight = start.kernel.form == "laplace", typical(splits[0].train.weight)
+        is_laplace, weight = start.kernel.form == "laplace", positive_median(splits[0].train.weight)
 
         @cache
         def error(gamma_step: int, alpha_step: int) -> float:
@@ -174,7 +174,7 @@ class KernelSearch:
         fits, residuals, errors, weights = [], [], [], []
         for split in splits:
             train = split.train
-            min_alpha = typical(train.weight) * least_shift(train, kernel, backend.dtype)
+            min_alpha = positive_median(train.weight) * least_shift(train, kernel, backend.dtype)
             is_too_small = self.free_alpha and alpha < min_alpha
             if is_too_small or (system := factorize(train, kernel, alpha, backend)) is None:
                 return Trial(kernel, alpha)
@@ -199,9 +199,9 @@ def some_distances(points: Points) -> np.ndarray:
 def _gamma_range(points: Points, kernel: Kernel) -> tuple[float, float]:
     """The γ that suits the median distance between rows, and that between nearest neighbours."""
     if not kernel.radial:
-        gamma = 1 / typical(HOST.squared_norms(points.Z))
+        gamma = 1 / positive_median(HOST.squared_norms(points.Z))
         return gamma, gamma
     distances = some_distances(points)
     nearest = np.where(distances > 0, distances, distances.max()).min(axis=1)
-    usual, near = typical(distances[:, :256]), typical(nearest)
+    usual, near = positive_median(distances[:, :256]), positive_median(nearest)
     return (1 / usual, 1 / near) if kernel.form == "rbf" else (0.25 / usual**0.5, 0.25 / near**0.5)

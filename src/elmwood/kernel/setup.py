@@ -60,7 +60,7 @@ class KernelSetup:
         self, source: Source, n_centers: int, backend: Backend, progress: str | None
     ) -> AnyLearner:
         """Exact if there are no more distinct inputs than centres."""
-        inputs = self.inputs.on(NumpyBackend(backend.dtype))
+        inputs = self.inputs.to_backend(NumpyBackend(backend.dtype))
         if source.fits_exactly(n_centers):
             settings = self.kernel, self.alpha, self.intercept
             exact = ExactKernelLearner.of(source, inputs, *settings, backend, progress)

@@ -24,7 +24,7 @@ N_SOLVER_STEPS = 5
 # Added to divisors, which are zero for a row that is already solved.
 TINY = 1e-12
 # Standardised values are clipped to ± this, so that an outlier cannot spread through its row.
-LARGEST_VALUE = 30.0
+MAX_STANDARD_SCORE = 30.0
 # The largest rank of F, and the number of rows that it is learnt from. Complete training data
 # gets a cheaper imputer, which may never be needed.
 INCOMPLETE_RANK_AND_ROWS = 64, 2048
@@ -47,7 +47,7 @@ class Imputer:
     gain: np.ndarray
     factors: np.ndarray  # (n_features, rank)
 
-    def at_means(self, X: Any, backend: Backend) -> Any:
+    def with_mean_imputation(self, X: Any, backend: Backend) -> Any:
         """A copy of X in which each missing value is replaced by the mean of its column."""
         if isinstance(X, DeviceMatrix):
             return X.imputed(self.mean)
@@ -59,7 +59,7 @@ class Imputer:
 
     def deviations(self, X: Array, missing: Array, backend: Backend) -> Array:
         """The imputed u where values are missing, and 0 elsewhere. X is dense, from `at_means`."""
-        U = backend.standardize(X, self.mean, self.gain, LARGEST_VALUE)
+        U = backend.standardize(X, self.mean, self.gain, MAX_STANDARD_SCORE)
         return _conditional_means(
             U, backend.asarray(missing), backend.asarray(self.factors), backend
         )
@@ -71,7 +71,7 @@ class Imputer:
         is_incomplete = has_missing(subsample.X)
         rank, n_rows = INCOMPLETE_RANK_AND_ROWS if is_incomplete else COMPLETE_RANK_AND_ROWS
         X = HOST.asarray(subsample.X[:n_rows])
-        U = HOST.standardize(X, scaler.center, scaler.gain, LARGEST_VALUE)
+        U = HOST.standardize(X, scaler.center, scaler.gain, MAX_STANDARD_SCORE)
         missing = np.isnan(U)
         counts = np.maximum(len(U) - missing.sum(axis=0), 1)
         U[missing] = 0

@@ -40,7 +40,7 @@ class PiecewiseLinear:
     def width(self) -> int:
         return len(self.columns)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         names = "start", "slope", "rise", "offset"
         return replace(self, **{name: backend.asarray(getattr(self, name)) for name in names})
 
@@ -68,7 +68,7 @@ class PiecewiseLinear:
         return PiecewiseLinear(columns, start, slope, rise, rise.sum(axis=0) / 2)
 
 
-def normal_scores(Z: np.ndarray) -> PiecewiseLinear:
+def quantile_transform(Z: np.ndarray) -> PiecewiseLinear:
     """Fit a transform that maps each column's quantiles to those of a standard normal."""
     curves = []
     for column, values in enumerate(Z.T):
@@ -80,7 +80,7 @@ def normal_scores(Z: np.ndarray) -> PiecewiseLinear:
     return PiecewiseLinear.from_curves(curves)
 
 
-def rank_bands(Z: np.ndarray, steps: Sequence[Curve] = ()) -> PiecewiseLinear:
+def piecewise_linear_encoding(Z: np.ndarray, steps: Sequence[Curve] = ()) -> PiecewiseLinear:
     """Fit an encoding with a feature for each quantile bin, which rises linearly across its bin.
 
     Distances then grow more slowly than the difference in a column, and a learnt metric can single

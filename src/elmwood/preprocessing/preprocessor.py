@@ -34,7 +34,7 @@ class Preprocessor:
         ratio = self.scaler.gain / np.where(self.imputer.gain > 0, self.imputer.gain, np.inf)
         return ratio.clip(max=self.scaler.limit)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return self  # The imputer's factors are moved only when a block has missing values.
 
     def __call__(self, X: Any, backend: Backend) -> Array:
@@ -54,9 +54,9 @@ class Preprocessor:
 
     def _impute_and_scale(self, X: Any, backend: Backend) -> Array:
         if not self.imputer.factors.size:
-            return self.scaler(self.imputer.at_means(X, backend), backend)
+            return self.scaler(self.imputer.with_mean_imputation(X, backend), backend)
         X = X.toarray() if sparse.issparse(X) else X
-        missing, X = _missing(X), self.imputer.at_means(X, backend)
+        missing, X = _missing(X), self.imputer.with_mean_imputation(X, backend)
         Z, gain = self.scaler(X, backend), backend.asarray(self.deviation_gain)
         for rows in _incomplete_blocks(missing, backend):
             Z[rows] += self.imputer.deviations(X[rows], missing[rows], backend) * gain

@@ -12,9 +12,9 @@ from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_missing,
 # The share of a column's values, among those off its median, that may be outliers.
 OUTLIER_SHARE = 0.02
 # Scaled inputs are clipped to ± this, so that an extreme value cannot overflow float32.
-LARGEST_INPUT = 1e15
+MAX_SCALED_INPUT = 1e15
 # A limit at about twice the training range, for models that must not extrapolate far.
-NEAR_LIMIT = 8.0
+TIGHT_INPUT_LIMIT = 8.0
 # Fewer columns than this may have similar spreads by chance.
 MIN_SHARED_COLUMNS = 50
 
@@ -25,14 +25,14 @@ class Scaler:
 
     center: np.ndarray
     gain: np.ndarray
-    limit: float = LARGEST_INPUT
+    limit: float = MAX_SCALED_INPUT
     empty: tuple[int, ...] = ()  # columns that had no value, and so have no centre yet
 
     @property
     def width(self) -> int:
         return len(self.center)
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         return self  # A large offset needs float64 in every precision.
 
     def __call__(self, X: Any, backend: Backend) -> Array:
@@ -41,7 +41,7 @@ class Scaler:
     def identity(self) -> "Scaler":
         return Scaler(np.zeros(self.width), np.ones(self.width))
 
-    def shared(self) -> "Scaler | None":
+    def with_shared_gain(self) -> "Scaler | None":
         """A scaler with one gain for all columns, if many seem to share a unit, as pixels do."""
         gains = self.gain[self.gain > 0]
         if len(gains) < MIN_SHARED_COLUMNS or np.quantile(gains, 0.75) > 3 * np.quantile(
@@ -62,12 +62,12 @@ class Scaler:
         center, spread = measure(subsample.X)
         empty = np.isnan(center)
         center[empty] = 0
-        gain = gain_of(spread, center)
+        gain = inverse_spread(spread, center)
         # A column that is constant in the subsample may still vary in the other rows.
         if (constant := np.flatnonzero(gain == 0)).size:
             low, high = column_extremes(rows, constant)
             center[constant] = np.where(empty[constant] & (low <= high), low, center[constant])
-            gain[constant] = gain_of((high - low) / 4, center[constant])
+            gain[constant] = inverse_spread((high - low) / 4, center[constant])
             empty[constant] = low > high
         return Scaler(center, gain, empty=tuple(np.flatnonzero(empty).tolist()))
 
@@ -122,18 +122,18 @@ def _center_and_spread(X: np.ndarray, n_zeros: int) -> np.ndarray:
     return np.array([center, bound * np.maximum(np.sqrt(variance), span / 4)])
 
 
-def gain_of(spread: np.ndarray, center: np.ndarray) -> np.ndarray:
+def inverse_spread(spread: np.ndarray, center: np.ndarray) -> np.ndarray:
     """1 / spread, or 0 where the spread is no more than rounding error."""
     return 1 / np.where(spread > 4 * np.spacing(np.abs(center)) + 1e-300, spread, np.inf)
 
 
-def typical(sizes: np.ndarray) -> float:
+def positive_median(sizes: np.ndarray) -> float:
     """The median of the positive sizes, or 1 if there are none."""
     positive = sizes[sizes > 0]
     return float(np.median(positive)) if positive.size else 1.0
 
 
-def typical_deviation(values: np.ndarray) -> float:
+def robust_deviation(values: np.ndarray) -> float:
     """The median over the rows of their root-mean-square deviation from the columns' medians."""
     middle = np.median(values[:255], axis=0)
-    return typical(np.square(values - middle).mean(axis=1)) ** 0.5
+    return positive_median(np.square(values - middle).mean(axis=1)) ** 0.5

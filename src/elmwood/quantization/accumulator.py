@@ -17,7 +17,7 @@ import numpy as np
 from elmwood.backend import Backend
 from elmwood.backend.int8_gram import BLOCK_ROWS, STRIP, Int8Gram
 from elmwood.backend.linalg import symmetric
-from elmwood.backend.runtime import MAX_BYTE_TERMS
+from elmwood.backend.runtime import MAX_INT8_TERMS
 from elmwood.backend.threads import in_threads
 from elmwood.data.moments import Moments
 from elmwood.data.rows import Rows, block_slices
@@ -31,7 +31,7 @@ MIN_ROWS = 1024
 RANGE_ROWS = 1024
 
 
-def suits_bytes(backend: Backend, n_rows: int, width: int, n_targets: int) -> bool:
+def should_use_int8(backend: Backend, n_rows: int, width: int, n_targets: int) -> bool:
     """Whether int8 is allowed and faster than float32. A target costs as much as two nodes."""
     is_large = n_rows >= MIN_ROWS and 4 * n_targets <= width
     return backend.precision == "int8" and is_large and backend.has_int8_products
@@ -63,7 +63,7 @@ class Int8Accumulator:
             gram = Int8Gram(self._features.width + 2 * (self._targets.n_columns + 1))
             for part in block_slices(len(group), BLOCK_ROWS, progress):
                 put = partial(self._put, gram, group[part], max_weight)
-                self._backend.share_rows(put, len(group[part]), self._features.widest)
+                self._backend.for_each_tile(put, len(group[part]), self._features.max_width)
                 gram.add_block(len(group[part]))
             if len(summed := group[~self.left_over[group]]):
                 yield self._moments(gram.sums, len(summed), float(self._rows.weight[summed].sum()))
@@ -140,9 +140,9 @@ def _weight_groups(weight: np.ndarray) -> Iterator[np.ndarray]:
 
     A row is scaled by the root of its weight, so a much lighter one would use few codes.
     """
-    for slab in block_slices(len(weight), 8 * MAX_BYTE_TERMS):
+    for slab in block_slices(len(weight), 8 * MAX_INT8_TERMS):
         octaves, counts = np.frexp(weight[slab])[1], weight[slab] > 0
         for octave in np.unique(octaves):
             alike = slab.start + np.flatnonzero((octaves == octave) & counts)
             if len(alike) >= MIN_ROWS:
-                yield from np.array_split(alike, -(-len(alike) // MAX_BYTE_TERMS))
+                yield from np.array_split(alike, -(-len(alike) // MAX_INT8_TERMS))

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import Backend
-from elmwood.backend.runtime import BYTE
+from elmwood.backend.runtime import MAX_INT8
 from elmwood.features.activations import ACTIVATIONS, Activation
 from elmwood.features.layers import FeatureMap
 
 # A code of two int8 digits is BASE · high + low.
-BASE = 2 * BYTE
-MAX_TWO_DIGITS = BASE * BYTE
+BASE = 2 * MAX_INT8
+MAX_TWO_DIGITS = BASE * MAX_INT8
 # The share of the rows that may be outliers, which a grid need not cover.
 OUTLIER_SHARE = 0.005
 # A measured range is widened on each side by this share of itself. Targets have codes to spare.
@@ -43,7 +43,7 @@ class QuantizationGrid:
         activation = ACTIVATIONS.get(getattr(features.steps[-1], "activation", ""))
         if activation and activation.bounds:
             low, high = map(np.float32, activation.bounds)
-            return QuantizationGrid.between(low, high, BYTE, covers_all=True)
+            return QuantizationGrid.between(low, high, MAX_INT8, covers_all=True)
         H = features.transform(X, backend)
         distance = np.abs(H - np.median(H[:15], axis=0)).max(axis=1)
         H = H[distance <= np.quantile(distance, 1 - OUTLIER_SHARE)]
@@ -51,10 +51,10 @@ class QuantizationGrid:
         # A node that hardly varied here may be one that is rarely active.
         margin = MARGIN * np.maximum(high - low, np.median(high - low))
         low, high = np.maximum(low - margin, low.min()), np.minimum(high + margin, high.max())
-        spaced = QuantizationGrid.between(low, high, BYTE - 1)
+        spaced = QuantizationGrid.between(low, high, MAX_INT8 - 1)
         # Put zero on the grid, or a ReLU's many zeros would all be off by the same amount.
         off_zero = np.where((low <= 0) & (high >= 0), spaced.center % spaced.step, 0)
-        return QuantizationGrid(spaced.center - off_zero, spaced.step, BYTE)
+        return QuantizationGrid(spaced.center - off_zero, spaced.step, MAX_INT8)
 
     @staticmethod
     def for_targets(T: np.ndarray, one_hot: bool) -> "QuantizationGrid":
@@ -79,4 +79,4 @@ class QuantizationGrid:
 def expected_noise(activation: Activation, variance: float) -> float:
     """Estimate the variance that int8 quantisation adds to nodes with this mean variance."""
     low, high = activation.bounds or (0, USUAL_RANGE * variance**0.5)
-    return ((high - low) / (2 * BYTE)) ** 2 / 12
+    return ((high - low) / (2 * MAX_INT8)) ** 2 / 12

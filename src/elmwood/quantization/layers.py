@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.backend import Array, Backend, NumpyBackend
-from elmwood.backend.runtime import BYTE, MAX_BYTE_TERMS
+from elmwood.backend.runtime import MAX_INT8, MAX_INT8_TERMS
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
@@ -23,7 +23,7 @@ MIN_NODES = 128
 # The largest error, relative to a column's spread, allowed in half and in 90 % of the columns.
 MAX_ERROR = {0.5: 0.04, 0.9: 0.2}
 # This many rows are enough to measure that error.
-JUDGING_ROWS = 256
+QUANTIZATION_CHECK_ROWS = 256
 TINY = 1e-30
 
 
@@ -40,9 +40,9 @@ class QuantizedLayer:
     activation: str
 
     @staticmethod
-    def of(layer: Layer) -> "QuantizedLayer":
+    def from_layer(layer: Layer) -> "QuantizedLayer":
         weights = np.asarray(layer.weights, np.float32)
-        steps = np.abs(weights).max(axis=0).clip(TINY) / BYTE
+        steps = np.abs(weights).max(axis=0).clip(TINY) / MAX_INT8
         codes = np.rint(weights / steps).astype(np.int8, order="C")
         return QuantizedLayer(codes, steps, layer.bias, layer.activation)
 
@@ -58,13 +58,13 @@ class QuantizedLayer:
     def weights(self) -> Array:
         return self.codes * self.steps
 
-    def on(self, backend: Backend) -> Self:
+    def to_backend(self, backend: Backend) -> Self:
         steps, bias = backend.asarray(self.steps), backend.asarray(self.bias)
-        return replace(self, codes=backend.byte_weights(self.codes), steps=steps, bias=bias)
+        return replace(self, codes=backend.int8_weights(self.codes), steps=steps, bias=bias)
 
     def __call__(self, X: Any, backend: Backend) -> Array:
         codes, unit = _quantize_rows(backend.asarray(X), backend)
-        Z = backend.byte_product(codes, self.codes, self.steps)
+        Z = backend.int8_product(codes, self.codes, self.steps)
         Z *= unit
         Z += self.bias
         return ACTIVATIONS[self.activation].apply(Z, backend)
@@ -72,7 +72,7 @@ class QuantizedLayer:
 
 def _quantize_rows(X: Array, backend: Backend) -> tuple[Array, Array]:
     """Return round(x / u) and u for each row x."""
-    unit = backend.clip(backend.largest(X), TINY, None) * (1 / BYTE)
+    unit = backend.clip(backend.max_abs(X), TINY, None) * (1 / MAX_INT8)
     return backend.apply("round", X / unit), unit
 
 
@@ -89,14 +89,14 @@ def quantize(features: FeatureMap, X: Any) -> FeatureMap:
 
 def _quantize_if_useful(layer: Any, X: Any) -> Any:
     if _is_large(layer) and not sparse.issparse(X) and _has_small_error(X):
-        return QuantizedLayer.of(layer)
+        return QuantizedLayer.from_layer(layer)
     return layer
 
 
 def _is_large(layer: Any) -> bool:
     is_additive = isinstance(layer, Layer) and layer.curvature is None
     return (
-        is_additive and MIN_INPUTS <= layer.n_inputs <= MAX_BYTE_TERMS and layer.width >= MIN_NODES
+        is_additive and MIN_INPUTS <= layer.n_inputs <= MAX_INT8_TERMS and layer.width >= MIN_NODES
     )
 
 
@@ -117,7 +117,7 @@ def has_quantized_layers(features: FeatureMap) -> bool:
 def block_features(features: FeatureMap, X: Any, backend: Backend) -> Array:
     """The features of one block, from a map that is already on the backend."""
     if has_quantized_layers(features):  # Unlike BLAS, an int8 product uses only one thread.
-        return features.placed_transform(X, backend)
+        return features.transform_on_backend(X, backend)
     return features(X, backend)
 
 

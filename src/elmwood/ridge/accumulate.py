@@ -10,10 +10,10 @@ from elmwood.backend import Backend
 from elmwood.data.moments import MomentAccumulator, Moments
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import Targets
-from elmwood.features.augmentation import each_view
+from elmwood.features.augmentation import augmented_maps
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
-from elmwood.quantization.accumulator import Int8Accumulator, suits_bytes
+from elmwood.quantization.accumulator import Int8Accumulator, should_use_int8
 from elmwood.quantization.layers import block_features
 
 OptionalMoments: TypeAlias = tuple[Moments | None, ...]
@@ -25,7 +25,7 @@ def sum_moments(
     """The moments of the features and the targets. On a GPU, the covariance stays there."""
 
     def of_chunk(chunk: Rows, progress: str | None) -> Moments:
-        views = each_view(features.on(backend))
+        views = augmented_maps(features.to_backend(backend))
         if len(views) > 1:
             chunk = Rows(chunk.X, chunk.y, chunk.weight / len(views))
         return _sum_views(chunk, views, targets, backend, progress)
@@ -41,7 +41,7 @@ def _sum_views(
     in_int8: Moments | None = None
     for view in views:
         size = _block_rows(view, targets, backend)
-        if suits_bytes(backend, len(rows), view.width, targets.n_columns):
+        if should_use_int8(backend, len(rows), view.width, targets.n_columns):
             accumulator = Int8Accumulator(rows, view, targets, backend)
             for moments in accumulator.moments(progress):
                 in_int8 = in_int8.merge(moments) if in_int8 else moments
@@ -53,8 +53,12 @@ def _sum_views(
             H = block_features(view, block.X, backend)
             in_floats.add(H, targets.expand(block.y), block.weight)
     if in_int8 is None:
-        return in_floats.kept_result()
-    return in_int8 if in_floats.is_empty else in_int8.merge(in_floats.kept_result(), overwrite=True)
+        return in_floats.result_on_backend()
+    return (
+        in_int8
+        if in_floats.is_empty
+        else in_int8.merge(in_floats.result_on_backend(), overwrite=True)
+    )
 
 
 def sum_layer_moments(
@@ -73,14 +77,14 @@ def sum_layer_moments(
     assert isinstance(cascade, Cascade)
     edges = list(pairwise(np.cumsum([cascade.n_inputs, *cascade.widths])))
     totals = [MomentAccumulator(backend) if is_wanted else None for is_wanted in wanted]
-    placed = features.on(backend)
+    placed = features.to_backend(backend)
     for block in rows.blocks(_block_rows(placed, targets, backend), progress):
         H, T = block_features(placed, block.X, backend), targets.expand(block.y)
         for total, (start, stop) in zip(totals, edges, strict=True):
             if total:
                 layer_inputs = backend.hstack(H[:, : cascade.n_inputs], H[:, start:stop])
                 total.add(layer_inputs, T, block.weight)
-    return tuple(total.kept_result() if total else None for total in totals)
+    return tuple(total.result_on_backend() if total else None for total in totals)
 
 
 def _block_rows(features: FeatureMap, targets: Targets, backend: Backend) -> int:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from elmwood.backend import Array, Backend
-from elmwood.features.augmentation import each_view, n_views
+from elmwood.features.augmentation import augmented_maps, n_augmented_copies
 from elmwood.features.layers import FeatureMap
 from elmwood.ridge.systems import HiddenRows
 
@@ -19,14 +19,14 @@ def with_views(
     The K deviations dₖ = hₖ − h̄ sum to zero, so the K − 1 rows dₖ − d₀ / (1 + √K) give that sum.
     The added rows lie about the mean, with the mean target, which centring takes away again.
     """
-    n_rows, count = len(rows.weight), n_views(features)
+    n_rows, count = len(rows.weight), n_augmented_copies(features)
     if count == 1:
         return rows
     shares = fit_intercept * rows.weight[None] / rows.weight.sum()
     H = backend.zeros(n_rows * count, features.width)
     H[:n_rows] = rows.H
     H[n_rows:] = backend.matmul(backend.asarray(shares), rows.H)
-    views = (view(X, backend) for view in each_view(features.on(backend)))
+    views = (view(X, backend) for view in augmented_maps(features.to_backend(backend)))
     middle = rows.H + (next(views) - rows.H) / (1 + count**0.5)
     for k, view in enumerate(views, 1):
         H[k * n_rows : (k + 1) * n_rows] += (view - middle) / (count * ADDED_ROW_WEIGHT) ** 0.5

@@ -97,8 +97,8 @@ class _LastStage:
     def width(self) -> int:
         return len(self.gain)
 
-    def on(self, backend: Backend) -> Self:
-        return replace(self, cascade=self.cascade.on(backend))
+    def to_backend(self, backend: Backend) -> Self:
+        return replace(self, cascade=self.cascade.to_backend(backend))
 
     def __call__(self, X: Array, backend: Backend) -> Array:
         return deque(self.cascade.stages(X, backend), maxlen=1).pop() * backend.asarray(self.gain)

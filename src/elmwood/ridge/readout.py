@@ -42,7 +42,7 @@ def solve_readout(
     n_scored = min(n_groups, _affordable_scores(penalty, features.width if moments else n_groups))
     used = slice(n_scored if moments else None)
     X = sample.rows.X[groups.first[used]]
-    rows = HiddenRows(features.placed_transform(X, backend), group_T[used], group_weight[used])
+    rows = HiddenRows(features.transform_on_backend(X, backend), group_T[used], group_weight[used])
 
     system: System
     if moments:
@@ -50,7 +50,7 @@ def solve_readout(
         system = Primal(moments, rows, backend, fit_intercept, targets.is_classification)
         if isinstance(layer := features.steps[-1], KernelLayer):
             # With this penalty, α means what it does in the exact kernel ELM.
-            system.penalty = layer.on(backend).gram(backend)
+            system.penalty = layer.to_backend(backend).gram(backend)
     else:
         rows = with_views(rows, X, features, backend, fit_intercept)
         system = Dual(rows, n_scored, backend, fit_intercept, targets.is_classification)

@@ -9,6 +9,7 @@ from functools import reduce
 
 import numpy as np
 
+from elmwood.data.hashing import hash_rows, hash_targets, project_rows
 from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, Targets
 from elmwood.preprocessing.scaling import Scaler
@@ -35,12 +36,14 @@ class SamplingKey:
     def draw(scaler: Scaler, subsample: Rows, rng: np.random.Generator) -> "SamplingKey":
         spread = subsample.y.std(axis=0)
         x_direction = scaler.gain * rng.uniform(500, 1000, scaler.width)
-        positions = subsample.project(x_direction, np.zeros(len(spread)), scaler.center)
+        positions = project_rows(subsample, x_direction, np.zeros(len(spread)), scaler.center)
         # Rows with the same inputs share a key, unless so many do that they would fill the sample.
         crowded = np.unique_counts(positions).counts.max() > max(8, len(subsample) / 50)
         y_gain = crowded / np.where(spread > 0, spread, np.inf)
         y_direction = y_gain * rng.uniform(500, 1000, len(spread))
-        origin = subsample[:1].project(x_direction, y_direction, scaler.center)[0] + rng.random()
+        origin = (
+            project_rows(subsample[:1], x_direction, y_direction, scaler.center)[0] + rng.random()
+        )
         return SamplingKey(x_direction, y_direction, scaler.center, float(origin))
 
     def with_class_priority(self, rows: Rows, targets: Targets) -> "SamplingKey":
@@ -62,7 +65,7 @@ class SamplingKey:
         return np.take([*self.priority, 1], rows.y, mode="clip").max(axis=1)
 
     def __call__(self, rows: Rows) -> np.ndarray:
-        position = rows.project(self.x_direction, self.y_direction, self.center) - self.origin
+        position = project_rows(rows, self.x_direction, self.y_direction, self.center) - self.origin
         position = np.fmax(np.fmin(position, 2.0**53), -(2.0**53))  # A wild row may overflow.
         return (position - np.floor(position)) / self.priority_of(rows)
 
@@ -116,7 +119,7 @@ class RowSample:
             kept = np.flatnonzero(keys < limit)
             rows, keys = rows[kept], keys[kept]
         rows, copies = rows.on_host(), np.ones(len(rows), np.int64)
-        priority, hashes = sampling_key.priority_of(rows), rows.input_hashes()
+        priority, hashes = sampling_key.priority_of(rows), hash_rows(rows.X)
         return RowSample(rows, copies, keys, priority, hashes, limit, capacity)._deduplicated()
 
     def only(self, kept: np.ndarray) -> "RowSample":
@@ -136,7 +139,7 @@ class RowSample:
 
     def _deduplicated(self) -> "RowSample":
         """Join equal rows, sort them by key, and drop those beyond the capacity."""
-        whole_rows = self.hashes + self.rows.target_hashes()
+        whole_rows = self.hashes + hash_targets(self.rows.y)
         _, first, group = np.unique(whole_rows, return_index=True, return_inverse=True)
         keys = self.keys[first]
         order = np.argsort(keys, kind="stable")

@@ -60,6 +60,6 @@ def _quantization_error(
 ) -> float:
     """The mean squared change of the scores of X if the layers' inputs are not quantised."""
     exact = FeatureMap(tuple(map(with_exact_inputs, features.steps)))
-    change = exact.placed_transform(X, backend) - features.placed_transform(X, backend)
+    change = exact.transform_on_backend(X, backend) - features.transform_on_backend(X, backend)
     moved = backend.matmul(change, backend.asarray(fit.readout.weights))
     return float(np.square(backend.to_float64(moved)).mean())

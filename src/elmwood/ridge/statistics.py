@@ -8,7 +8,7 @@ from elmwood.backend import Backend
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import Targets
-from elmwood.features.augmentation import n_views
+from elmwood.features.augmentation import n_augmented_copies
 from elmwood.features.cascade import Cascade
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
@@ -89,7 +89,7 @@ def _needs_moments(sample: RowSample, features: FeatureMap) -> list[bool]:
     if isinstance(last, KernelLayer):
         return [True]
     widths = np.add(last.n_inputs, last.widths) if isinstance(last, Cascade) else [last.width]
-    n_rows = len(sample.rows) * n_views(features)
+    n_rows = len(sample.rows) * n_augmented_copies(features)
     return [not (sample.complete and prefers_dual(n_rows, width)) for width in widths]
 
 

@@ -12,9 +12,9 @@ from elmwood.data.rows import Rows, has_missing, missing_mask
 from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
-from elmwood.preprocessing.imputation import LARGEST_VALUE, Imputer
+from elmwood.preprocessing.imputation import MAX_STANDARD_SCORE, Imputer
 from elmwood.preprocessing.preprocessor import Preprocessor
-from elmwood.preprocessing.scaling import LARGEST_INPUT, Scaler, typical
+from elmwood.preprocessing.scaling import MAX_SCALED_INPUT, Scaler, positive_median
 from elmwood.ridge.sample import SamplingKey
 from elmwood.selection.missing_indicators import INDICATOR_VALUE, choose_indicators
 from elmwood.selection.trial_fit import Examples, fit_trial, is_single_label
@@ -55,14 +55,14 @@ class FitContext:
         )
         if not has_missing(subsample.X):
             return context
-        filled = context.examples(context.inputs(True, LARGEST_VALUE))
+        filled = context.examples(context.inputs(True, MAX_STANDARD_SCORE))
         indicator_columns = choose_indicators(
             filled, missing_mask(subsample.X), is_single_label(targets)
         )
         return replace(context, indicator_columns=indicator_columns)
 
     def inputs(
-        self, scaled: bool, limit: float = LARGEST_INPUT, indicators: bool = True
+        self, scaled: bool, limit: float = MAX_SCALED_INPUT, indicators: bool = True
     ) -> FeatureMap:
         """The start of a feature map. Without `indicators`, it is as wide as the raw rows.
 
@@ -77,14 +77,14 @@ class FitContext:
         else:
             scaler, indicator_value = (
                 self.scaler.identity(),
-                min(INDICATOR_VALUE / typical(self.scaler.gain), limit),
+                min(INDICATOR_VALUE / positive_median(self.scaler.gain), limit),
             )
         return FeatureMap((Preprocessor(scaler, self.imputer, indicator_columns, indicator_value),))
 
     def _widened(self, limit: float) -> float:
         """Far values are often faults, but in a skewed column they may carry a trend."""
         is_regression = self.targets.n_columns and not self.targets.is_classification
-        if limit >= LARGEST_INPUT or not is_regression or self.scaler.width > MAX_TREND_COLUMNS:
+        if limit >= MAX_SCALED_INPUT or not is_regression or self.scaler.width > MAX_TREND_COLUMNS:
             return limit
         examples = self.examples(self.inputs(True, indicators=False))
         if (reach := float(np.abs(examples.Z).max())) <= limit:
@@ -93,12 +93,12 @@ class FitContext:
             fit_trial(examples.Z.clip(-edge, edge), examples, "auto", HOST)[0].error
             for edge in (reach, limit)
         )
-        return min(4 * reach, LARGEST_INPUT) if whole < CLEAR_TREND * cut else limit
+        return min(4 * reach, MAX_SCALED_INPUT) if whole < CLEAR_TREND * cut else limit
 
     def examples(self, features: FeatureMap, keep_sparse: bool = False) -> Examples:
         """The anchors after `features`, computed in float64 so that every device agrees."""
         backend = self.subsample_backend(np.float64) if features.steps[1:] else HOST
-        Z = features.on(backend).keeping_sparse(self.subsample.X, backend)
+        Z = features.to_backend(backend).apply_keeping_sparse(self.subsample.X, backend)
         if not (keep_sparse and sparse.issparse(Z)):
             Z = backend.to_numpy(backend.asarray(Z))
         return Examples.of(Z, self.subsample, self.targets)

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from elmwood.backend import HOST, Backend, NumpyBackend, holder
+from elmwood.backend import HOST, Backend, NumpyBackend, backend_holding
 from elmwood.data.moments import MomentAccumulator
 from elmwood.data.rows import Rows
 from elmwood.data.splits import assign_folds
 from elmwood.data.targets import ClassTargets, Targets
 from elmwood.features.nodes import data_nodes
-from elmwood.preprocessing.scaling import typical
+from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.leave_one_out import MIN_ROWS
 from elmwood.ridge.penalty import RidgeFit, solve_system
 from elmwood.ridge.systems import Dual, HiddenRows, Primal, System, prefers_dual
@@ -47,7 +47,7 @@ class Examples:
     def without_outliers(self) -> "Examples":
         """Drop rows with far-off inputs, whose errors would outweigh those of all the others."""
         squares = HOST.squared_norms(self.Z - np.median(self.Z[:255], axis=0))
-        return self[squares <= 1000 * typical(squares)]
+        return self[squares <= 1000 * positive_median(squares)]
 
 
 def held_out(n_rows: int) -> np.ndarray:
@@ -80,8 +80,8 @@ def validation_losses(
     backend = NumpyBackend(train.Z.dtype)
     drawn_from = train[: max(width, 512)]
     layer = data_nodes(HOST.asarray(drawn_from.Z), drawn_from.T, width, "tanh", rng)
-    device = holder(train.Z).with_dtype(backend.dtype)
-    layer = layer.scaled(scale).on(device)
+    device = backend_holding(train.Z).with_dtype(backend.dtype)
+    layer = layer.scaled(scale).to_backend(device)
     fit, _ = fit_trial(
         device.to_numpy(layer(train.Z, device)), train, "auto", backend, n_probes=512
     )
@@ -91,7 +91,7 @@ def validation_losses(
     margins = (scores * validation.T).sum(axis=1) - np.where(validation.T, -np.inf, scores).max(
         axis=1
     )
-    return special.expit(-margins / (0.3 * typical(np.abs(margins))))
+    return special.expit(-margins / (0.3 * positive_median(np.abs(margins))))
 
 
 def is_significantly_lower(

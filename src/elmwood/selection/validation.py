@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from elmwood.data.duplicates import group_by
+from elmwood.data.hashing import hash_examples
 from elmwood.data.rows import Rows
 from elmwood.data.splits import Split, Subset, assign_folds, k_fold_splits
 from elmwood.data.targets import Targets
@@ -75,7 +76,7 @@ class ValidationSet:
             picked = rows[positions]
             if not len(picked):
                 return Subset(positions, picked.weight)
-            duplicates = group_by(picked.hashes())
+            duplicates = group_by(hash_examples(picked))
             weight = np.bincount(duplicates.of_row, picked.weight)
             return Subset(positions[duplicates.first_row], weight)
 

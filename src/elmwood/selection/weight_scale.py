@@ -50,7 +50,9 @@ def choose_scale(
     is_searched, total_weight = isinstance(alpha, str), float(rows.weight.sum())
     # Only float64 can show that a penalty below float32's reach would be better.
     backend = NumpyBackend(np.float64 if is_searched else full.precision)
-    argument = narrow.on(backend).argument(examples.Z.astype(backend.dtype, copy=False), backend)
+    argument = narrow.to_backend(backend).argument(
+        examples.Z.astype(backend.dtype, copy=False), backend
+    )
     examples = replace(examples, Z=argument).without_outliers()
     penalty, activation = alpha, ACTIVATIONS[layer.activation]
     if not isinstance(alpha, str):

@@ -11,7 +11,7 @@ from elmwood.features.gaussians import GaussianLayer
 from elmwood.features.layers import DirectLinks, FeatureMap, Layer
 from elmwood.preprocessing.missing_indicators import MAX_INDICATORS, rank_indicators
 from elmwood.preprocessing.preprocessor import Preprocessor
-from elmwood.preprocessing.scaling import gain_of
+from elmwood.preprocessing.scaling import inverse_spread
 from elmwood.quantization.layers import QuantizedLayer, with_exact_inputs
 
 # Every update tests for new indicators, so the chance of a needless one must be tiny.
@@ -91,7 +91,7 @@ def _scale_new_columns(
 
     middle = center[constant]
     spread = (np.maximum(high, middle) - np.minimum(low, middle)) / 4
-    gain[constant] = np.where(was_empty & ~filled, 0, factor * gain_of(spread, middle))
+    gain[constant] = np.where(was_empty & ~filled, 0, factor * inverse_spread(spread, middle))
     scaler, imputer = replace(scaler, center=center, gain=gain), replace(imputer, mean=mean)
     return replace(preprocessor, scaler=scaler, imputer=imputer), constant[gain[constant] > 0]
 

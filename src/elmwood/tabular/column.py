@@ -74,9 +74,9 @@ class Column:
     def distinct(self) -> tuple[list[Any], np.ndarray]:
         """The distinct cells that are not missing, and each row's index among them, or −1."""
         cells, codes = self.factorized or self._factorize()
-        is_present = np.array([not is_missing(cell) for cell in cells], bool)
-        present = [cell for cell, keep in zip(cells, is_present, strict=True) if keep]
-        return present, np.where(is_present, is_present.cumsum() - 1, -1)[codes]
+        is_available = np.array([not is_missing(cell) for cell in cells], bool)
+        present = [cell for cell, keep in zip(cells, is_available, strict=True) if keep]
+        return present, np.where(is_available, is_available.cumsum() - 1, -1)[codes]
 
     def _factorize(self) -> tuple[list[Any], np.ndarray]:
         if self.cells.dtype.kind in KIND_OF_DTYPE:

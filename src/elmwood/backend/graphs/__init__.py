@@ -13,15 +13,15 @@ SOURCES = {
     "affine_float64": """(double[M, K] a, double[K, N] b, double[P, Q] c) => (double[M, N] out) {
         out = Gemm(a, b, c)
     }""",
-    "byte_product": """(uint8[M, K] a, int8[K, N] b) => (int32[M, N] out)
+    "int8_product": """(uint8[M, K] a, int8[K, N] b) => (int32[M, N] out)
         <uint8 zero = {128}> {
         out = MatMulInteger(a, b, zero)
     }""",
-    "scaled_byte_product": """(uint8[M, K] a, int8[K, N] b, float[N] c) => (float[M, N] out)
+    "scaled_int8_product": """(uint8[M, K] a, int8[K, N] b, float[N] c) => (float[M, N] out)
         <uint8 zero = {128}, float one = {1}> {
         out = com.microsoft.MatMulIntegerToFloat(a, b, one, c, zero)
     }""",
-    "byte_transpose": """(uint8[M, N] a) => (uint8[N, M] out) {
+    "uint8_transpose": """(uint8[M, N] a) => (uint8[N, M] out) {
         out = Transpose(a)
     }""",
 }

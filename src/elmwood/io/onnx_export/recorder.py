@@ -38,11 +38,11 @@ class Recorder:
     def matmul(self, left: Value, right: Any) -> Value:
         return left @ right
 
-    def byte_product(self, X: Value, codes: np.ndarray, factors: np.ndarray) -> Value:
+    def int8_product(self, X: Value, codes: np.ndarray, factors: np.ndarray) -> Value:
         """In floating point, since 8-bit products saturate on some CPUs."""
         return (X @ X.graph.constant(codes)) * factors
 
-    def largest(self, rows: Value) -> Value:
+    def max_abs(self, rows: Value) -> Value:
         return abs(rows).apply("ReduceMax", [1])
 
     def subtract_product(self, target: Value, left: Value, right: Any) -> None:
