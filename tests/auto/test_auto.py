@@ -23,7 +23,7 @@ from elmwood.data.targets import RegressionTargets
 from elmwood.features.partition import Partition
 from elmwood.kernel.setup import Capacity
 from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding, quantile_transform
-from elmwood.selection.validation import ValidationSet, few_splits
+from elmwood.selection.validation import ValidationSet, merge_splits
 
 
 def coverage(model, X, y):
@@ -130,11 +130,11 @@ def test_a_users_splits_are_respected(rng, cv):
     time = np.arange(120.0)
     rows, groups = Rows(time[:, None], time[:, None], np.ones(120)), time // 4
     splits = cv.split(rows.X, groups=groups if isinstance(cv, LeaveOneGroupOut) else None)
-    held_out = ValidationSet.of_splits(
-        rows, RegressionTargets(1, True), few_splits(splits, 120), 1000, 1000, rng
+    held_out = ValidationSet.from_splits(
+        rows, RegressionTargets(1, True), merge_splits(splits, 120), 1000, 1000, rng
     )
-    assert 4 <= len(held_out.parts) <= 5
-    for part in held_out.parts:
+    assert 4 <= len(held_out.splits) <= 5
+    for part in held_out.splits:
         seen, held = (held_out.rows_of(side).X[:, 0] for side in part)
         assert not np.intersect1d(seen, held).size
         if isinstance(cv, TimeSeriesSplit):

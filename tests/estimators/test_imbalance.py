@@ -33,7 +33,7 @@ def test_every_row_of_a_rare_heavy_class_is_scored(balanced):
     assert np.count_nonzero(sample.rows.y[:1024] == 2) == 54
     for count in 1024, None:
         rows = sample.rows[:count]
-        shares = np.bincount(rows.y[:, 0], rows.weight * sample.stands_for(count))
+        shares = np.bincount(rows.y[:, 0], rows.weight * sample.class_share_factors(count))
         assert_allclose(shares / shares.sum(), 1 / 3, atol=0.05)
 
 

@@ -43,7 +43,7 @@ def correlated(n_rows, width=8, seed=0):
 
 def input_step(X, y=None, **options):
     y = np.zeros(X.shape[0]) if y is None else y
-    context = FitContext.of(
+    context = FitContext.from_rows(
         Rows(X, y[:, None], np.ones(len(y))), RegressionTargets(1, True), 2048, 0, HOST, False
     )
     return context.inputs(**{"scaled": False} | options).steps[0]

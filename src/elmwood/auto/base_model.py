@@ -9,8 +9,8 @@ from elmwood.backend import Backend, select
 from elmwood.data.rows import Rows
 from elmwood.data.targets import RegressionTargets, Targets
 from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
+from elmwood.kernel.sample import KernelSample
 from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
-from elmwood.kernel.source import Source
 from elmwood.predictor import Predictor, Readout
 from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.solve import RidgeSettings
@@ -58,7 +58,7 @@ class BaseModel:
         width = min(n_rows, settings.capacity.centers_for(n_rows + settings.n_future_rows))
         first = settings.first_backend(n_rows)
         require_kernel_memory(rows, n_rows, width, targets, first)
-        source = Source.of(rows, targets, sampling_key, width + MAX_SCORED_ROWS)
+        source = KernelSample.from_rows(rows, targets, sampling_key, width + MAX_SCORED_ROWS)
         # Sampled Laplace nodes are far from dependent, so only smooth targets need float64.
         smooth = setup.needs_float64 and not targets.is_classification
         robust = setup.kernel.form == "laplace" and not (source.fits_exactly(width) or smooth)
@@ -80,7 +80,7 @@ class BaseModel:
         learner, ridge = self.learner, settings.ridge(self.alpha)
         if not len(rows):
             return replace(self, readout=self.readout.widened(settings.targets.n_columns))
-        max_rows = EXACT_MARGIN * settings.capacity.most_exact_rows
+        max_rows = EXACT_MARGIN * settings.capacity.max_exact_rows
         if isinstance(learner, ExactKernelLearner) and learner.n_rows + len(rows) > max_rows:
             setup = KernelSetup(learner.inputs, learner.system.kernel, self.alpha, True, False)
             rows = Rows.concatenate([*learner.batches, rows])

@@ -18,21 +18,21 @@ from elmwood.estimators.deep_kernel import DeepKernelELMRegressor
 from elmwood.estimators.elm import ELMRegressor
 from elmwood.estimators.multilayer import MultilayerELMRegressor
 from elmwood.estimators.ridge_elm import RidgeELM, train_on_rows
-from elmwood.features.kernels import KERNEL_INPUT_LIMIT, Kernel
+from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.metric import (
     MAX_FULL_COLUMNS,
-    MIN_ROWS_FOR_A_METRIC,
-    for_a_metric,
+    MIN_METRIC_ROWS,
     learn_metric,
+    metric_inputs,
 )
 from elmwood.kernel.search import KernelSearch
-from elmwood.kernel.search_rows import splits_of
+from elmwood.kernel.search_rows import search_folds
 from elmwood.kernel.setup import KernelSetup
 from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding, quantile_transform
 from elmwood.ridge.sample import SamplingKey
 from elmwood.selection.context import FitContext
-from elmwood.selection.trial_fit import Examples, fit_trial, is_single_label
+from elmwood.selection.trial_fit import TrialData, fit_trial, is_single_label
 from elmwood.selection.validation import ValidationSet
 
 # Beyond this, columns are mostly pixels or word counts, whose ranks mean little.
@@ -75,7 +75,7 @@ class ModelSearch:
         ) < FAR_AHEAD * least:
             yield self._network("linear")
         rows = self.validation.rows
-        if len(rows) >= MIN_ROWS_FOR_A_METRIC and rows.X.shape[1] <= MAX_NETWORK_COLUMNS:
+        if len(rows) >= MIN_METRIC_ROWS and rows.X.shape[1] <= MAX_NETWORK_COLUMNS:
             effort = self.settings.effort
             for_classes = effort.class_networks if is_single_label(self.context.targets) else ()
             yield from map(self._network, effort.networks + for_classes)
@@ -88,8 +88,8 @@ class ModelSearch:
         if Z.shape[1] > MAX_FULL_COLUMNS:
             return np.inf
         T, residuals = self.validation.T, []
-        for seen, held in self.validation.parts:
-            examples = Examples(Z[seen.positions], T[seen.positions], seen.weight)
+        for seen, held in self.validation.splits:
+            examples = TrialData(Z[seen.positions], T[seen.positions], seen.weight)
             fit, _ = fit_trial(examples.Z, examples, "auto", HOST)
             residuals.append(T[held.positions] - fit.readout(Z[held.positions], HOST))
         return self._error(residuals)
@@ -98,12 +98,12 @@ class ModelSearch:
         """A map from raw rows, and the search rows after it; None if it does not suit them."""
         X = self.validation.rows.X
         if name == "values":
-            inputs = self.context.inputs(True, KERNEL_INPUT_LIMIT)
-            return inputs, for_a_metric(inputs, X)
-        inputs = self.context.inputs(True)
+            inputs = self.context.inputs(True)
+            return inputs, metric_inputs(inputs, X)
+        inputs = self.context.inputs(True, clip=False)
         if inputs.width > MAX_RANKED_COLUMNS:
             return None
-        Z, (seen, weight) = inputs.transform(X, HOST), self.validation.parts[0].train
+        Z, (seen, weight) = inputs.transform(X, HOST), self.validation.splits[0].train
         if name == "ranks":
             ramps = quantile_transform(Z)
         else:
@@ -115,12 +115,12 @@ class ModelSearch:
     def _kernels(self, family: KernelFamily, inputs: FeatureMap, Z: Any) -> Iterator[Candidate]:
         precisions = self.context.backend.dtype.name, "float64"
         search = KernelSearch(True, True, True, precisions, self.settings.effort.stride)
-        splits = splits_of(self.validation, Z)
+        splits = search_folds(self.validation, Z)
         start = search.best(splits, Kernel(family.kernel), 1.0)
         trials = {}
         for kind in family.metrics:
             metric, trial = None, start
-            if kind != "none" and Z.shape[0] >= MIN_ROWS_FOR_A_METRIC:
+            if kind != "none" and Z.shape[0] >= MIN_METRIC_ROWS:
                 diagonal, rounds = kind == "diagonal", self.settings.effort.metric_rounds
                 metric, trial = learn_metric(search, splits, start, diagonal, rounds)
             if metric is None:
@@ -128,7 +128,7 @@ class ModelSearch:
             else:
                 trials[kind] = inputs.then(metric.step), trial
         n_rows = len(self.context.rows) + self.settings.n_future_rows
-        on_centers = n_rows > self.settings.capacity.most_exact_rows
+        on_centers = n_rows > self.settings.capacity.max_exact_rows
         for kind, (features, trial) in trials.items():
             name = f"{family.kernel} kernel on {family.transform}"
             setup = KernelSetup(
@@ -156,13 +156,13 @@ class ModelSearch:
             settings.effort.region_rows > 0
             and not settings.n_future_rows
             and setup.kernel.form == "laplace"
-            and settings.capacity.most_exact_rows < n_rows <= MAX_REGIONAL_ROWS
+            and settings.capacity.max_exact_rows < n_rows <= MAX_REGIONAL_ROWS
             and n_rows * setup.inputs.width <= MAX_REGIONAL_VALUES
         )
 
     def _network(self, name: str) -> Candidate:
         validation, residuals = self.validation, []
-        for part in validation.parts:
+        for part in validation.splits:
             model = self._fit_network(name, validation.rows_of(part.train))
             scores = model.predictor.scores(
                 validation.rows.X[part.validation.positions], self.settings.device

@@ -19,7 +19,7 @@ from elmwood.data.parameters import keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.predictor import Predictor
-from elmwood.selection.validation import N_FOLDS, Splits, few_splits
+from elmwood.selection.validation import N_FOLDS, Splits, merge_splits
 from elmwood.streaming.stream import Stream
 from elmwood.tabular.frame_encoder import FrameEncoder
 
@@ -99,7 +99,7 @@ class _AutoELM(BaseELM):
         if isinstance(cv, Integral):  # scikit-learn's default would cut a sorted table in runs.
             cv = KFold(min(int(cv), len(rows)), shuffle=True, random_state=self._seed % 2**32)
         y = rows.y[:, 0] if rows.y.shape[1] == 1 else rows.y
-        return few_splits(check_cv(cv).split(np.empty((len(rows), 0)), y, groups), len(rows))
+        return merge_splits(check_cv(cv).split(np.empty((len(rows), 0)), y, groups), len(rows))
 
     def _add_to_stream(self, stream: Stream[Ensemble], rows: Rows, has_new_classes: bool) -> None:
         """The search is repeated whenever the rows have doubled, until it has enough of them."""

@@ -14,7 +14,7 @@ from elmwood.auto.entries import Entry, best_blend, blend_residuals, smallest_bl
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import ClassTargets, Targets
-from elmwood.kernel.source import Source
+from elmwood.kernel.sample import KernelSample
 from elmwood.selection.context import FitContext
 from elmwood.selection.validation import Splits, ValidationSet
 
@@ -37,18 +37,18 @@ def build_ensemble(
     count = effort.search_rows * max_subsample_size(rows.X.shape[1]) // max_subsample_size(1)
     count = min(effort.search_rows, max(count, 1024))
     backend = settings.first_backend(len(rows))
-    context = FitContext.of(rows, targets, 2048, settings.seed, backend, verbose)
+    context = FitContext.from_rows(rows, targets, 2048, settings.seed, backend, verbose)
     sampling_key = context.sampling_key(context.rng)
     if len(rows) <= count:  # The search takes every row, so no class needs more room.
         sampling_key = replace(sampling_key, priority=())
     if splits is None:
-        source = Source.of(rows, targets, sampling_key, 2 * (count + CHECK_ROWS))
-        validation = source.held_out(count, effort.validation_rows, CHECK_ROWS)
+        source = KernelSample.from_rows(rows, targets, sampling_key, 2 * (count + CHECK_ROWS))
+        validation = source.validation_set(count, effort.validation_rows, CHECK_ROWS)
     else:
-        validation = ValidationSet.of_splits(
+        validation = ValidationSet.from_splits(
             rows, targets, splits, count, effort.validation_rows, context.rng
         )
-    n_later = len(rows) - TRIAL_ROWS if validation.apart and len(rows) > MANY_ROWS else 0
+    n_later = len(rows) - TRIAL_ROWS if validation.spares_test_rows and len(rows) > MANY_ROWS else 0
     n_future_rows = settings.n_future_rows + n_later
     search = ModelSearch(
         context, sampling_key, validation, replace(settings, n_future_rows=n_future_rows)
@@ -69,7 +69,7 @@ def build_ensemble(
         half = replace(best, weight=best.weight / 2)
         entries.append(replace(half, candidate=best.candidate.by_region))
         chosen = [*(half if entry is best else entry for entry in chosen), entries[-1]]
-    if validation.apart:
+    if validation.spares_test_rows:
         later = context.rng.random(len(rows)) < n_later / len(rows)
         chosen = _fit_and_validate(chosen, source, later, settings, validation.unit)
     else:
@@ -88,14 +88,14 @@ def build_ensemble(
 
 def _fit_and_validate(
     entries: list[Entry],
-    source: Source,
+    source: KernelSample,
     later: np.ndarray,
     settings: AutoSettings,
     unit: np.ndarray,
 ) -> list[Entry]:
     """Fit all rows but the sample's first, weigh the models on those, and then learn them too."""
     rows, sample = source.rows, source.sample
-    check = sample.rows[: source.folds.first[CHECK_ROWS]]
+    check = sample.rows[: source.groups.first_row[CHECK_ROWS]]
     others = source.keys > sample.keys[len(check) - 1 : len(check) + 1].mean()
 
     def only(mask: np.ndarray) -> Rows:

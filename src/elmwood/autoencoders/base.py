@@ -29,16 +29,14 @@ from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
 from elmwood.selection.trial_fit import (
-    Examples,
-    held_out,
+    TrialData,
     is_significantly_lower,
     is_single_label,
     validation_losses,
+    validation_mask,
 )
 
 SUBSAMPLE_SIZE = 4096
-# Scaled inputs are cut off here, or least squares would spend the decoder on a few wild values.
-AUTOENCODED_LIMIT = 30.0
 # Usual sizes of the activation's argument. A nearly linear H lets the decoder keep directions of
 # small variance; the code bends more, or depth would add nothing.
 HIDDEN_SPREAD = 0.15
@@ -130,10 +128,10 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         backend = first_backend(self.precision, self.device, rows, self.n_hidden)
         bytes_needed = partial(self._working_bytes, n_rows=len(rows), n_inputs=rows.X.shape[1])
         require_memory(bytes_needed, "n_hidden", self.n_hidden, backend)
-        context = FitContext.of(
+        context = FitContext.from_rows(
             rows, self._targets, SUBSAMPLE_SIZE, self._seed, backend, self.verbose
         )
-        inputs = context.inputs(self.scale_inputs, AUTOENCODED_LIMIT)
+        inputs = context.inputs(self.scale_inputs)
         encoder = self._learn(inputs, context, "autoencoder")
         features = inputs.then(encoder.layer.to_backend(NumpyBackend(backend.dtype)))
         return Predictor.from_features(
@@ -248,7 +246,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         Leave-one-out would not do: a penalty that uses labels has seen the row left out.
         """
         out, most = (
-            held_out(len(context.subsample)),
+            validation_mask(len(context.subsample)),
             min(MAX_SPANNED_ROWS, problem.inputs.width / 2),
         )
         is_spanned = self._is_isotropic and np.count_nonzero(~out) <= most
@@ -264,7 +262,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
             Z, seen = span(Z, HOST), replace(seen, coordinates=span)
         decoder = self._decoder(seen, seen.rows)
         Z = Z.astype(backend.dtype) if sparse.issparse(Z) else backend.asarray(Z)
-        examples = Examples.of(Z, context.subsample, context.targets)
+        examples = TrialData.from_rows(Z, context.subsample, context.targets)
         single_label = is_single_label(context.targets)
 
         def attempt(relative: dict[str, float]) -> tuple[Layer, np.ndarray]:

@@ -15,11 +15,11 @@ from elmwood.features.subspace import row_space
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import (
     SCALE_STEP,
-    Examples,
-    held_out,
+    TrialData,
     is_significantly_lower,
     is_single_label,
     validation_losses,
+    validation_mask,
 )
 
 # A narrower pilot favours a code that only makes the classes more nearly linear.
@@ -59,7 +59,7 @@ def code_helps(trial: FeatureMap, context: FitContext, width: int, seed: int) ->
 
 def _judges(
     inputs: FeatureMap, context: FitContext, host: NumpyBackend, seed: int
-) -> tuple[Examples, Examples]:
+) -> tuple[TrialData, TrialData]:
     """The seen anchors, and the others. A small gain shows only on many rows, so more are drawn."""
     drawn = (
         context.subsample,
@@ -69,6 +69,6 @@ def _judges(
     parts = [replace(rows, X=inputs.apply_keeping_sparse(rows.X, host)) for rows in drawn]
     del drawn
     rows = Rows.concatenate([parts[0], parts.pop()[fresh]])
-    examples = Examples.of(rows.X, rows, context.targets)
-    out = np.r_[held_out(len(context.subsample)), fresh[fresh]]
+    examples = TrialData.from_rows(rows.X, rows, context.targets)
+    out = np.r_[validation_mask(len(context.subsample)), fresh[fresh]]
     return examples[~out], examples[out]

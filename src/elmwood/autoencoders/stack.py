@@ -6,7 +6,7 @@ from functools import partial
 
 from sklearn.base import clone
 
-from elmwood.autoencoders.base import AUTOENCODED_LIMIT, BaseAutoencoder, Encoder
+from elmwood.autoencoders.base import BaseAutoencoder, Encoder
 from elmwood.autoencoders.denoising import DenoisingAutoencoder
 from elmwood.autoencoders.fisher import FisherAutoencoder
 from elmwood.autoencoders.graph import GraphAutoencoder
@@ -71,7 +71,7 @@ class Stack:
         needs_trial: bool = False,
     ) -> tuple[FeatureMap, list[Encoder]]:
         """The map from raw rows to the last code, and its layers."""
-        code, trial, encoders = context.inputs(scale_inputs, AUTOENCODED_LIMIT), None, []
+        code, trial, encoders = context.inputs(scale_inputs), None, []
         for number, autoencoder in enumerate(self.autoencoders, start=1):
             title = f"autoencoder {number}"
             encoders.append(

@@ -33,8 +33,6 @@ FLIPS: dict[Any, list[tuple[int, ...]]] = {
     "vertical": [(), (1,)],
     "both": [(), (2,), (1,), (1, 2)],
 }
-# Scaled pixels are clipped here, or float32 would lose the variance of a patch.
-BRIGHTEST = 100.0
 # Images of many bands get smaller filters by default, since whitening is cubic in their values.
 MAX_TAPS = 400
 
@@ -186,9 +184,9 @@ class ConvELMClassifier(Classifier, RidgeELM):
     def _build_features(self, context: FitContext) -> BuiltFeatures:
         pixels = self._input_format.columns()
         scaler = _scale_channels(context.subsample, pixels)
-        inputs = replace(context, scaler=scaler).inputs(True, BRIGHTEST, indicators=False)
+        inputs = replace(context, scaler=scaler).inputs(True, indicators=False)
         patch, margins, positions = zip(*self._axes, strict=True)
-        images = context.examples(inputs).Z[:, shift_and_pad(pixels, margins, (0, 0))]
+        images = context.trial_data(inputs).Z[:, shift_and_pad(pixels, margins, (0, 0))]
         patches = draw_patches(images, patch, int(self.n_filters), context.rng)
         filters = FILTERS[self.filters](patches, int(self.n_filters), context.rng)
         rows, columns = (pooling_weights(n, min(int(self.pool_grid), n)) for n in positions)

@@ -17,11 +17,11 @@ from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import DirectLinks, Layer
-from elmwood.preprocessing.scaling import TIGHT_INPUT_LIMIT, robust_deviation
+from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import widest_of
-from elmwood.selection.trial_fit import Examples
+from elmwood.selection.trial_fit import TrialData
 
 # When a layer's nodes are drawn, the outputs of the layer before are scaled to this share of the
 # inputs' spread. Those nodes were drawn with the labels, so a larger share overfits few rows.
@@ -45,8 +45,8 @@ class _DeepRVFL(RidgeELM):
 
     def _build_features(self, context: FitContext) -> BuiltFeatures:
         # Without clipping, a direct link would carry a wild value into the prediction.
-        inputs = context.inputs(self.scale_inputs, TIGHT_INPUT_LIMIT)
-        examples = context.examples(inputs)
+        inputs = context.inputs(self.scale_inputs)
+        examples = context.trial_data(inputs)
         layers = [HiddenLayer.from_parameters(self, width) for width in self.hidden_layer_sizes]
         X, drawn = examples.Z, [layers[0].draw(examples, context)]
         for layer in layers[1:]:
@@ -61,7 +61,7 @@ class _DeepRVFL(RidgeELM):
         )
 
     def _draw_deeper(
-        self, examples: Examples, n_inputs: int, settings: HiddenLayer, context: FitContext
+        self, examples: TrialData, n_inputs: int, settings: HiddenLayer, context: FitContext
     ) -> tuple[Layer, float, str]:
         gain = np.ones(examples.Z.shape[1])
         if self.weights != "uniform":  # The papers' nodes take their inputs as they come.

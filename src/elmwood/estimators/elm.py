@@ -9,7 +9,6 @@ from elmwood.data.rows import Rows
 from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
-from elmwood.preprocessing.scaling import MAX_SCALED_INPUT, TIGHT_INPUT_LIMIT
 from elmwood.selection.context import FitContext
 
 
@@ -45,11 +44,7 @@ class _ELM(RidgeELM):
         return int(self.n_hidden)
 
     def _build_features(self, context: FitContext) -> BuiltFeatures:
-        # Clip inputs for regression: far outside the training range, predictions can explode.
-        is_clipped = not (self.direct_links or context.targets.is_classification)
-        inputs = context.inputs(
-            self.scale_inputs, TIGHT_INPUT_LIMIT if is_clipped else MAX_SCALED_INPUT
-        )
+        inputs = context.inputs(self.scale_inputs, clip=not self.direct_links)
         return HiddenLayer.from_parameters(self, self._width()).build(inputs, context)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:

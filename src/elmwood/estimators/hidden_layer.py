@@ -14,7 +14,7 @@ from elmwood.features.nodes import NODES
 from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
-from elmwood.selection.trial_fit import SCALE_STEPS, Examples
+from elmwood.selection.trial_fit import SCALE_STEPS, TrialData
 from elmwood.selection.weight_scale import FullFit, choose_scale
 
 HIDDEN_LAYER_RULES = {"activation": one_of([*ADDITIVE, "rbf"]), "weights": one_of(NODES)}
@@ -46,13 +46,13 @@ class HiddenLayer:
 
     def build(self, inputs: FeatureMap, context: FitContext) -> BuiltFeatures:
         """The feature map `inputs`, followed by a new layer."""
-        examples = context.examples(inputs, keep_sparse=True)
+        examples = context.trial_data(inputs, keep_sparse=True)
         with QUIET_BLAS:
             layer, scale, precision = self.draw(examples, context)
         features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
         return BuiltFeatures(features, {"weight_scale": scale}, precision)
 
-    def draw(self, examples: Examples, context: FitContext) -> tuple[Layer, float, str]:
+    def draw(self, examples: TrialData, context: FitContext) -> tuple[Layer, float, str]:
         """The scaled layer, its scale, and the narrowest precision that is likely to be enough."""
         draw_nodes = NODES[self.weights]
         layer = draw_nodes(examples.Z, examples.T, self.width, self.activation, context.rng)

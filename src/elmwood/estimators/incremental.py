@@ -17,7 +17,7 @@ from elmwood.features.nodes import NODES
 from elmwood.growth.loop import Method, Stop, grow
 from elmwood.growth.proposals import FAMILY, family_member
 from elmwood.growth.scale import best_scale
-from elmwood.growth.splits import GROWTH_LIMIT, GrowthSample, Split, growing_bytes
+from elmwood.growth.splits import GrowthSample, Split, growing_bytes
 from elmwood.growth.updates import replay
 from elmwood.predictor import Predictor, Readout, calibrate
 from elmwood.preprocessing.scaling import robust_deviation
@@ -101,8 +101,8 @@ class _IncrementalELM(BaseELM):
         earlier = self._training if self.warm_start else None
         self._require_feasible(rows, earlier)
         seed, backend = earlier.seed if earlier else self._seed, select(self.device, np.float64)
-        context = FitContext.of(rows, self._targets, 2048, seed, backend, self.verbose)
-        inputs = earlier.inputs if earlier else context.inputs(self.scale_inputs, GROWTH_LIMIT)
+        context = FitContext.from_rows(rows, self._targets, 2048, seed, backend, self.verbose)
+        inputs = earlier.inputs if earlier else context.inputs(self.scale_inputs)
         sample = GrowthSample.of(context, self.max_hidden)
         splits = sample.splits(inputs)
         scale = self._weight_scale(splits, seed, earlier)

@@ -23,23 +23,22 @@ from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.estimators.ridge_elm import RidgeELM
-from elmwood.features.kernels import KERNEL_INPUT_LIMIT, KERNELS, Kernel, KernelLayer
+from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.kernel.factor import PANEL_ROWS
 from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
-from elmwood.kernel.metric import MIN_ROWS_FOR_A_METRIC, for_a_metric, learn_metric
-from elmwood.kernel.search import ROUGH_ROWS, KernelSearch, Split
-from elmwood.kernel.search_rows import first_points, splits_of, widen_for_centers
+from elmwood.kernel.metric import MIN_METRIC_ROWS, learn_metric, metric_inputs
+from elmwood.kernel.sample import KernelSample
+from elmwood.kernel.search import ROUGH_ROWS, KernelSearch, SearchFold
+from elmwood.kernel.search_rows import leave_one_out_rows, search_folds, widen_for_centers
 from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
-from elmwood.kernel.source import Source
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.scaling import MAX_SCALED_INPUT
 from elmwood.ridge.statistics import MAX_SCORED_ROWS
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend, precisions_to_try
 from elmwood.streaming.stream import Stream
 
 # Up to these rows an exact fit takes no longer than centres enough to rival it.
-CAPACITY = Capacity(most_exact_rows=20_000, work=1e12, fewest_centers=2000)
+CAPACITY = Capacity(max_exact_rows=20_000, work=1e12, min_centers=2000)
 # With up to this many centres, γ is tried on the centres themselves.
 FEW_CENTERS = 500
 # A metric is judged on this many held-out rows, if there are that many.
@@ -90,9 +89,11 @@ class _KernelELM(RidgeELM):
         width = self._width_for(n_rows)
         backend = first_backend(self.precision, self.device, rows, width)
         self._require_feasible(rows, n_rows, backend)
-        context = FitContext.of(rows, self._targets, 2048, self._seed, backend, self.verbose)
+        context = FitContext.from_rows(rows, self._targets, 2048, self._seed, backend, self.verbose)
         capacity = width + MAX_SCORED_ROWS * (3 if self.learn_metric else 1)
-        source = Source.of(rows, self._targets, context.sampling_key(context.rng), capacity)
+        source = KernelSample.from_rows(
+            rows, self._targets, context.sampling_key(context.rng), capacity
+        )
         setup = self._draft(context, source, width)
         del context
         precisions = precisions_to_try(self.precision, backend, setup.precision)
@@ -100,11 +101,11 @@ class _KernelELM(RidgeELM):
         learner, fit = setup.fit(source, width, self._settings({}), backends)
         return learner, learner.calibrated_predictor(fit, self._targets)
 
-    def _draft(self, context: FitContext, source: Source, width: int) -> KernelSetup:
+    def _draft(self, context: FitContext, source: KernelSample, width: int) -> KernelSetup:
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
-        limit = MAX_SCALED_INPUT if self.kernel == "linear" else KERNEL_INPUT_LIMIT
-        inputs = context.inputs(self.scale_inputs, limit)
+        clip = self.kernel != "linear"
+        inputs = context.inputs(self.scale_inputs, clip)
         draft = KernelSetup(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
         exact = source.fits_exactly(width)
         first = context.backend.dtype.name
@@ -117,35 +118,41 @@ class _KernelELM(RidgeELM):
         if not search.free_alpha and not exact:
             # Many rows share each centre, so a penalty weighs less than in a fit to a few.
             alpha *= min(1, width / len(context.rows))
-        if self.learn_metric and source.n_points >= MIN_ROWS_FOR_A_METRIC:
+        if self.learn_metric and source.n_groups >= MIN_METRIC_ROWS:
             count, n_scored = (
                 max_subsample_size(inputs.width),
                 PANEL_ROWS if exact else MAX_SCORED_ROWS,
             )
             n_scored += 0 if exact else width  # Centres are spread among the first rows.
-            held_out = source.held_out(count, METRIC_JUDGES, n_scored)
-            splits = splits_of(held_out, for_a_metric(inputs, held_out.rows.X))
+            held_out = source.validation_set(count, METRIC_JUDGES, n_scored)
+            splits = search_folds(held_out, metric_inputs(inputs, held_out.rows.X))
             start = search.best(splits, kernel, alpha)
             metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
             if metric is not None:
-                out_of_sample = None if held_out.apart else held_out.out_of_sample(trial.residuals)
+                out_of_sample = (
+                    None if held_out.spares_test_rows else held_out.out_of_sample(trial.residuals)
+                )
                 draft = replace(draft, inputs=inputs.then(metric.step), validation=out_of_sample)
         elif search.free_gamma or (search.free_alpha and exact):
             # A small share of the final fit's time, and no more rows than there are centres.
             count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
             count = min(count, max(ROUGH_ROWS, width))
-            trial = search.best([Split(first_points(source, inputs, count))], kernel, alpha)
+            trial = search.best(
+                [SearchFold(leave_one_out_rows(source, inputs, count))], kernel, alpha
+            )
             may_share = self.scale_inputs and search.free_gamma and kernel.radial
             if may_share and (scaler := context.scaler.with_shared_gain()) is not None:
-                alike = replace(context, scaler=scaler).inputs(True, limit)
-                rival = search.carried_over(trial, first_points(source, alike, count))
+                alike = replace(context, scaler=scaler).inputs(True, clip)
+                rival = search.carried_over(trial, leave_one_out_rows(source, alike, count))
                 if rival.error < trial.error:
                     trial, draft = rival, replace(draft, inputs=alike)
         else:
             return draft
         kernel = trial.kernel
         if search.free_gamma and kernel.radial and not exact and width <= FEW_CENTERS:
-            kernel = widen_for_centers(first_points(source, draft.inputs, 2048), kernel, width)
+            kernel = widen_for_centers(
+                leave_one_out_rows(source, draft.inputs, 2048), kernel, width
+            )
         alpha = trial.alpha if search.free_alpha else draft.alpha
         needs_float64 = trial.needs_float64(on_centers=search.free_alpha and not exact)
         return replace(draft, kernel=kernel, alpha=alpha, needs_float64=needs_float64)

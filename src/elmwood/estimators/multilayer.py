@@ -70,7 +70,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
         else:
             attributes["unused_code"] = code.to_backend(NumpyBackend(context.backend.dtype))
             # Begun anew, so that the nodes are just those of a one-layer ELM with this seed.
-            context = FitContext.of(
+            context = FitContext.from_rows(
                 context.rows,
                 context.targets,
                 super()._subsample_size(),
@@ -78,7 +78,8 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
                 context.backend,
                 self.verbose,
             )
-            built = self._last_layer.build(context.inputs(self.scale_inputs), context)
+            inputs = context.inputs(self.scale_inputs, clip=not self.direct_links)
+            built = self._last_layer.build(inputs, context)
         return replace(built, attributes=built.attributes | attributes)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:

@@ -98,7 +98,7 @@ class RidgeELM(BaseELM):
         backend = first_backend(self.precision, self.device, rows, self._width())
         self._require_feasible(rows, len(rows), backend)
         size = self._subsample_size()
-        return FitContext.of(rows, self._targets, size, self._seed, backend, self.verbose)
+        return FitContext.from_rows(rows, self._targets, size, self._seed, backend, self.verbose)
 
     def _from_narrow_to_wide(
         self, built: BuiltFeatures, context: FitContext

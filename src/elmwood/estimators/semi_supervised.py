@@ -163,7 +163,9 @@ class SemiSupervisedELMClassifier(Classifier):
         stack = Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
         self._require_feasible(stack, rows, len(labelled), backend)
         rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
-        context = FitContext.of(rows, NO_TARGETS, SUBSAMPLE_SIZE, self._seed, backend, self.verbose)
+        context = FitContext.from_rows(
+            rows, NO_TARGETS, SUBSAMPLE_SIZE, self._seed, backend, self.verbose
+        )
         code, encoders = stack.learn(context, self.scale_inputs)
 
         subsample = draw_subsample(labelled, SUBSAMPLE_SIZE, context.rng)
@@ -172,7 +174,7 @@ class SemiSupervisedELMClassifier(Classifier):
         if len(subsample) >= min(self._width(), len(context.subsample) / 2):
             drawn_from = replace(context, rows=labelled, targets=labels, subsample=subsample)
         layer, scale, narrowest = HiddenLayer.from_parameters(self, self._width()).draw(
-            drawn_from.examples(code, keep_sparse=True), drawn_from
+            drawn_from.trial_data(code, keep_sparse=True), drawn_from
         )
         graph = neighbour_graph(rows, context.subsample, code, self.n_neighbors, backend.dtype)
         # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.

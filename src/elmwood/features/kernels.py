@@ -13,9 +13,6 @@ from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import FeatureMap
 
 KERNELS = ("rbf", "laplace", "polynomial", "linear")
-# Scaled inputs are clipped to ± this. Distances come from ‖x‖² + ‖z‖² − 2 x·z, which loses all
-# its digits between two extreme rows.
-KERNEL_INPUT_LIMIT = 100.0
 # Centres with up to this many values in all stay in cache.
 CACHED_CENTER_VALUES = 2**20
 

@@ -14,10 +14,9 @@ from elmwood.data.rows import Rows
 from elmwood.features.gaussians import GaussianLayer, coefficients
 from elmwood.growth.gain import Gain, Powers
 from elmwood.growth.loop import Growth, Node
-from elmwood.growth.splits import GROWTH_LIMIT
 from elmwood.growth.updates import dot
 from elmwood.optimize import Optimizer
-from elmwood.preprocessing.scaling import Scaler, positive_median
+from elmwood.preprocessing.scaling import INPUT_LIMIT, Scaler, positive_median
 
 STARTS = 32
 ROUNDS = 3
@@ -52,7 +51,7 @@ class KernelNodes:
         split, rng = growth.split, growth.rng
         # The search has units of its own, since codes and unscaled inputs come in any size.
         rows = Rows(split.Z, split.T, split.share)[split.seen]
-        scaler = replace(Scaler.fit(rows, rows[:512]), limit=GROWTH_LIMIT)
+        scaler = replace(Scaler.fit(rows, rows[:512]), limit=INPUT_LIMIT)
         x, varies = scaler(rows.X, HOST).T.astype(np.float32), scaler.gain > 0
         powers, units = Powers(x, x * x), 1 / np.where(varies, scaler.gain, np.inf)
         del x

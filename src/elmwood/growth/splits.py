@@ -10,7 +10,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.splits import Subset, assign_folds, k_fold_splits
 from elmwood.data.subsample import MAX_WEIGHT_RATIO
 from elmwood.features.layers import FeatureMap
-from elmwood.ridge.leave_one_out import Folds
+from elmwood.ridge.leave_one_out import LeaveOneOutGroups
 from elmwood.ridge.sample import RowSample
 from elmwood.ridge.systems import target_unit
 from elmwood.selection.context import FitContext
@@ -25,8 +25,6 @@ MAX_ROWS, MIN_ROWS = 8192, 512
 MAX_VALUES, MAX_VALUES_TO_COPY = 2**24, 2**22
 # A row of a truth table is meant to be learnt by heart, as if it had been seen this often.
 BY_HEART = 1e4
-# Scaled inputs are cut off here, or one wild cell could decide when growth stops.
-GROWTH_LIMIT = 30.0
 
 
 @dataclass(frozen=True)
@@ -74,7 +72,7 @@ class GrowthSample:
 
     rows: Rows
     complete: bool  # whether they stand for all rows exactly
-    folds: Folds
+    folds: LeaveOneOutGroups
     weight: np.ndarray  # of each row while growing
     total_weight: float  # of all the rows that they stand for, on the same scale
     T: np.ndarray  # expanded, in the user's units
@@ -95,7 +93,7 @@ class GrowthSample:
         gaps = T - T[0]  # So that a constant target leaves exact zeros.
         variance = np.average(np.square(gaps - np.average(gaps, 0, shares)), 0, shares)
         unit = target_unit(variance, context.targets.is_classification) * len(variance) ** 0.5
-        total_weight, folds = float(total * weight.sum()), Folds.of(sample)
+        total_weight, folds = float(total * weight.sum()), LeaveOneOutGroups.from_sample(sample)
         return GrowthSample(rows, sample.complete, folds, weight, total_weight, T, unit)
 
     def splits(self, inputs: FeatureMap) -> list[Split]:
@@ -105,11 +103,11 @@ class GrowthSample:
         """
         Z, folds = inputs.transform(self.rows.X, HOST), self.folds
         everything = Subset(np.arange(len(Z)), self.weight)
-        if len(folds.first) < PARTS or not folds.left_out.any():
+        if len(folds.first_row) < PARTS or not folds.left_out.any():
             return [self._split(Z, everything, everything)]
         # Dealt in the order of their targets, all parts get a like share of each class.
-        fold = assign_folds(folds.fold, PARTS, strata=self.rows.y[:, 0])
-        recurs, share = folds.left_out[folds.fold] < 1, ENOUGH_HELD_OUT / len(folds.first)
+        fold = assign_folds(folds.of_row, PARTS, strata=self.rows.y[:, 0])
+        recurs, share = folds.left_out[folds.of_row] < 1, ENOUGH_HELD_OUT / len(folds.first_row)
         if np.prod(self.rows.X.shape) > MAX_VALUES_TO_COPY:
             share = 1 / PARTS
         parts = k_fold_splits(fold, PARTS, self.weight, recurs)[: ceil(share * PARTS)]
@@ -125,7 +123,7 @@ class GrowthSample:
     def _split(self, Z: np.ndarray, seen: Subset, held: Subset) -> Split:
         index, total = np.concatenate([seen.positions, held.positions]), seen.weight.sum()
         T, share = self.T[index] / self.unit, np.concatenate([seen.weight, held.weight]) / total
-        copies = 1 / np.maximum(self.folds.left_out[self.folds.fold[index]], 1 / BY_HEART)
+        copies = 1 / np.maximum(self.folds.left_out[self.folds.of_row[index]], 1 / BY_HEART)
         return Split(Z[index], T, share, copies, len(seen.weight), total / self.weight.sum(), index)
 
 

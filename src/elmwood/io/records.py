@@ -122,10 +122,10 @@ RECORDS = {
         "rounding_limited", "validation", fit_intercept="intercept", leave_one_out="scored",
     ),
     "kernel_system": Record(
-        "kernel.exact:ExactSystem", "kernel", "points", "alpha", jitter="floor"
+        "kernel.exact:ExactSystem", "kernel", "points", "alpha", "jitter"
     ),
     "kernel_points": Record(
-        "kernel.exact:Points", "weight", "left_out", inputs="Z", targets="T"
+        "kernel.exact:PooledRows", "weight", "left_out", inputs="Z", targets="T"
     ),
     "growth_state": Record(
         "estimators.incremental:GrowthState",

@@ -27,7 +27,7 @@ CHECKED_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Points:
+class PooledRows:
     """Preprocessed rows, in which duplicates are pooled into one row of their summed weight."""
 
     Z: Any  # on the host; may be CSR
@@ -38,13 +38,13 @@ class Points:
     def __len__(self) -> int:
         return len(self.weight)
 
-    def __getitem__(self, index: slice | np.ndarray) -> "Points":
-        return Points(self.Z[index], self.T[index], self.weight[index], self.left_out[index])
+    def __getitem__(self, index: slice | np.ndarray) -> "PooledRows":
+        return PooledRows(self.Z[index], self.T[index], self.weight[index], self.left_out[index])
 
-    def then(self, later: "Points") -> "Points":
+    def then(self, later: "PooledRows") -> "PooledRows":
         n_new_classes = later.T.shape[1] - self.T.shape[1]
         T = np.pad(self.T, ((0, 0), (0, n_new_classes)))
-        return Points(
+        return PooledRows(
             stack_rows([self.Z, later.Z]),
             np.concatenate([T, later.T]),
             np.concatenate([self.weight, later.weight]),
@@ -58,7 +58,7 @@ class Points:
         return positive_median(kernel.at(self.Z[:64]).to_backend(HOST).gram(HOST).diagonal())
 
 
-def least_shift(points: Points, kernel: Kernel, dtype: np.dtype[Any]) -> float:
+def min_jitter(points: PooledRows, kernel: Kernel, dtype: np.dtype[Any]) -> float:
     """The smallest addition to the diagonal of K that outweighs its rounding errors."""
     return 4 * float(np.finfo(dtype).eps) * len(points) ** 0.5 * points.self_similarity(kernel)
 
@@ -68,9 +68,9 @@ class ExactSystem:
     """The matrix K + α diag(1 / w), and as much of its Cholesky factor as has been computed."""
 
     kernel: Kernel
-    points: Points
+    points: PooledRows
     alpha: float
-    floor: float  # the least that is added to each diagonal entry
+    jitter: float  # the least that is added to each diagonal entry
     factor: GrowingFactor = field(default_factory=GrowingFactor)  # may not cover all points yet
 
     @cached_property
@@ -80,7 +80,7 @@ class ExactSystem:
     @property
     def penalties(self) -> np.ndarray:
         with np.errstate(over="ignore"):
-            return (self.alpha / self.points.weight).clip(self.floor, 1e30)
+            return (self.alpha / self.points.weight).clip(self.jitter, 1e30)
 
     def factorized(self, backend: Backend, progress: str | None = None) -> "ExactSystem | None":
         """Extend the factor over all rows, or return None if rounding makes that impossible."""
@@ -102,11 +102,11 @@ class ExactSystem:
             factor = extended
         return replace(self, factor=factor)
 
-    def including(self, later: Points) -> "ExactSystem":
+    def including(self, later: PooledRows) -> "ExactSystem":
         """Append rows, without extending the factor over them yet."""
         return replace(self, points=self.points.then(later))
 
-    def at_rest(self, backend: Backend) -> "ExactSystem":
+    def stored(self, backend: Backend) -> "ExactSystem":
         """Compact the factor and move it to where a fitted model keeps its arrays."""
         return replace(self, factor=self.factor.compacted(backend).moved(backend.as_storable))
 
@@ -172,7 +172,9 @@ class ExactFit:
         return not rounding_error <= MAX_FLOAT_ERROR * error  # True for NaN as well.
 
 
-def factorize(points: Points, kernel: Kernel, alpha: float, backend: Backend) -> ExactSystem | None:
+def factorize(
+    points: PooledRows, kernel: Kernel, alpha: float, backend: Backend
+) -> ExactSystem | None:
     """Factorise a new system, or return None if α is too small for this precision."""
-    floor = least_shift(points, kernel, backend.dtype)
-    return ExactSystem(kernel, points, alpha, floor, GrowingFactor()).factorized(backend)
+    jitter = min_jitter(points, kernel, backend.dtype)
+    return ExactSystem(kernel, points, alpha, jitter, GrowingFactor()).factorized(backend)

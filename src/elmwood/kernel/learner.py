@@ -11,9 +11,9 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
-from elmwood.kernel.exact import ExactFit, ExactSystem, least_shift
+from elmwood.kernel.exact import ExactFit, ExactSystem, min_jitter
 from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
-from elmwood.kernel.source import Source
+from elmwood.kernel.sample import KernelSample
 from elmwood.predictor import Predictor, Readout, calibrate
 from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.learner import RidgeLearner
@@ -44,8 +44,8 @@ class ExactKernelLearner:
     validation: OutOfSample | None = None  # as in `RidgeLearner`
 
     @staticmethod
-    def of(
-        source: Source,
+    def fit(
+        source: KernelSample,
         inputs: FeatureMap,
         kernel: Kernel,
         alpha: float,
@@ -55,9 +55,9 @@ class ExactKernelLearner:
     ) -> "ExactKernelLearner":
         """The network of a source whose sample is complete."""
         sample, targets = source.sample, source.targets
-        points = source.points(inputs, REVERSED, backend.dtype)
-        floor = least_shift(points, kernel, backend.dtype)
-        system = ExactSystem(kernel, points, alpha, floor, GrowingFactor())
+        points = source.pooled_rows(inputs, REVERSED, backend.dtype)
+        jitter = min_jitter(points, kernel, backend.dtype)
+        system = ExactSystem(kernel, points, alpha, jitter, GrowingFactor())
         fit = _factorized(system, backend, progress).solve(
             backend, intercept, targets.is_classification
         )
@@ -69,7 +69,7 @@ class ExactKernelLearner:
             source.sampling_key,
             (sample.rows,),
             sample.keys,
-            fit.system.at_rest(backend),
+            fit.system.stored(backend),
             intercept,
             fit.readout,
             scored,
@@ -95,8 +95,8 @@ class ExactKernelLearner:
         backend, targets = select(settings.device, self.precision), settings.targets
         progress = "rows" if settings.verbose else None
         inputs = use_new_columns(self.inputs, rows, settings.seed)
-        source = Source.of(rows, targets, self.sampling_key, len(rows))
-        sample, points = source.sample, source.points(inputs, REVERSED, backend.dtype)
+        source = KernelSample.from_rows(rows, targets, self.sampling_key, len(rows))
+        sample, points = source.sample, source.pooled_rows(inputs, REVERSED, backend.dtype)
         system = _factorized(self.system.including(points), backend, progress)
         fit = system.solve(backend, self.intercept, targets.is_classification)
         # An earlier copy of a row would vouch for it.
@@ -106,7 +106,7 @@ class ExactKernelLearner:
             inputs=inputs,
             batches=append_batch(self.batches, sample.rows),
             keys=np.concatenate([self.keys, sample.keys]),
-            system=system.at_rest(backend),
+            system=system.stored(backend),
             readout=fit.readout,
             scored=fresh.then(self.scored, PANEL_ROWS),
         )
@@ -121,7 +121,7 @@ class ExactKernelLearner:
         # A class may have come whose rows all had weight zero.
         readout = self.readout.widened(targets.n_columns)
         system, scored = self.system, self.scored.widened(targets.n_columns)
-        used = max(system.alpha, system.floor * positive_median(system.points.weight))
+        used = max(system.alpha, system.jitter * positive_median(system.points.weight))
         error = scored.error(readout.unit)
         path = np.array([[used, error]])
         return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)
@@ -137,20 +137,20 @@ class ExactKernelLearner:
 AnyLearner: TypeAlias = RidgeLearner | ExactKernelLearner
 
 
-def _scored(source: Source, fit: ExactFit, wanted: np.ndarray) -> OutOfSample:
+def _scored(source: KernelSample, fit: ExactFit, wanted: np.ndarray) -> OutOfSample:
     """The source's points entered in reverse, so the last panel holds its first."""
     scores = fit.system.points.T[fit.scored] - fit.residuals()
-    return source.out_of_sample(scores[::-1][: source.n_points], wanted)
+    return source.out_of_sample(scores[::-1][: source.n_groups], wanted)
 
 
 def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> ExactSystem:
     """Factorise, and where rounding defeats that, start again with more on the diagonal."""
 
     def factorize(added: float) -> ExactSystem | None:
-        restarted = replace(system, floor=system.floor + added, factor=GrowingFactor())
+        restarted = replace(system, jitter=system.jitter + added, factor=GrowingFactor())
         return (restarted if added else system).factorized(backend, progress)
 
-    jitter = 10 * least_shift(system.points, system.kernel, backend.dtype)
+    jitter = 10 * min_jitter(system.points, system.kernel, backend.dtype)
     try:
         return retry_with_jitter(factorize, jitter, MAX_RETRIES)
     except np.linalg.LinAlgError as error:

@@ -16,8 +16,8 @@ from elmwood.backend import HOST, NumpyBackend
 from elmwood.backend.linalg import symmetric
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap, Layer, Step
-from elmwood.kernel.exact import ExactFit, Points
-from elmwood.kernel.search import KernelSearch, Split, Trial, some_distances
+from elmwood.kernel.exact import ExactFit, PooledRows
+from elmwood.kernel.search import KernelSearch, SearchFold, Trial, some_distances
 from elmwood.preprocessing.scaling import Scaler, positive_median
 
 # Inputs are mapped by M to one of these powers. The smaller is tried first.
@@ -26,7 +26,7 @@ MAX_ROUNDS = 5
 # A round must lower the validation error by this share to be followed by another.
 MIN_ROUND_GAIN = 0.01
 # Below this many distinct rows, validation errors cannot tell a metric from noise.
-MIN_ROWS_FOR_A_METRIC = 40
+MIN_METRIC_ROWS = 40
 GRADIENT_ROWS = 1024
 # More targets than this are randomly projected to this many, which leaves M the same on average.
 MAX_TARGETS = 32
@@ -41,7 +41,7 @@ class Metric:
     root: np.ndarray
 
     @staticmethod
-    def from_gradients(M: np.ndarray, power: float, points: Points) -> "Metric":
+    def from_gradients(M: np.ndarray, power: float, points: PooledRows) -> "Metric":
         """M to this power, scaled to keep the median distance between rows, so γ still suits."""
         if M.ndim == 1:
             root = M**power
@@ -67,7 +67,7 @@ class Metric:
         return Layer(np.ascontiguousarray(self.root), np.zeros(self.root.shape[1]), "linear")
 
 
-def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
+def metric_inputs(inputs: FeatureMap, X: Any) -> Any:
     """Apply `inputs` to X. Sparse rows stay sparse if they are too wide for a full metric."""
     Z = inputs.to_backend(HOST).apply_keeping_sparse(X, HOST)
     return Z if inputs.width > MAX_FULL_COLUMNS else HOST.asarray(Z)
@@ -75,7 +75,7 @@ def for_a_metric(inputs: FeatureMap, X: Any) -> Any:
 
 def learn_metric(
     search: KernelSearch,
-    splits: Sequence[Split],
+    splits: Sequence[SearchFold],
     start: Trial,
     diagonal: bool,
     max_rounds: int = MAX_ROUNDS,
@@ -99,7 +99,7 @@ def learn_metric(
             break
         for power in POWERS:
             tried = [Metric.from_gradients(M, power, splits[0].train) for M in products]
-            mapped = list(map(Split.mapped, splits, tried))
+            mapped = list(map(SearchFold.mapped, splits, tried))
             trial = search.trial(mapped, best.kernel, best.alpha)
             if not trial.error < best.error:
                 break

@@ -13,7 +13,7 @@ import numpy as np
 from elmwood.backend import HOST, NumpyBackend
 from elmwood.features.kernels import Kernel
 from elmwood.features.nodes import squared_distances
-from elmwood.kernel.exact import ExactFit, Points, factorize, least_shift
+from elmwood.kernel.exact import ExactFit, PooledRows, factorize, min_jitter
 from elmwood.preprocessing.scaling import positive_median
 from elmwood.ridge.leave_one_out import MIN_ROWS
 from elmwood.ridge.line_search import descend
@@ -34,21 +34,21 @@ MIN_FLOAT32_ALPHA = 2e-3
 
 
 @dataclass(frozen=True)
-class Split:
+class SearchFold:
     """Training and validation rows. Without validation rows, leave-one-out gives the error."""
 
-    train: Points
-    validation: Points | None = None
+    train: PooledRows
+    validation: PooledRows | None = None
 
-    def first(self, count: int) -> "Split":
+    def first(self, count: int) -> "SearchFold":
         validation = None if self.validation is None else self.validation[:count]
-        return Split(self.train[:count], validation)
+        return SearchFold(self.train[:count], validation)
 
-    def mapped(self, transform: Callable[[np.ndarray], np.ndarray]) -> "Split":
+    def mapped(self, transform: Callable[[np.ndarray], np.ndarray]) -> "SearchFold":
         train, validation = self.train, self.validation
         if validation is not None:
             validation = replace(validation, Z=transform(validation.Z))
-        return Split(replace(train, Z=transform(train.Z)), validation)
+        return SearchFold(replace(train, Z=transform(train.Z)), validation)
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Trial:
     error: float = np.inf
     fits: tuple[ExactFit, ...] = ()
     residuals: tuple[np.ndarray, ...] = ()
-    splits: Sequence[Split] = ()
+    splits: Sequence[SearchFold] = ()
 
     def needs_float64(self, on_centers: bool) -> bool:
         """Sums over centres square a kernel's eigenvalues, and float32 loses the small ones."""
@@ -83,7 +83,7 @@ class KernelSearch:
     precisions: tuple[str, ...]  # tried in turn while rounding limits a fit
     stride: int = 1  # how many steps of γ and α are taken at once
 
-    def best(self, splits: Sequence[Split], kernel: Kernel, alpha: float) -> Trial:
+    def best(self, splits: Sequence[SearchFold], kernel: Kernel, alpha: float) -> Trial:
         """Run the whole search. The given `kernel.gamma` and `alpha` are used if not free."""
         is_small = len(splits[0].train) <= 1.5 * ROUGH_ROWS
         few = splits if is_small else [split.first(ROUGH_ROWS) for split in splits]
@@ -102,7 +102,7 @@ class KernelSearch:
             search = replace(search, free_gamma=False)  # The widest kernel won, and stays.
         return trial if is_small and self.stride == 2 else search.refine(splits, trial)
 
-    def refine(self, splits: Sequence[Split], start: Trial) -> Trial:
+    def refine(self, splits: Sequence[SearchFold], start: Trial) -> Trial:
         """Descend over γ, and for each γ over α, since the best α moves with γ."""
         stride = self.stride
         best, alpha_steps = replace(start, error=np.inf, fits=()), {0: 0}
@@ -137,15 +137,15 @@ class KernelSearch:
         descend(least_error, 0, widest, reach, MIN_STEP_GAIN)
         return best
 
-    def carried_over(self, trial: Trial, points: Points) -> Trial:
+    def carried_over(self, trial: Trial, points: PooledRows) -> Trial:
         """Repeat a leave-one-out trial on the same rows in other units, with γ rescaled."""
         if not trial.splits:
             return trial
         old, new = (_gamma_range(p[:256], trial.kernel)[0] for p in (trial.splits[0].train, points))
         kernel = replace(trial.kernel, gamma=trial.kernel.gamma * new / old)
-        return self.trial([Split(points)], kernel, trial.alpha)
+        return self.trial([SearchFold(points)], kernel, trial.alpha)
 
-    def _scan(self, splits: Sequence[Split], start: Trial) -> Trial:
+    def _scan(self, splits: Sequence[SearchFold], start: Trial) -> Trial:
         """Try far smaller α and far larger γ, since a descent cannot leave a plateau."""
         kernel, alpha = start.kernel, start.alpha
         settings = [(kernel, alpha)]
@@ -159,7 +159,7 @@ class KernelSearch:
             return start
         return min((self.trial(splits, *setting) for setting in settings), key=lambda t: t.error)
 
-    def trial(self, splits: Sequence[Split], kernel: Kernel, alpha: float) -> Trial:
+    def trial(self, splits: Sequence[SearchFold], kernel: Kernel, alpha: float) -> Trial:
         """Fit one setting, in the first precision that is accurate enough for it."""
         for precision in self.precisions:
             trial = self._trial_in(NumpyBackend(precision), splits, kernel, alpha)
@@ -169,12 +169,12 @@ class KernelSearch:
         return Trial(kernel, alpha) if self.free_alpha else trial
 
     def _trial_in(
-        self, backend: NumpyBackend, splits: Sequence[Split], kernel: Kernel, alpha: float
+        self, backend: NumpyBackend, splits: Sequence[SearchFold], kernel: Kernel, alpha: float
     ) -> Trial:
         fits, residuals, errors, weights = [], [], [], []
         for split in splits:
             train = split.train
-            min_alpha = positive_median(train.weight) * least_shift(train, kernel, backend.dtype)
+            min_alpha = positive_median(train.weight) * min_jitter(train, kernel, backend.dtype)
             is_too_small = self.free_alpha and alpha < min_alpha
             if is_too_small or (system := factorize(train, kernel, alpha, backend)) is None:
                 return Trial(kernel, alpha)
@@ -191,12 +191,12 @@ class KernelSearch:
         return Trial(kernel, alpha, error, tuple(fits), tuple(residuals), splits)
 
 
-def some_distances(points: Points) -> np.ndarray:
+def some_distances(points: PooledRows) -> np.ndarray:
     """Squared distances from the first few rows to the others."""
     return squared_distances(*(points.Z[:size].astype(np.float64) for size in (128, 4096)))
 
 
-def _gamma_range(points: Points, kernel: Kernel) -> tuple[float, float]:
+def _gamma_range(points: PooledRows, kernel: Kernel) -> tuple[float, float]:
     """The γ that suits the median distance between rows, and that between nearest neighbours."""
     if not kernel.radial:
         gamma = 1 / positive_median(HOST.squared_norms(points.Z))

@@ -15,7 +15,7 @@ from elmwood.features.kernels import Kernel, as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.factor import PANEL_ROWS
 from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
-from elmwood.kernel.source import Source
+from elmwood.kernel.sample import KernelSample
 from elmwood.ridge.accumulate import sum_moments
 from elmwood.ridge.learner import RidgeLearner
 from elmwood.ridge.penalty import RidgeFit
@@ -38,7 +38,11 @@ class KernelSetup:
         return "float64" if self.needs_float64 else "float32"
 
     def fit(
-        self, source: Source, n_centers: int, settings: RidgeSettings, backends: Sequence[Backend]
+        self,
+        source: KernelSample,
+        n_centers: int,
+        settings: RidgeSettings,
+        backends: Sequence[Backend],
     ) -> tuple[AnyLearner, RidgeFit]:
         """Fit on the first backend whose rounding does not limit the fit, or else on the last."""
         n_rows = int(np.count_nonzero(source.rows.weight))
@@ -57,13 +61,13 @@ class KernelSetup:
         return fit_on(backends[-1])
 
     def _learner(
-        self, source: Source, n_centers: int, backend: Backend, progress: str | None
+        self, source: KernelSample, n_centers: int, backend: Backend, progress: str | None
     ) -> AnyLearner:
         """Exact if there are no more distinct inputs than centres."""
         inputs = self.inputs.to_backend(NumpyBackend(backend.dtype))
         if source.fits_exactly(n_centers):
             settings = self.kernel, self.alpha, self.intercept
-            exact = ExactKernelLearner.of(source, inputs, *settings, backend, progress)
+            exact = ExactKernelLearner.fit(source, inputs, *settings, backend, progress)
             return replace(exact, validation=self.validation)
         sample, (picks, probes) = source.sample, source.centers(n_centers)
         centers = as_centers(inputs, sample.rows.X, picks, backend.dtype)
@@ -95,16 +99,16 @@ def require_kernel_memory(
 class Capacity(NamedTuple):
     """How many centres a fit can afford."""
 
-    most_exact_rows: int
+    max_exact_rows: int
     work: float  # rows × centres², which the pass over the rows costs
-    fewest_centers: int
+    min_centers: int
 
     def centers_for(self, n_rows: float) -> int:
-        if n_rows <= self.most_exact_rows:
+        if n_rows <= self.max_exact_rows:
             return int(n_rows)
-        return int(max((self.work / n_rows) ** 0.5, self.fewest_centers))
+        return int(max((self.work / n_rows) ** 0.5, self.min_centers))
 
     def times(self, factor: float) -> "Capacity":
         """With this many times the time."""
-        rows, centers = self.most_exact_rows * factor ** (1 / 3), self.fewest_centers * factor**0.5
+        rows, centers = self.max_exact_rows * factor ** (1 / 3), self.min_centers * factor**0.5
         return Capacity(int(rows), self.work * factor, int(centers))

@@ -11,10 +11,11 @@ from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_missing,
 
 # The share of a column's values, among those off its median, that may be outliers.
 OUTLIER_SHARE = 0.02
-# Scaled inputs are clipped to ± this, so that an extreme value cannot overflow float32.
+# Models clip scaled inputs to ± this, about twice the training range, so that one extreme value
+# cannot take over a fit. `FitContext.inputs` has the whole rule.
+INPUT_LIMIT = 8.0
+# Inputs that are not clipped still stop here, so that they cannot overflow float32.
 MAX_SCALED_INPUT = 1e15
-# A limit at about twice the training range, for models that must not extrapolate far.
-TIGHT_INPUT_LIMIT = 8.0
 # Fewer columns than this may have similar spreads by chance.
 MIN_SHARED_COLUMNS = 50
 

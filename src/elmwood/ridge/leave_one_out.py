@@ -25,18 +25,18 @@ MIN_ROWS = 4
 
 
 @dataclass(frozen=True)
-class Folds:
+class LeaveOneOutGroups:
     """The rows of a sample, in the groups that are left out together."""
 
-    fold: np.ndarray  # the group of each row, numbered in order of first appearance
-    first: np.ndarray  # the first row of each group
+    of_row: np.ndarray  # the group of each row, numbered in order of first appearance
+    first_row: np.ndarray  # the first row of each group
     left_out: np.ndarray  # the share of each group's weight that is removed
 
     @staticmethod
-    def of(sample: RowSample) -> "Folds":
+    def from_sample(sample: RowSample) -> "LeaveOneOutGroups":
         rows = np.arange(len(sample.rows))
         if _is_truth_table(sample.rows.y):
-            return Folds(rows, rows, np.zeros(len(rows)))
+            return LeaveOneOutGroups(rows, rows, np.zeros(len(rows)))
         # Repeating the whole table, or streaming it again, must change nothing.
         copies = sample.copies // np.gcd.reduce(sample.copies)
         inputs = group_by(sample.hashes)
@@ -47,16 +47,16 @@ class Folds:
             keys = find_near_duplicates(sample.rows[inputs.first_row])[keys]
         groups = group_by(np.where(recurs, -1 - rows, keys))
         left_out = np.where(recurs & (copies > MAX_CHANCE_COPIES), 1 / copies, 1)
-        return Folds(*groups, left_out[groups.first_row])
+        return LeaveOneOutGroups(*groups, left_out[groups.first_row])
 
-    def pooled(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def pool(self, T: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each group's mean target and total weight, which replace its rows in least squares."""
-        total = np.bincount(self.fold, weight)
+        total = np.bincount(self.of_row, weight)
         if len(total) == len(T):
             return T, total
-        shares = sparse.csr_array((weight / total[self.fold], (self.fold, np.arange(len(T)))))
-        origin = T[self.first]  # So that a group of one row keeps its target exactly.
-        return origin + shares @ (T - origin[self.fold]), total
+        shares = sparse.csr_array((weight / total[self.of_row], (self.of_row, np.arange(len(T)))))
+        origin = T[self.first_row]  # So that a group of one row keeps its target exactly.
+        return origin + shares @ (T - origin[self.of_row]), total
 
 
 def _is_truth_table(y: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ from elmwood.data.targets import Targets
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
 from elmwood.ridge.augmentation import with_views
-from elmwood.ridge.leave_one_out import Folds
+from elmwood.ridge.leave_one_out import LeaveOneOutGroups
 from elmwood.ridge.penalty import MAX_SPECTRAL_SIZE, PenaltySearch, RidgeFit, solve_system
 from elmwood.ridge.sample import RowSample
 from elmwood.ridge.statistics import MAX_SCORED_ROWS
@@ -36,12 +36,12 @@ def solve_readout(
     penalty = alpha.alpha if isinstance(alpha, PenaltySearch) else alpha
 
     # Rows that are left out together enter the system as one row with their mean target.
-    groups, T = Folds.of(sample), targets.expand(sample.rows.y)
-    group_T, group_weight = groups.pooled(T, sample.rows.weight)
+    groups, T = LeaveOneOutGroups.from_sample(sample), targets.expand(sample.rows.y)
+    group_T, group_weight = groups.pool(T, sample.rows.weight)
     n_groups = len(group_weight)
     n_scored = min(n_groups, _affordable_scores(penalty, features.width if moments else n_groups))
     used = slice(n_scored if moments else None)
-    X = sample.rows.X[groups.first[used]]
+    X = sample.rows.X[groups.first_row[used]]
     rows = HiddenRows(features.transform_on_backend(X, backend), group_T[used], group_weight[used])
 
     system: System
@@ -56,8 +56,8 @@ def solve_readout(
         system = Dual(rows, n_scored, backend, fit_intercept, targets.is_classification)
     del rows, X
 
-    n_rows = groups.first[n_scored] if n_scored < n_groups else len(T)
-    group, weight = groups.fold[:n_rows], sample.population_weight(n_rows)
+    n_rows = groups.first_row[n_scored] if n_scored < n_groups else len(T)
+    group, weight = groups.of_row[:n_rows], sample.population_weight(n_rows)
     left_out = groups.left_out[:n_scored] if leave_out else np.zeros(n_scored)
     fit = solve_system(system, penalty, left_out, np.bincount(group, weight))
 

@@ -89,9 +89,9 @@ class RowSample:
 
     def population_weight(self, count: int | None = None) -> np.ndarray:
         """Weights for the first `count` rows that give every class its share among all rows."""
-        return self.rows.weight[:count] * self.stands_for(count)
+        return self.rows.weight[:count] * self.class_share_factors(count)
 
-    def stands_for(self, count: int | None) -> np.ndarray:
+    def class_share_factors(self, count: int | None) -> np.ndarray:
         """For each of the first `count` rows, the inverse of its relative chance to be there."""
         cut = self.limit if count is None or count >= len(self.keys) else self.keys[count]
         chances = np.minimum(self.priority[:count] * max(cut, 1 / MAX_PRIORITY), 1)

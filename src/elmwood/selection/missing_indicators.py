@@ -7,10 +7,10 @@ import numpy as np
 from elmwood.preprocessing.missing_indicators import rank_indicators
 from elmwood.selection.trial_fit import (
     TRIAL_FIT_ROWS,
-    Examples,
-    held_out,
+    TrialData,
     is_significantly_lower,
     validation_losses,
+    validation_mask,
 )
 
 # In scaled units, in which a column's standard deviation is at most 1.
@@ -21,7 +21,7 @@ MAX_UNCORRELATED = 32
 MIN_ROWS_TO_VALIDATE = 60
 
 
-def choose_indicators(imputed: Examples, missing: np.ndarray, single_label: bool) -> np.ndarray:
+def choose_indicators(imputed: TrialData, missing: np.ndarray, single_label: bool) -> np.ndarray:
     """The columns whose missingness is correlated with a target, or more if a trial fit gains.
 
     The trial fit finds indicators that matter only in interaction with another column.
@@ -33,7 +33,7 @@ def choose_indicators(imputed: Examples, missing: np.ndarray, single_label: bool
     if len(correlated) == len(extended) or not can_validate:
         return np.sort(extended)
     imputed, missing = imputed[:TRIAL_FIT_ROWS], missing[:TRIAL_FIT_ROWS]
-    is_validation = held_out(len(missing))
+    is_validation = validation_mask(len(missing))
 
     def losses(indicator_columns: np.ndarray) -> np.ndarray:
         indicators = np.where(missing[:, indicator_columns], INDICATOR_VALUE, 0.0)

@@ -26,7 +26,7 @@ SCALE_STEPS = 3
 
 
 @dataclass(frozen=True)
-class Examples:
+class TrialData:
     """The inputs Z, targets T and weights of the rows in a trial fit."""
 
     Z: Any  # may be CSR, and for `validation_losses` a `DeviceMatrix`
@@ -34,23 +34,23 @@ class Examples:
     weight: np.ndarray
 
     @staticmethod
-    def of(Z: Any, rows: Rows, targets: Targets) -> "Examples":
+    def from_rows(Z: Any, rows: Rows, targets: Targets) -> "TrialData":
         """Pair the transformed inputs Z with the targets and weights of the same `rows`."""
         T = targets.expand(rows.y)
         if not targets.is_classification:
             T = (T - T[0]) / comparable_unit(T, targets)
-        return Examples(Z, T, rows.weight)
+        return TrialData(Z, T, rows.weight)
 
-    def __getitem__(self, index: slice | np.ndarray) -> "Examples":
-        return Examples(self.Z[index], self.T[index], self.weight[index])
+    def __getitem__(self, index: slice | np.ndarray) -> "TrialData":
+        return TrialData(self.Z[index], self.T[index], self.weight[index])
 
-    def without_outliers(self) -> "Examples":
+    def without_outliers(self) -> "TrialData":
         """Drop rows with far-off inputs, whose errors would outweigh those of all the others."""
         squares = HOST.squared_norms(self.Z - np.median(self.Z[:255], axis=0))
         return self[squares <= 1000 * positive_median(squares)]
 
 
-def held_out(n_rows: int) -> np.ndarray:
+def validation_mask(n_rows: int) -> np.ndarray:
     """A mask of the subsample's rows on which a trial fit is validated.
 
     It takes every third row, not the last third, because heavily weighted rows come first.
@@ -64,8 +64,8 @@ def is_single_label(targets: Targets) -> bool:
 
 
 def validation_losses(
-    train: Examples,
-    validation: Examples,
+    train: TrialData,
+    validation: TrialData,
     seed: int,
     single_label: bool,
     width: int = TRIAL_FIT_WIDTH,
@@ -106,7 +106,7 @@ def is_significantly_lower(
 
 
 def fit_trial(
-    H: np.ndarray, examples: Examples, alpha: float | str, backend: Backend, n_probes: int = 2048
+    H: np.ndarray, examples: TrialData, alpha: float | str, backend: Backend, n_probes: int = 2048
 ) -> tuple[RidgeFit, System]:
     """Ridge regression on the features H, scored by leave-one-out on its first `n_probes` rows."""
     T, weight = examples.T, examples.weight

@@ -14,7 +14,7 @@ from elmwood.data.hashing import hash_examples
 from elmwood.data.rows import Rows
 from elmwood.data.splits import Split, Subset, assign_folds, k_fold_splits
 from elmwood.data.targets import Targets
-from elmwood.ridge.leave_one_out import Folds
+from elmwood.ridge.leave_one_out import LeaveOneOutGroups
 from elmwood.ridge.sample import RowSample
 from elmwood.uncertainty.residuals import OutOfSample
 
@@ -33,37 +33,42 @@ class ValidationSet:
 
     rows: Rows
     targets: Targets
-    parts: tuple[Split, ...]
+    splits: tuple[Split, ...]
     # Whether the sample's first rows were kept out of this set, so that they can test a final fit.
-    apart: bool = False
+    spares_test_rows: bool = False
 
     @staticmethod
-    def of_sample(
-        sample: RowSample, folds: Folds, targets: Targets, count: int, n_held: int, n_scored: int
+    def from_sample(
+        sample: RowSample,
+        groups: LeaveOneOutGroups,
+        targets: Targets,
+        count: int,
+        n_validation: int,
+        n_test: int,
     ) -> "ValidationSet":
-        """Split up to `count` rows into folds, and keep enough folds to validate on `n_held` rows.
+        """Split up to `count` rows into folds, and keep enough for `n_validation` validation rows.
 
-        The sample's first `n_scored` groups are kept out if there are rows to spare.
+        The sample's first `n_test` groups are kept out if there are rows to spare.
         """
         # Rows of a heavily weighted class come first in the sample, and cannot be spared.
-        apart = len(folds.first) >= count + n_scored and sample.priority.max() == 1
-        start = int(folds.first[n_scored]) if apart else 0
+        spares_test_rows = len(groups.first_row) >= count + n_test and sample.priority.max() == 1
+        start = int(groups.first_row[n_test]) if spares_test_rows else 0
         used = slice(start, start + count)
         rows = sample.rows[used]
         rows = Rows(rows.X, rows.y, sample.population_weight(used.stop)[used])
-        fold = folds.fold[used]
-        recurring = folds.left_out[fold] < 1
-        parts = k_fold_splits(assign_folds(fold, N_FOLDS), N_FOLDS, rows.weight, recurring)
-        parts = parts[: ceil(N_FOLDS * n_held / len(rows))]
-        return ValidationSet(rows, targets, tuple(parts), apart)
+        group = groups.of_row[used]
+        recurring = groups.left_out[group] < 1
+        splits = k_fold_splits(assign_folds(group, N_FOLDS), N_FOLDS, rows.weight, recurring)
+        splits = splits[: ceil(N_FOLDS * n_validation / len(rows))]
+        return ValidationSet(rows, targets, tuple(splits), spares_test_rows)
 
     @staticmethod
-    def of_splits(
+    def from_splits(
         rows: Rows,
         targets: Targets,
         splits: Splits,
         count: int,
-        n_held: int,
+        n_validation: int,
         rng: np.random.Generator,
     ) -> "ValidationSet":
         """Take a user's splits from the last one back, and cut each to about `count` rows."""
@@ -82,17 +87,17 @@ class ValidationSet:
 
         for train, test in reversed(splits):
             part = Split(thinned(train, count - count // N_FOLDS), thinned(test, count // N_FOLDS))
-            if n_chosen < n_held and all(len(side.positions) for side in part):
+            if n_chosen < n_validation and all(len(side.positions) for side in part):
                 chosen.append(part)
                 n_chosen += len(part.validation.positions)
         if not chosen:
             raise ValueError("cv gave no split with weighted rows on both sides.")
         used = np.unique(np.concatenate([side.positions for part in chosen for side in part]))
-        parts = (
+        renumbered = (
             Split(*(Subset(np.searchsorted(used, side.positions), side.weight) for side in part))
             for part in chosen
         )
-        return ValidationSet(rows[used], targets, tuple(parts))
+        return ValidationSet(rows[used], targets, tuple(renumbered))
 
     def rows_of(self, side: Subset) -> Rows:
         return replace(self.rows[side.positions], weight=side.weight)
@@ -108,8 +113,8 @@ class ValidationSet:
 
     def out_of_sample(self, residuals: Sequence[np.ndarray]) -> OutOfSample:
         """Join the residuals of `T` on the validation rows of each split."""
-        positions = np.concatenate([part.validation.positions for part in self.parts])
-        weight = np.concatenate([part.validation.weight for part in self.parts])
+        positions = np.concatenate([part.validation.positions for part in self.splits])
+        weight = np.concatenate([part.validation.weight for part in self.splits])
         T = self.targets.expand(self.rows.y[positions])
         return OutOfSample(T, np.concatenate(residuals) * self.unit, weight)
 
@@ -122,7 +127,7 @@ def comparable_unit(T: np.ndarray, targets: Targets) -> np.ndarray:
     return np.where(spread > 0, spread, 1)
 
 
-def few_splits(splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int) -> Splits:
+def merge_splits(splits: Iterable[tuple[np.ndarray, np.ndarray]], n_rows: int) -> Splits:
     """Check a user's splits, and merge many small ones, such as one for each group, into a few.
 
     A merged split trains on the rows that all its members train on, and validates on the rows that

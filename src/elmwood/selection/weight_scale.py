@@ -19,7 +19,7 @@ from elmwood.selection.trial_fit import (
     SCALE_STEP,
     TRIAL_FIT_ROWS,
     TRIAL_FIT_WIDTH,
-    Examples,
+    TrialData,
     fit_trial,
 )
 
@@ -42,7 +42,7 @@ class FullFit:
 
 
 def choose_scale(
-    layer: Layer, examples: Examples, unit: float, steps: int, full: FullFit
+    layer: Layer, examples: TrialData, unit: float, steps: int, full: FullFit
 ) -> tuple[float, str]:
     """The best factor within `steps` of `unit`, and the narrowest precision likely to serve."""
     rows, alpha = full.rows, full.alpha

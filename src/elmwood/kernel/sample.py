@@ -9,8 +9,8 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.kernels import as_centers
 from elmwood.features.layers import FeatureMap
-from elmwood.kernel.exact import Points
-from elmwood.ridge.leave_one_out import Folds
+from elmwood.kernel.exact import PooledRows
+from elmwood.ridge.leave_one_out import LeaveOneOutGroups
 from elmwood.ridge.sample import RowSample, SamplingKey
 from elmwood.selection.validation import ValidationSet
 from elmwood.uncertainty.residuals import OutOfSample
@@ -20,7 +20,7 @@ MIN_PROBES = 32
 
 
 @dataclass(frozen=True)
-class Source:
+class KernelSample:
     """The training rows and a random sample of them, in which duplicates form one group."""
 
     rows: Rows
@@ -29,12 +29,16 @@ class Source:
     sample: RowSample
 
     @staticmethod
-    def of(rows: Rows, targets: Targets, sampling_key: SamplingKey, capacity: int) -> "Source":
-        return Source(rows, targets, sampling_key, RowSample.draw(rows, sampling_key, capacity))
+    def from_rows(
+        rows: Rows, targets: Targets, sampling_key: SamplingKey, capacity: int
+    ) -> "KernelSample":
+        return KernelSample(
+            rows, targets, sampling_key, RowSample.draw(rows, sampling_key, capacity)
+        )
 
     @cached_property
-    def folds(self) -> Folds:
-        return Folds.of(self.sample)
+    def groups(self) -> LeaveOneOutGroups:
+        return LeaveOneOutGroups.from_sample(self.sample)
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -42,42 +46,42 @@ class Source:
         return self.sampling_key(self.rows)
 
     @property
-    def n_points(self) -> int:
-        return len(self.folds.first)
+    def n_groups(self) -> int:
+        return len(self.groups.first_row)
 
     def fits_exactly(self, n_centers: int) -> bool:
-        return self.sample.complete and self.n_points <= n_centers
+        return self.sample.complete and self.n_groups <= n_centers
 
-    def points(self, inputs: FeatureMap, part: slice, dtype: np.dtype) -> Points:
-        rows, folds = self.sample.rows, self.folds
-        T, weight = folds.pooled(self.targets.expand(rows.y), rows.weight)
-        Z = as_centers(inputs, rows.X, folds.first[part], dtype)
-        return Points(Z, T[part], weight[part], folds.left_out[part])
+    def pooled_rows(self, inputs: FeatureMap, part: slice, dtype: np.dtype) -> PooledRows:
+        rows, groups = self.sample.rows, self.groups
+        T, weight = groups.pool(self.targets.expand(rows.y), rows.weight)
+        Z = as_centers(inputs, rows.X, groups.first_row[part], dtype)
+        return PooledRows(Z, T[part], weight[part], groups.left_out[part])
 
     def centers(self, count: int) -> tuple[np.ndarray, RowSample]:
         """Pick centres evenly from the sample. Return their positions, and the remaining sample.
 
         A new row is not a centre, so a centre's leave-one-out error would mislead.
         """
-        sample, n_points = self.sample, self.n_points
-        picked = np.unique(np.arange(count) * n_points // count)
-        kept = ~np.isin(self.folds.fold, picked) | (n_points - count < MIN_PROBES)
-        return self.folds.first[picked], sample.only(kept)
+        sample, n_groups = self.sample, self.n_groups
+        picked = np.unique(np.arange(count) * n_groups // count)
+        kept = ~np.isin(self.groups.of_row, picked) | (n_groups - count < MIN_PROBES)
+        return self.groups.first_row[picked], sample.only(kept)
 
-    def held_out(self, count: int, n_held: int, n_scored: int) -> ValidationSet:
-        return ValidationSet.of_sample(
-            self.sample, self.folds, self.targets, count, n_held, n_scored
+    def validation_set(self, count: int, n_validation: int, n_test: int) -> ValidationSet:
+        return ValidationSet.from_sample(
+            self.sample, self.groups, self.targets, count, n_validation, n_test
         )
 
-    def stands_for(self, n_points: int) -> np.ndarray:
+    def class_share_factors(self, n_groups: int) -> np.ndarray:
         """Weight factors that restore each class's share among the rows of the first groups."""
-        stop = self.folds.first[n_points] if n_points < self.n_points else None
-        return self.sample.stands_for(stop)
+        stop = self.groups.first_row[n_groups] if n_groups < self.n_groups else None
+        return self.sample.class_share_factors(stop)
 
     def out_of_sample(self, scores: np.ndarray, wanted: np.ndarray) -> OutOfSample:
         """The residuals of the `wanted` rows, given the `scores` of the first groups."""
-        factors = self.stands_for(len(scores))
+        factors = self.class_share_factors(len(scores))
         kept = np.flatnonzero(wanted[: len(factors)])
         T = self.targets.expand(self.sample.rows.y[kept])
         weight = self.sample.rows.weight[kept] * factors[kept]
-        return OutOfSample(T, T - scores[self.folds.fold[kept]], weight)
+        return OutOfSample(T, T - scores[self.groups.of_row[kept]], weight)
