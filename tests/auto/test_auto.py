@@ -314,6 +314,7 @@ def test_noise_gets_no_steps(rng):
 
 
 @pytest.mark.parametrize("by_time", [False, True])
+@pytest.mark.filterwarnings("ignore:These columns are not used")
 def test_a_category_does_not_leak_across_splits(rng, by_time):
     patient, x = np.repeat(np.arange(80), 8), rng.normal(size=640)
     y = x + 2 * rng.normal(size=80)[patient]

@@ -12,7 +12,7 @@ import elmwood
 from elmwood.backend import HOST
 from elmwood.cli import running_scores, validation
 from elmwood.tabular import batches
-from elmwood.tabular.files import delimited, formats, sample
+from elmwood.tabular.files import delimited, formats, parquet, sample
 from elmwood.tabular.files.table import FileOptions, Table
 
 N_ROWS = 3000
@@ -25,7 +25,7 @@ def in_parts():
         for module, name, value in [
             (delimited, "BLOCK_CHARACTERS", 2**15),
             (delimited, "MIN_PART_ROWS", 1),
-            (formats, "PARQUET_CELLS", 2**11),
+            (parquet, "PARQUET_CELLS", 2**11),
             (sample, "MAX_CELLS", 1),
             (sample, "MIN_SAMPLE_ROWS", 400),
             (validation, "MIN_SCORED_ROWS", 50),

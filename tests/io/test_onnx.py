@@ -256,6 +256,7 @@ def test_a_blend_of_two_precisions_and_of_ranks_exports(path, rng, ramps_of):
     assert_agrees(model, with_gaps(np.exp(1.5 * X)), path)
 
 
+@pytest.mark.filterwarnings("ignore:These columns are not used")
 def test_unused_columns_of_a_frame_keep_their_place(path):
     frame = pd.DataFrame(X).add_prefix("x").assign(flag=X[:, 3] > 0)
     frame.insert(0, "id", np.arange(300))

@@ -1,10 +1,11 @@
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from elmwood.tabular.column_types import ColumnType
 from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.notes import TableWarning
@@ -40,7 +41,7 @@ def typed(columns, known=None, **options):
         (["06APR2022", "Apr 6, 22", "2022-Apr-06"], [datetime(2022, 4, 6)] * 3),
         (
             ["Wed Jan 31 15:00:00 2024", "20240131T150000Z", "31/Jan/2024:16:00:00 +0100"],
-            [datetime(2024, 1, 31, 15)] * 3,
+            [datetime(2024, 1, 31, 15, tzinfo=UTC)] * 3,
         ),
         (
             ["31st of January 2024 at 3pm", "15:00 31 Jan 2024", "31.01.2024 15.00"],
@@ -50,7 +51,13 @@ def typed(columns, known=None, **options):
         (["01/2024", "2-2024"], [datetime(2024, 1, 1), datetime(2024, 2, 1)]),
         (["1st", *["4th", "5th"] * 9], ["1st", *["4th", "5th"] * 9]),
         (["2024-01", "Feb-2024", "Mar 2024"], [datetime(2024, month, 1) for month in (1, 2, 3)]),
-        (["2024-01-01T12:00:00+02:00", "2024-01-01 10:00Z"], [datetime(2024, 1, 1, 10)] * 2),
+        (
+            ["2024-01-01T12:00:00+02:00", "2024-01-01 10:00Z"],
+            [datetime(2024, 1, 1, 10, tzinfo=UTC)] * 2,
+        ),
+        (["2024-01-01T10:00:00.5Z", None], [datetime(2024, 1, 1, 10, 0, 0, 500000, UTC), None]),
+        (["-0:30", "0:01:23.45"], [timedelta(minutes=-30), timedelta(seconds=83.45)]),
+        (["1", "2", "3", ">3"] * 5, ["1", "2", "3", ">3"] * 5),
         (["12:30 am", "9:05:01"], [time(0, 30), time(9, 5, 1)]),
         (["36:00", "0:30"], [timedelta(hours=36), timedelta(minutes=30)]),
         (["01234", "56789"], ["01234", "56789"]),
@@ -140,6 +147,20 @@ def test_a_slip_among_numbers_is_missing_with_a_note(slip):
 
 
 def test_numbers_among_too_many_words_are_text_with_a_note():
-    cells = [*map(str, range(20)), *["<5", "<10", ">90"] * 2]
-    with pytest.warns(TableWarning, match="as text, for its many cells like '<5'"):
+    cells = [*map(str, range(20)), *["5-9", "10-19", "90+"] * 2]
+    with pytest.warns(TableWarning, match="as text, for its many cells like '5-9'"):
         assert typed({"x": cells})[0]["x"] == cells
+
+
+def test_a_value_beyond_a_limit_is_read_as_just_beyond_it():
+    cells = [*map(str, range(1, 21)), *["<0.15", "> 20", "≥20"] * 9]
+    with pytest.warns(TableWarning, match="'<0.15' is 0.145"):
+        values, known = typed({"x": cells})
+    assert values["x"][19:23] == pytest.approx([20, 0.145, 20.5, 20])
+    assert typed({"x": ["<1"]}, known)[0] == {"x": [0.5]}
+
+
+def test_what_was_missing_at_the_fit_stays_missing():
+    with pytest.warns(TableWarning, match="such as '<1'"):
+        values = typed({"x": ["<1", "2"]}, {"x": ColumnType("number", unparsed=("<1",))})[0]
+    assert values == {"x": [None, 2]}

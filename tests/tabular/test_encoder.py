@@ -1,3 +1,4 @@
+import tracemalloc
 from datetime import date, time, timedelta
 from decimal import Decimal
 
@@ -11,6 +12,8 @@ from scipy import sparse
 from elmwood.io.codec import Encoder, decode
 from elmwood.tabular.frame_encoder import FrameEncoder
 from elmwood.tabular.notes import TableWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore:These columns are not used")
 
 NAN = np.nan
 MIXED = {
@@ -139,7 +142,9 @@ def test_identifiers_and_idle_text_are_left_out_and_not_needed():
         blank=pl.lit(None, pl.String),
         paid=rows,
     )
-    encoder, X = fit(table, y)
+    said = r"not used: 'PassengerId' \(an identifier\), 'key' .*'note' \(free.*'blank' \(it has no"
+    with pytest.warns(TableWarning, match=said):
+        encoder, X = fit(table, y)
     assert encoder.encoder.used == ["x", "paid"]
     assert_array_equal(encoder.transform(table.select("paid", "x")), X)
     with pytest.raises(ValueError, match=r"No column is left.*'key' is not used: an identifier"):
@@ -253,3 +258,98 @@ def test_missing_values_of_a_unique_column_are_used_if_they_predict(rng, form):
         encoder.transform(pl.DataFrame({"x": [0, 0], "cabin": ["new", None]}))[:, 1], [0, 1]
     )
     assert fit(table, noise)[0].encoder.used == ["x"]
+
+
+def days(*cells):
+    return np.array(cells, "M8[m]").astype(float) / 1440
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+def test_dates_mean_the_same_in_any_unit_or_as_day_first_text(unit):
+    moments = ["2021-01-31T14:00", "2021-02-01T09:30"]
+    encoder, X = fit(pd.DataFrame({"at": ["31/01/2021 14:00", "01/02/2021 09:30"]}))
+    assert_allclose(X[:, 0], days(*moments), rtol=1e-15)
+    assert_array_equal(encoder.transform(np.array(moments, f"M8[{unit}]")[:, None]), X)
+    assert_array_equal(encoder.transform(pd.DataFrame({"at": ["01/02/2021 09:30"]})), X[1:])
+    with pytest.raises(ValueError, match=r"could start with the day or not\. Convert the column"):
+        fit(pd.DataFrame({"at": ["01/02/2021", "02/02/2021"]}))
+
+
+@pytest.mark.parametrize(
+    ("at_fit", "utc"),
+    [
+        (pd.to_datetime(["2023-05-01 12:00"]).tz_localize("America/New_York"), ("17:00", "16:00")),
+        (pd.to_datetime(["2023-05-01 12:00+05:30"]), ("06:30", "06:30")),
+        (["2023-05-01T12:00-03:30"], ("15:30", "15:30")),
+    ],
+)
+def test_times_without_a_zone_are_read_in_that_of_the_fit(at_fit, utc):
+    encoder = fit(pd.DataFrame({"at": at_fit}))[0]
+    later = ["2023-01-10 12:00", "2023-07-10 12:00", None]
+    expected = [*days(f"2023-01-10T{utc[0]}", f"2023-07-10T{utc[1]}"), NAN]
+    for cells in (later, pd.to_datetime(later)):
+        with pytest.warns(TableWarning, match="read in that of the fit"):
+            X = encoder.transform(pd.DataFrame({"at": cells}))
+        assert_allclose(X[:, 0], expected, rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("at_fit", "later"),
+    [
+        (["2023-01-10 12:00"], "2023-01-10 12:00+01:00"),
+        (["2023-01-10 12:00+01:00", "2023-07-10 12:00+02:00"], "2023-01-10 12:00"),
+    ],
+)
+def test_times_whose_zone_is_unclear_are_refused(at_fit, later):
+    encoder = fit(pd.DataFrame({"at": at_fit}))[0]
+    with pytest.raises(ValueError, match="time zone, but had"):
+        encoder.transform(pd.DataFrame({"at": [later]}))
+
+
+@pytest.mark.parametrize("dtype", [bool, "category", str, object])
+@pytest.mark.parametrize("later", [[1, 0], [1.0, 0.0], ["1", "0"], ["TRUE", "FALSE"]])
+def test_true_and_false_may_come_as_one_and_zero(dtype, later):
+    encoder, X = fit(pd.DataFrame({"member": [True, False]}).astype(dtype))
+    assert_array_equal(X[:, 0], [1, 0])
+    assert_array_equal(encoder.transform(pd.DataFrame({"member": later})), X)
+
+
+def test_multiindex_columns_are_matched_by_name():
+    table = pd.DataFrame({("a", "mean"): [1, 2], ("a", "max"): [3, 4], ("b", ""): ["u", "v"]})
+    for columns in (table, table.iloc[:, :2]):
+        encoder, X = fit(columns)
+        assert_array_equal(encoder.transform(columns.iloc[:, ::-1]), X)
+
+
+def test_an_empty_column_of_floats_may_hold_text_later():
+    encoder = fit(pd.DataFrame({"x": [1, 2], "remark": NAN}))[0]
+    later = pd.DataFrame({"x": [3, 4], "remark": ["late", "5"]})
+    assert_array_equal(encoder.transform(later), [[3, NAN], [4, 5]])
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda label, row: (
+            "monthly fee" if row % 4 == 0 else f"card {['shop', 'fuel'][label]} {row}"
+        ),
+        lambda label, row: f"今天{row}我们{('太难吃', '很好吃')[label]}{chr(0x4E00 + row)}",
+        lambda label, row: f"shop.example/{('socks', 'phones')[label]}/{row}",
+    ],
+    ids=["stock phrase", "Chinese", "path"],
+)
+def test_text_counts_by_its_words_though_it_repeats_or_has_no_spaces(rng, write):
+    y = np.where(np.arange(400) % 4 == 0, 0, rng.integers(2, size=400))
+    table = pl.DataFrame({"text": [write(label, row) for row, label in enumerate(y)]})
+    encoder = fit(table[:300], np.eye(2)[y[:300]])[0]
+    assert abs(correlation(encoder.transform(table[300:]), y[300:])) > 0.9
+
+
+def test_one_long_cell_in_a_list_does_not_widen_the_others():
+    rows = [[row, "ab"[row % 2]] for row in range(200)] + [[0, "long " * 20_000]]
+    tracemalloc.start()
+    X = matrix(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(X[:200, 0], range(200))
+    assert peak < 10**7  # An array of fixed-width text would take 160 MB.

@@ -1,9 +1,10 @@
 import csv
 import io
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -85,6 +86,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(read, content):
         (f"{HEADER}\n,,m2,EUR\n{BODY}", "row 2, which holds units"),
         (f"{HEADER}\n,,-,-\n{BODY}", "row 2, which holds units"),
         (CLEAN + "Total,,21.75,1177\n", "'Total' is no data"),
+        (CLEAN + "Total,2024-03-02,21.8,1177\n", "'Total' is no data"),
         (CLEAN + "(3 rows)\n", "is no data"),
         (CLEAN + "\nSource: the registry\n", "'Source: the registry' is no data"),
         (CLEAN.replace("Rome", f"{HEADER}\nRome"), "the header again"),
@@ -144,6 +146,7 @@ def test_a_header_among_words_is_told_by_not_recurring(read):
         ("# size price\n1 2\n3 4\n", [(1, 2), (3, 4)]),
         ("^a$,*,price\nTotal Gas,1,2\n", [("Total Gas", 1, 2)]),
         ("firm,land,price\nBP,UK,1\nTotal,FR,2\n", [("BP", "UK", 1), ("Total", "FR", 2)]),
+        ("firm,price\nBP,1.5\nEsso,0.2\nTotal,0.7\n", [("BP", 1.5), ("Esso", 0.2), ("Total", 0.7)]),
         ("a,town,price\n1,Oslo,2\n\n,Oslo,\n", [(1, "Oslo", 2), (None, "Oslo", None)]),
         ("n,kind\n1,price\n2,price\n3,price\n", [(1, "price"), (2, "price"), (3, "price")]),
     ],
@@ -247,7 +250,9 @@ def test_a_workbook_keeps_its_values_and_finds_its_sheet(read, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["About this file"])
     sheet = book.create_sheet("Sales")
-    rows = [(1.234, 1e-12, datetime(2024, 2, 1), time(9), timedelta(hours=30), "1,5")] * 3
+    rows = [
+        (1.234, 1e-12, datetime(2024, 2, 1), time(9), timedelta(hours=30, seconds=1.25), "1,5")
+    ] * 3
     for row in [[], [None, "price", *"bcdef"], *([None, *row] for row in rows)]:
         sheet.append(row)
     sheet.merge_cells("B3:B5")
@@ -265,7 +270,7 @@ def test_parquet_and_npz_keep_their_types(read, tmp_path):
     frame = pl.DataFrame({"day": [date(2024, 1, 2)], "n": [2**60 + 1], "text": ["1,5"], "l": [[1]]})
     frame.write_parquet(tmp_path / "a.parquet")
     with pytest.warns(TableWarning, match=r"columns \['l'\]"):
-        assert read(None, "a.parquet").rows() == [(date(2024, 1, 2), 2**60 + 1, 1.5)]
+        assert read(None, "a.parquet").rows() == [(datetime(2024, 1, 2), 2**60 + 1, 1.5)]
     np.savez(tmp_path / "a.npz", X=np.arange(8).reshape(2, 2, 2), y=[b"a", b"b"], y_test=[1])
     with pytest.warns(TableWarning, match="arrays y_test"):
         frame = read(None, "a.npz")
@@ -273,6 +278,35 @@ def test_parquet_and_npz_keep_their_types(read, tmp_path):
     np.savez(tmp_path / "a.npz", y=np.array([{}]))
     with pytest.raises(ValueError, match="plain arrays"):
         read(None, "a.npz")
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Y-JUN", "Q", "Q-FEB", "M", "W", "W-WED", "D", "min"])
+def test_a_period_in_parquet_is_the_date_of_its_start(read, tmp_path, frequency):
+    periods = pd.Series([*pd.period_range("2010-05-17", periods=3, freq=frequency), pd.NaT])
+    periods.to_frame("when").to_parquet(tmp_path / "a.parquet")
+    assert read(None, "a.parquet")["when"].to_list() == [*periods[:3].dt.start_time, None]
+
+
+def test_parquet_from_pandas_keeps_offsets_and_json_but_not_its_index(read, tmp_path):
+    pa = pytest.importorskip("pyarrow")
+    at = pd.to_datetime(["2020-01-01T06:00+05:30"] * 3)
+    extra = pd.arrays.ArrowExtensionArray(pa.array(['{"a": 1}'] * 3, pa.json_()))
+    pd.DataFrame({"at": at, "extra": extra}, index=[7, 2, 3]).to_parquet(tmp_path / "a.parquet")
+    with pytest.warns(TableWarning, match="index of a pandas frame"):
+        frame = read(None, "a.parquet")
+    assert frame.rows() == [(datetime(2020, 1, 1, 0, 30, tzinfo=UTC), '{"a": 1}')] * 3
+
+
+def test_a_folder_of_parquet_files_is_one_table(read, tmp_path):
+    for part, town in [(2, "Oslo"), (10, "Oslo"), (1, "Rome")]:
+        (folder := tmp_path / "sales" / f"town={town}").mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"price": [part]}).write_parquet(folder / f"part.{part}.parquet")
+    (tmp_path / "sales" / "_SUCCESS").touch()
+    assert read(None, "sales").rows() == [(2, "Oslo"), (10, "Oslo"), (1, "Rome")]
+    assert read(None, "sales/town=Oslo").rows() == [(2,), (10,)]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(ValueError, match="folder with no Parquet file"):
+        read(None, "empty")
 
 
 def test_formulas_are_escaped_in_csv_but_numbers_are_not(tmp_path):

@@ -21,6 +21,7 @@ from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.predictor import Predictor
 from elmwood.selection.validation import N_FOLDS, Splits, merge_splits
 from elmwood.streaming.stream import Stream
+from elmwood.tabular.column import with_text_as_objects
 from elmwood.tabular.frame_encoder import FrameEncoder
 
 
@@ -61,7 +62,7 @@ class _AutoELM(BaseELM):
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         """A table to fit is left as it is, since its encoder needs the checked targets."""
-        X = _with_text_kept(X)
+        X = with_text_as_objects(X)
         if reset:
             self._input_format = None
             return X if _is_table(X) else super()._check_inputs(X, reset=True)
@@ -161,12 +162,6 @@ def _numbered(groups: Any, n_rows: int) -> np.ndarray:
     if len(names) < 2:
         raise ValueError("groups has one value, so no group can be held out. Omit it.")
     return numbers
-
-
-def _with_text_kept(X: Any) -> Any:
-    """NumPy would turn the numbers in a list with text into text too."""
-    has_text = isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "OUS"
-    return np.array(X, object) if has_text else X
 
 
 def _checked(matrix: Any) -> Any:

@@ -111,7 +111,11 @@ class DaskChunks(Chunks):
             return np.zeros((1, *self._X.shape[1:]), self._X.dtype)
         from dask.dataframe.utils import meta_nonempty
 
-        return meta_nonempty(self._X._meta)
+        rows = meta_nonempty(self._X._meta)
+        # Made-up text would be refused in a column of dates or numbers, but a missing cell is not.
+        for name in rows.select_dtypes(["object", "string", "category"]):
+            rows[name] = None
+        return rows
 
 
 def _with_whole_rows(X: Any, row_bytes: int) -> Any:

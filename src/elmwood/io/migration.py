@@ -114,6 +114,8 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
         return state  # It becomes two records, in `_frame_encoder`.
     if name == "ColumnEncoder":
         return _frame_encoder(**state)
+    if name == "Effects":
+        state["tokenizer"] = "word" if state.pop("by_word") else "category"
     if name == "Reading" and state["kind"] == "clock":
         state["kind"] = "time"
     if name == "TableModel" and "encoder_" in state:

@@ -146,7 +146,7 @@ RECORDS = {
     ),
     "column_type": Record(
         "tabular.column_types:ColumnType",
-        "kind", "convention", "unit", "ignores_text", unparsed_words="unparsed",
+        "kind", "convention", "unit", "ignores_text", "time_zone", unparsed_words="unparsed",
     ),
     "target_column": Record(
         "tabular.target:Target",
@@ -163,7 +163,7 @@ RECORDS = {
         "tabular.encodings:OneHotEncoding", "n_categories", categories="levels"
     ),
     "target_encoding": Record(
-        "tabular.encodings:TargetEncoding", "tokens", "by_word", values="effects"
+        "tabular.encodings:TargetEncoding", "tokens", "tokenizer", values="effects"
     ),
 }
 # fmt: on

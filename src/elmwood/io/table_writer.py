@@ -9,7 +9,8 @@ from typing import BinaryIO
 import polars as pl
 
 from elmwood.io.atomic import replacing
-from elmwood.tabular.files.formats import PARQUET, WORKBOOKS
+from elmwood.tabular.files.formats import WORKBOOKS
+from elmwood.tabular.files.parquet import PARQUET
 
 FORMULA = r"(?s)^[=+\-@\t\r]."
 NUMBER = r"^[-+][\d.,]+([eE][-+]?\d+)?%?$"

@@ -8,7 +8,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ PLACEHOLDERS = MISSING_WORDS | {"none", "-", "--", "–", "—", ".", "n.a.", "m
 BOOLEAN_WORDS = {"true": 1.0, "false": 0.0}
 
 WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(\.0*)?")
+# 1,000 does not match, since it need not be 1.
+NUMERIC_LABEL = re.compile(r"\+?(-?\d+)(?:[.,](?!000$)(\d*?)0*)?")
 PLAIN_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|(?ai:inf|infinity))")
 # Digits that are a name and not a number, such as a postcode or a long serial number.
 DIGIT_CODE = re.compile(r"^(0\d+|\d{17,})$")
@@ -36,6 +38,7 @@ AMOUNT = re.compile(
     rf"(?P<unit>%|{CURRENCY.pattern}|(?:{LETTER}|°)(?:{LETTER}|/){{0,7}}[23]?)?"
     r"(?P<trailing_sign>-)?(?(open)\))"
 )
+LIMIT = re.compile(r"(<=|>=|[<>≤≥]) ?(.+)")
 ORDINAL_SUFFIXES = {"st", "nd", "rd", "th"}
 # The groups of two digits are for lakhs and crores.
 WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([,' ]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?")
@@ -68,17 +71,23 @@ def category_key(cell: Any) -> str:
     return text.casefold().removesuffix(".")
 
 
-def match_spellings(
-    keys: Iterable[str], known: Collection[str], loose_key: Callable[[str], str] = str.casefold
-) -> dict[str, str]:
+def match_spellings(keys: Iterable[str], known: Collection[str]) -> dict[str, str]:
     """Map each unknown key to the known one that it resembles, if only one does: "us" to "US"."""
     unknown = [key for key in keys if key not in known]
     if not unknown:
         return {}
     similar = defaultdict(list)
     for key in known:
-        similar[loose_key(key)].append(key)
-    return {key: found[0] for key in unknown if len(found := similar[loose_key(key)]) == 1}
+        similar[_loose_key(key)].append(key)
+    return {key: found[0] for key in unknown if len(found := similar[_loose_key(key)]) == 1}
+
+
+def _loose_key(key: str) -> str:
+    """Return the same text for a label as other programs write it: "+1", "1,0", "TRUE" and "'1"."""
+    key = key.casefold().removeprefix("'")
+    if key in BOOLEAN_WORDS:
+        key = str(BOOLEAN_WORDS[key])
+    return f"{number[1]}.{number[2] or ''}" if (number := NUMERIC_LABEL.fullmatch(key)) else key
 
 
 class ParsedNumber(NamedTuple):
@@ -105,6 +114,22 @@ def parse_number(cell: Any) -> ParsedNumber:
     if math.isnan(value) or AMBIGUOUS_MARK.match(cell):
         return _parse_amount(normalized(cell))
     return ParsedNumber(value, math.nan if "." in cell else value)
+
+
+def parse_limit(cell: Any) -> ParsedNumber:
+    """Parse a censored value, such as "<0.15" or ">20", as just beyond its limit: 0.145 or 20.5."""
+    match = LIMIT.fullmatch(normalized(str(cell)))
+    if not match:
+        return ParsedNumber()
+    limit, direction = parse_number(match[2]), {"<": -1, ">": 1}.get(match[1], 0)
+
+    def beyond(value: float) -> float:
+        if not math.isfinite(value):
+            return value
+        last_digit = min(0, int(Decimal(f"{value:.12g}").normalize().as_tuple().exponent))
+        return value + direction * 0.5 * 10.0**last_digit
+
+    return ParsedNumber(beyond(limit.with_point), beyond(limit.with_comma), limit.unit)
 
 
 def _parse_amount(text: str) -> ParsedNumber:

@@ -16,6 +16,10 @@ KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("
 MIN_IDENTIFIER_ROWS = 12
 # Identifiers and free text have a value of their own in more than this share of the rows.
 MIN_UNIQUE_SHARE = 0.8
+# Two characters of a script that has no spaces: Thai, Lao, Burmese, Khmer, Japanese or Chinese.
+UNSPACED_BIGRAM = re.compile(
+    r"(?=([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}))"
+)
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"
     r"|.*[a-z](Id|ID)"
@@ -34,6 +38,7 @@ class Column:
     cells: np.ndarray
     kind: str = "text"
     convention: str | None = None  # as in `ColumnType`, if a file reader has parsed the cells
+    time_zone: str | None = None  # of dates that had one. Their cells are then in UTC.
     # The distinct cells and each row's index among them, if the frame's library has found them.
     factorized: tuple[list[Any], np.ndarray] | None = None
 
@@ -60,7 +65,8 @@ class Column:
         if isinstance(dtype, nw.Decimal | nw.Int128 | nw.UInt128):  # NumPy has no such types.
             series = series.cast(nw.Float64)
         elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
-            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+            return cls(name, utc.to_numpy(), "date", time_zone=dtype.time_zone)
         return cls.from_array(name, series.to_numpy())
 
     def to_numbers(self) -> np.ndarray:
@@ -117,11 +123,12 @@ class Column:
 
     @property
     def is_identifier(self) -> bool:
-        """Whether the cells are mostly unique names. Free text differs in having spaces."""
+        """Whether the cells are mostly unique names. Free text differs in having several words."""
         if not (self.is_categorical and self.is_mostly_unique):
             return False
-        sample = spread_sample(self.distinct[0], 1000)
-        return 2 * sum(" " in str(cell).strip() for cell in sample) < len(sample)
+        sample = [str(cell).strip() for cell in spread_sample(self.distinct[0], 1000)]
+        n_texts = sum(bool(" " in cell or UNSPACED_BIGRAM.search(cell)) for cell in sample)
+        return 2 * n_texts < len(sample)
 
 
 def spread_sample(items: Any, max_size: int) -> Any:
@@ -129,12 +136,24 @@ def spread_sample(items: Any, max_size: int) -> Any:
     return items[:: len(items) // max_size + 1]
 
 
+def with_text_as_objects(X: Any) -> Any:
+    """Convert a list of rows that are not all numbers to an array of objects. Leave any other X.
+
+    NumPy would turn numbers beside text into text, and make each cell as long as the longest.
+    """
+    if not isinstance(X, list | tuple):
+        return X
+    cells = (cell for row in X if isinstance(row, list | tuple) for cell in row)
+    has_text = any(isinstance(cell, str | bytes) for cell in cells)
+    return np.array(X, object) if has_text or np.asarray(X).dtype.kind in "OUS" else X
+
+
 def as_table(X: Any) -> Any:
     """Return X as a Narwhals frame, a two-dimensional array or a sparse matrix."""
     if nw.dependencies.is_into_dataframe(X):
         table = nw.from_native(X, eager_only=True)
     else:
-        table = X if sparse.issparse(X) else np.asarray(X)
+        table = X if sparse.issparse(X) else np.asarray(with_text_as_objects(X))
     if len(table.shape) != 2:
         raise ValueError(
             f"X must be a frame or a 2D array of rows, but its shape is {table.shape}. Reshape "

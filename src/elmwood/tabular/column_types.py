@@ -21,12 +21,14 @@ from elmwood.tabular.cells import (
     DIGIT_CODE,
     PLACEHOLDERS,
     ParsedNumber,
+    parse_limit,
     parse_number,
     plain_number,
 )
 from elmwood.tabular.column import Column, spread_sample
 from elmwood.tabular.dates import DATE_AS_DIGITS, SECONDS_PER_DAY, parse_date, parse_duration
 from elmwood.tabular.notes import counted, note, note_count
+from elmwood.tabular.time_zones import in_time_zone, infer_time_zone, zone_of_offsets
 
 # Up to this share of a column may be typing errors or remarks, which count as missing.
 MAX_UNPARSED_SHARE = 0.1
@@ -58,6 +60,8 @@ class ColumnType:
         A few of the cells that were not of this kind. They count as missing.
     ignores_text : bool
         Whether every cell that is not a plain number counts as missing, without a note.
+    time_zone : str or None
+        The zone of dates, as `time_zones` describes.
     """
 
     kind: str
@@ -65,6 +69,7 @@ class ColumnType:
     unit: str | None = None
     unparsed: tuple[str, ...] = ()
     ignores_text: bool = False
+    time_zone: str | None = None
 
     def describe(self) -> list[str]:
         details = [CONVENTIONS[self.convention]] if self.convention in CONVENTIONS else []
@@ -112,9 +117,18 @@ def parse_columns(
         else:
             kind = known_type.kind if known_type else column.kind
             column = column if kind == column.kind else replace(column, kind=kind)
-            types[name] = ColumnType(kind, column.convention)
+            # Readers give an empty column the type float, which says nothing about later cells.
+            types[name] = ColumnType(kind, column.convention, ignores_text=_is_all_nan(column))
+        if column.kind == "date":
+            zone = known_type.time_zone if known_type else infer_time_zone(column)
+            column, types[name] = in_time_zone(column, zone), replace(types[name], time_zone=zone)
         typed.append(column)
     return typed, types
+
+
+def _is_all_nan(column: Column) -> bool:
+    cells = column.cells
+    return cells.dtype.kind == "f" and math.isnan(cells[0]) and bool(np.isnan(cells).all())
 
 
 def without_infinity(column: Column, source: Source = FRAME) -> Column:
@@ -138,6 +152,7 @@ class _Parse:
     codes: np.ndarray  # each row's index in `cells`, or −1 if it is missing
     values: dict[str, np.ndarray]  # of `cells` under each convention, NaN where it does not apply
     unit: str | None = None
+    time_zone: str | None = None
 
     @cached_property
     def is_parsed(self) -> np.ndarray:
@@ -187,7 +202,7 @@ def _parse_as(kind: str, column: Column, known: ColumnType | None, source: Sourc
     is_value = np.array([str(cell).lower() not in PLACEHOLDERS for cell in cells], bool)
     cells = [cell for cell, keep in zip(cells, is_value, strict=True) if keep]
     codes = np.append(np.where(is_value, is_value.cumsum() - 1, -1), -1)[codes]
-    unit = None
+    unit = zone = None
     if known and known.ignores_text:
         values = {"": np.array([plain_number(cell) for cell in cells])}
     elif kind == "boolean" and not known:
@@ -195,14 +210,14 @@ def _parse_as(kind: str, column: Column, known: ColumnType | None, source: Sourc
     elif kind in {"number", "boolean"}:
         values, unit = _numbers(cells, known)
     elif kind == "date":
-        values = _dates(cells, "ymd" in (source.dates, known.convention if known else None))
+        values, zone = _dates(cells, "ymd" in (source.dates, known.convention if known else None))
     else:
         values = {"": np.array([parse_duration(cell) for cell in cells])}
     if known and known.unparsed:  # The model has learnt these as missing values.
         was_unparsed = np.array([str(cell) in known.unparsed for cell in cells], bool)
         for array in values.values():
             array[was_unparsed] = np.nan
-    return _Parse(column, kind, cells, codes, values, unit)
+    return _Parse(column, kind, cells, codes, values, unit, zone)
 
 
 def _numbers(
@@ -212,6 +227,10 @@ def _numbers(
     if known:  # A later table may have true and false where the fit had 1 and 0.
         cells = [BOOLEAN_WORDS.get(str(cell).lower(), cell) for cell in cells]
     numbers = [parse_number(cell) for cell in cells]
+    is_unparsed = [math.isnan(n.with_point) and math.isnan(n.with_comma) for n in numbers]
+    if known or is_unparsed.count(False) > MAX_SCALE_LEVELS:  # On a short scale, ">3" is a level.
+        for index in np.flatnonzero(is_unparsed):
+            numbers[index] = parse_limit(cells[index])
     unit = known.unit if known else _usual_unit(numbers)
 
     def has_right_unit(number: ParsedNumber) -> bool:
@@ -234,16 +253,19 @@ def _usual_unit(numbers: list[ParsedNumber]) -> str | None:
     return None
 
 
-def _dates(cells: list[Any], expects_year_first: bool) -> dict[str, np.ndarray]:
-    """Return the seconds since 1970 in UTC, under each order of day, month and year."""
+def _dates(cells: list[Any], expects_year_first: bool) -> tuple[dict[str, np.ndarray], str | None]:
+    """Return the seconds since 1970 under each order of day and month, and the time zone."""
     dmy, mdy, ymd, utc_offset = _unzip(map(parse_date, cells), 4)
     if not expects_year_first and not np.array_equal(dmy, ymd, equal_nan=True):
         # 24/01/31 seldom has the year first, unless day first would scatter it over many years.
         n_years_dmy, n_years_ymd = (len(np.unique(_years(s[~np.isnan(s)]))) for s in (dmy, ymd))
         if np.isnan(ymd).sum() > np.isnan(dmy).sum() or n_years_dmy < 3 * n_years_ymd:
             ymd[[bool(TWO_DIGIT_PARTS.match(str(cell))) for cell in cells]] = np.nan
-    utc_offset = np.nan_to_num(utc_offset)
-    return {"dmy": dmy - utc_offset, "mdy": mdy - utc_offset, "ymd": ymd - utc_offset}
+    # A cell without an offset gets that of the others, if they agree.
+    offsets = np.unique(utc_offset[~np.isnan(utc_offset)])
+    utc_offset = np.nan_to_num(utc_offset, nan=offsets[0] if len(offsets) == 1 else 0)
+    values = {"dmy": dmy - utc_offset, "mdy": mdy - utc_offset, "ymd": ymd - utc_offset}
+    return values, zone_of_offsets(offsets)
 
 
 def _unzip(rows: Iterable[tuple[float, ...]], width: int) -> np.ndarray:
@@ -385,8 +407,10 @@ def _convert(
     kind, cells = parse.kind, parse.by_row(values, np.nan)
     if kind == "time" and not known:
         has_durations = any(isinstance(cell, timedelta | np.timedelta64) for cell in parse.cells)
-        if has_durations or np.nanmax(values) >= SECONDS_PER_DAY:
+        if has_durations or np.nanmin(values) < 0 or np.nanmax(values) >= SECONDS_PER_DAY:
             kind = "duration"
+    if kind == "number" and not known:
+        _note_limits(parse, values)
     if kind == "date":
         _note_doubtful_century(parse, values)
         cells = np.datetime64(0, "us") + _as_timedelta(cells)
@@ -395,7 +419,7 @@ def _convert(
     elif kind == "duration":
         cells = _as_timedelta(cells)
     column_type = ColumnType(kind, convention, parse.unit, tuple(parse.unparsed[:20]))
-    return Column(parse.column.name, cells, kind), column_type
+    return Column(parse.column.name, cells, kind, time_zone=parse.time_zone), column_type
 
 
 def _check_unparsed(parse: _Parse, known: ColumnType | None, source: Source) -> None:
@@ -426,6 +450,16 @@ def _note_unparsed(column: Column, is_unparsed: np.ndarray, what: str, source: S
             "Such cells count as missing."
         ),
     )
+
+
+def _note_limits(parse: _Parse, values: np.ndarray) -> None:
+    parsed = np.flatnonzero(parse.is_parsed)
+    index = next((k for k in parsed if str(parse.cells[k]).startswith(("<", ">"))), None)
+    if index is not None:
+        note(
+            f"Column {parse.column.name!r} has values beyond a limit. Each is read as just beyond "
+            f"it, so {parse.cells[index]!r} is {values[index]:g}."
+        )
 
 
 def _note_doubtful_century(parse: _Parse, seconds: np.ndarray) -> None:

@@ -86,11 +86,13 @@ def parse_duration(cell: Any) -> float:
         return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
     if isinstance(cell, time):
         cell = cell.replace(tzinfo=None)
-    clock = CLOCK.fullmatch(normalized(str(cell))[:MAX_DATE_LENGTH])
-    if not clock:
+    text = normalized(str(cell))[:MAX_DATE_LENGTH]
+    if not (clock := CLOCK.fullmatch(text.removeprefix("-"))):
         return math.nan
     seconds, utc_offset = _clock_seconds(clock)
-    return seconds if math.isnan(utc_offset) else seconds - utc_offset
+    if not math.isnan(utc_offset):
+        return (seconds - utc_offset) % SECONDS_PER_DAY
+    return -seconds if text.startswith("-") else seconds
 
 
 def _parse_iso(text: str) -> ParsedDate | None:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from elmwood.tabular.column import Column, spread_sample
+from elmwood.tabular.column import IDENTIFIER_NAME, UNSPACED_BIGRAM, Column, spread_sample
 from elmwood.tabular.dates import SECONDS_PER_DAY
 from elmwood.tabular.encodings import (
     CYCLE_DAYS,
@@ -19,6 +19,7 @@ from elmwood.tabular.encodings import (
     OneHotEncoding,
     TargetEncoding,
     Unused,
+    tokenize,
 )
 from elmwood.tabular.target_encoding import (
     TargetFit,
@@ -31,6 +32,10 @@ from elmwood.tabular.target_encoding import (
 MAX_ONE_HOT_LEVELS = 24
 # These bound the size of a model, and the time to find its vocabulary.
 MAX_TARGET_LEVELS, MAX_WORDS, MAX_VOCABULARY_TEXTS = 100_000, 5000, 50_000
+# The words of a column are tried if this share of its rows have a text that no other row has.
+MIN_UNIQUE_TEXT_SHARE = 0.1
+# The letters in a random key look like words, and must not pass by chance.
+MIN_IDENTIFIER_Z_SCORE = 5
 UNCHANGED = NumericEncoding("number"), NumericEncoding("boolean")
 
 
@@ -125,10 +130,13 @@ def _choose_encoding(column: Column, rows: TrainingRows) -> Encoding | TargetFit
         return NumericEncoding("time", ("day",))
     if not column.is_categorical:
         return NumericEncoding(column.kind)
+    by_words = _encode_words(column, rows) if _may_be_free_text(column) else None
     if not column.is_mostly_unique:
-        return _encode_categories(column, rows)
-    if not column.is_identifier and (fit := _encode_words(column, rows)):
-        return fit
+        choice = _encode_categories(column, rows)
+        z_score = choice.z_score if isinstance(choice, TargetFit) else 0
+        return by_words if by_words and by_words.z_score > z_score else choice
+    if by_words:
+        return by_words
     # A cabin number says nothing, but having one does.
     if (column.distinct[1] < 0).any() and fit_target_encoding(column, [MISSING_LEVEL], rows):
         return OneHotEncoding([MISSING_LEVEL], len(column.categories[0]))
@@ -168,8 +176,28 @@ def _encode_categories(column: Column, rows: TrainingRows) -> Encoding | TargetF
     return Unused(f"none of its {n_categories} categories is frequent or predictive")
 
 
+def _may_be_free_text(column: Column) -> bool:
+    """Whether many rows have a text of their own, which only its words can relate to others."""
+    texts, codes = column.categories
+    counts = np.bincount(codes[codes >= 0])
+    is_varied = len(texts) > MAX_ONE_HOT_LEVELS or column.is_mostly_unique
+    if not is_varied or np.count_nonzero(counts == 1) < MIN_UNIQUE_TEXT_SHARE * counts.sum():
+        return False
+    if not column.is_identifier:
+        return True
+    # A path or a list of tags has no spaces either, but it has several words.
+    sample = spread_sample(texts, 1000)
+    has_words = 2 * sum(len(WORD.findall(text)) > 1 for text in sample) > len(sample)
+    return has_words and not IDENTIFIER_NAME.fullmatch(column.name.strip())
+
+
 def _encode_words(column: Column, rows: TrainingRows) -> TargetFit | None:
-    texts = spread_sample(column.categories[0], MAX_VOCABULARY_TEXTS)
-    counts = Counter(word for text in texts for word in dict.fromkeys(WORD.findall(text)))
+    keys, codes = column.categories
+    texts = [keys[code] for code in spread_sample(codes[codes >= 0], MAX_VOCABULARY_TEXTS)]
+    tokenizer = "bigram" if any(map(UNSPACED_BIGRAM.search, texts)) else "word"
+    counts = Counter(word for text in texts for word in dict.fromkeys(tokenize(text, tokenizer)))
     words = [word for word, count in counts.most_common(MAX_WORDS) if 3 <= count < len(texts)]
-    return fit_target_encoding(column, words, rows, by_word=True) if words else None
+    fit = fit_target_encoding(column, words, rows, tokenizer) if words else None
+    if fit and column.is_identifier and fit.z_score < MIN_IDENTIFIER_Z_SCORE:
+        return None
+    return fit

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.tabular.cells import match_spellings
-from elmwood.tabular.column import Column
+from elmwood.tabular.column import UNSPACED_BIGRAM, Column
 from elmwood.tabular.dates import SECONDS_PER_DAY
 
 CYCLE_DAYS = {"year": 365.2425, "week": 7, "day": 1}
@@ -104,7 +104,7 @@ class TargetEncoding:
     """
 
     tokens: list[str]
-    by_word: bool
+    tokenizer: str  # "category", or one of those of `tokenize`
     effects: np.ndarray
 
     @property
@@ -112,12 +112,12 @@ class TargetEncoding:
         return tuple(f" (effect {number + 1})" for number in range(self.effects.shape[1]))
 
     def describe(self) -> str:
-        if self.by_word:
+        if self.tokenizer != "category":
             return f"free text, target-encoded by {len(self.tokens)} words"
         return f"{len(set(self.tokens) - {MISSING_LEVEL})} categories, target-encoded"
 
     def transform(self, column: Column) -> np.ndarray:
-        return token_matrix(self.tokens, self.by_word, column) @ self.effects
+        return token_matrix(self.tokens, self.tokenizer, column) @ self.effects
 
 
 Encoding = Unused | NumericEncoding | BinaryEncoding | OneHotEncoding | TargetEncoding
@@ -136,12 +136,18 @@ def level_indices(levels: list[str], column: Column, is_complete: bool = True) -
     return np.array([indices.get(key, -1) for key in [*keys, MISSING_LEVEL]])[codes]
 
 
-def token_matrix(tokens: list[str], by_word: bool, column: Column) -> sparse.csr_array:
+def tokenize(text: str, tokenizer: str) -> list[str]:
+    """Return the words. The tokenizer "bigram" adds character pairs, for scripts without spaces."""
+    words = WORD.findall(text)
+    return words if tokenizer == "word" else words + UNSPACED_BIGRAM.findall(text)
+
+
+def token_matrix(tokens: list[str], tokenizer: str, column: Column) -> sparse.csr_array:
     """Return which of the categories or words each row holds, of shape (n_rows, n_tokens).
 
     Each row has unit length, so that long texts do not outweigh short ones.
     """
-    if not by_word:
+    if tokenizer == "category":
         indices = level_indices(tokens, column)
         rows = np.flatnonzero(indices >= 0)
         shape = len(indices), len(tokens)
@@ -150,7 +156,9 @@ def token_matrix(tokens: list[str], by_word: bool, column: Column) -> sparse.csr
     texts, codes = column.categories
     words, lengths = [], []
     for text in [*texts, MISSING_LEVEL]:
-        found = sorted({vocabulary[word] for word in WORD.findall(text) if word in vocabulary})
+        found = sorted(
+            {vocabulary[word] for word in tokenize(text, tokenizer) if word in vocabulary}
+        )
         words += found
         lengths.append(len(found))
     values = np.repeat(np.maximum(lengths, 1) ** -0.5, lengths)

@@ -9,7 +9,9 @@ import numpy as np
 from elmwood.tabular.column import as_table, column_names, get_columns
 from elmwood.tabular.column_types import ColumnType, parse_columns
 from elmwood.tabular.encoder import ColumnEncoder
+from elmwood.tabular.encodings import Unused
 from elmwood.tabular.names import missing_columns_error
+from elmwood.tabular.notes import listed, note
 from elmwood.tabular.target_encoding import TrainingRows
 
 
@@ -44,6 +46,11 @@ class FrameEncoder:
             encoder, matrix = ColumnEncoder.identity(all_names), _to_matrix(table)
         else:
             encoder, matrix = ColumnEncoder.fit_transform(rows)
+        unused = [
+            f"{n!r} ({e.reason})" for n, e in encoder.encodings.items() if isinstance(e, Unused)
+        ]
+        if unused:
+            note(f"These columns are not used: {listed(unused, 10)}.")
         return cls(types, encoder, names is not None), matrix
 
     def transform(self, X: Any) -> Any:

@@ -18,6 +18,7 @@ from sklearn.utils.validation import (
 
 from elmwood.data.parameters import draw_seed
 from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
+from elmwood.tabular.cells import is_missing
 from elmwood.tabular.column import Column
 from elmwood.tabular.encoder import ColumnEncoder
 from elmwood.tabular.files.table import Table
@@ -181,5 +182,6 @@ def _as_series(name: str, y: np.ndarray) -> pl.Series:
         return pl.Series(name, y)
     if y.dtype.kind in "Mm":
         return pl.Series(name, y.astype(f"{y.dtype.kind}8[us]"))
-    cells, codes = Column(name, y).distinct
-    return pl.Series(name, [*map(str, cells), None], pl.String)[codes]
+    # Text such as "NA" may be a class, which the schema knows.
+    texts = [str(cell) if isinstance(cell, str) or not is_missing(cell) else None for cell in y]
+    return pl.Series(name, texts, pl.String)

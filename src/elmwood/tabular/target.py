@@ -8,21 +8,20 @@ import numpy as np
 import polars as pl
 
 from elmwood.tabular.cells import (
-    BOOLEAN_WORDS,
     MISSING_WORDS,
     PLACEHOLDERS,
     category_key,
     match_spellings,
 )
 from elmwood.tabular.column_types import ColumnType
-from elmwood.tabular.notes import listed, note
+from elmwood.tabular.notes import counted, listed, note
 
 # Whole numbers with no more distinct values than this are taken for classes.
 MAX_GUESSED_CLASSES = 10
 # More labels than this are probably identifiers, or numbers that could not be parsed.
 MAX_CLASSES = 1000
-# 1,000 does not match, since it need not be 1.
-NUMERIC_LABEL = re.compile(r"\+?(-?\d+)(?:[.,](?!000$)(\d*?)0*)?")
+# Among other codes, a rarer "NA" is taken for a missing value without asking.
+MIN_NA_CLASS_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,8 @@ class Target:
         if task == "regression" or (task is None and values.dtype.is_temporal()):
             example = str(next(iter(values.drop_nulls()), ""))
             held = "dates or times" if values.dtype.is_temporal() else f"cells such as {example!r}"
+            if kind == "boolean":
+                held = "true and false"
             raise ValueError(
                 f"The target {name!r} holds {held}, which are not numbers. "
                 "Make them numbers, or pass --task classification."
@@ -59,6 +60,8 @@ class Target:
         missing_words = MISSING_WORDS
         if kind == "number":
             missing_words = PLACEHOLDERS | {cell.lower() for cell in column_type.unparsed}
+        elif kind == "text" and _is_na_a_class(values):
+            missing_words = MISSING_WORDS - {"na"}
         return cls(name, None, missing_words=tuple(sorted(missing_words)))
 
     def read(self, cells: pl.Series, report: bool = True) -> tuple[Self, pl.Series]:
@@ -71,7 +74,7 @@ class Target:
             key = spelling
             if not self.is_verbatim:
                 key = category_key(spelling)
-                key = match_spellings([key], self.labels, _loose_key).get(key, key)
+                key = match_spellings([key], self.labels).get(key, key)
             label_of[spelling] = labels.setdefault(key, spelling)
         if report:
             self._note_spellings(label_of, labels)
@@ -111,12 +114,25 @@ class Target:
             )
 
 
-def _loose_key(key: str) -> str:
-    """Return the same text for a label as other programs write it: "+1", "1,0", "TRUE" and "'1"."""
-    key = key.casefold().removeprefix("'")
-    if key in BOOLEAN_WORDS:
-        key = str(BOOLEAN_WORDS[key])
-    return f"{number[1]}.{number[2] or ''}" if (number := NUMERIC_LABEL.fullmatch(key)) else key
+def _is_na_a_class(cells: pl.Series) -> bool:
+    """Whether "NA" is a code like the other labels, as North America is beside "EU" and "APAC"."""
+    text = cells.drop_nulls()
+    labels = text.filter(~text.str.to_lowercase().is_in(MISSING_WORDS)).unique().to_list()
+    if (text == "Na").any():  # sodium, beside other elements
+        return all(re.fullmatch("[A-Z][a-z]?", label) and label != "No" for label in labels)
+    n_rows = (text == "NA").sum()
+    if not n_rows or "YES" in labels or not all(re.fullmatch("[A-Z]{2,5}", x) for x in labels):
+        return False
+    if any(len(label) == 2 for label in labels):
+        note(f"In the target, 'NA' is read as a class, like {min(labels, key=len)!r}.")
+        return True
+    if labels and n_rows > MIN_NA_CLASS_SHARE * len(text):
+        raise ValueError(
+            f"In the target {cells.name!r}, 'NA' ({counted(int(n_rows), 'row')}) could be a class "
+            f"or a missing value. If it is a class, pass --text {cells.name!r}. If it is not, "
+            "leave those cells empty."
+        )
+    return False
 
 
 def _guess_task(values: pl.Series) -> str:

@@ -85,10 +85,11 @@ class TargetFit(NamedTuple):
     encoding: TargetEncoding
     fold_effects: np.ndarray  # for each fold, the effects from the other folds
     cross_fitted: np.ndarray  # the values of the training rows
+    z_score: float  # of their agreement with the targets
 
 
 def fit_target_encoding(
-    column: Column, tokens: list[str], rows: TrainingRows, by_word: bool = False
+    column: Column, tokens: list[str], rows: TrainingRows, tokenizer: str = "category"
 ) -> TargetFit | None:
     """Estimate the effect of each token. Return None if the tokens say nothing about the target.
 
@@ -103,11 +104,11 @@ def fit_target_encoding(
         folds = streamed.sample_folds
     else:
         folds = assign_folds(groups, N_FOLDS, rng=np.random.default_rng(rows.seed))
-    by_fold = _split_by_fold(token_matrix(tokens, by_word, column), folds)
+    by_fold = _split_by_fold(token_matrix(tokens, tokenizer, column), folds)
     fold_sums = _fold_sums(by_fold, targets, weight)
     if streamed:
         for cells, y, batch_folds in streamed.read(column.name):
-            batch = _split_by_fold(token_matrix(tokens, by_word, cells), batch_folds)
+            batch = _split_by_fold(token_matrix(tokens, tokenizer, cells), batch_folds)
             fold_sums += _fold_sums(batch, rows.whiten(y), np.ones(len(y)))
     total = fold_sums.sum(axis=0)
 
@@ -121,15 +122,15 @@ def fit_target_encoding(
     if best_z_score <= MIN_Z_SCORE:
         return None
     fold_effects = _effects(total - fold_sums, prior)
-    encoding = TargetEncoding(tokens, by_word, _effects(total, prior))
-    return TargetFit(encoding, fold_effects, _apply_effects(by_fold, fold_effects))
+    encoding = TargetEncoding(tokens, tokenizer, _effects(total, prior))
+    return TargetFit(encoding, fold_effects, _apply_effects(by_fold, fold_effects), best_z_score)
 
 
 def cross_fitted_values(
     encoding: TargetEncoding, column: Column, folds: np.ndarray, fold_effects: np.ndarray
 ) -> np.ndarray:
     """Encode streamed training rows, each with the effects from the folds other than its own."""
-    tokens = token_matrix(encoding.tokens, encoding.by_word, column)
+    tokens = token_matrix(encoding.tokens, encoding.tokenizer, column)
     return _apply_effects(_split_by_fold(tokens, folds), fold_effects)
 
 

@@ -13,18 +13,14 @@ import polars as pl
 from elmwood.tabular.files.delimited import read_text
 from elmwood.tabular.files.grid import Grid
 from elmwood.tabular.files.layout import find_table
-from elmwood.tabular.files.table import CELL_BYTES, MIN_PART_ROWS, FileOptions, Table
+from elmwood.tabular.files.parquet import PARQUET, read_parquet
+from elmwood.tabular.files.table import FileOptions, Table
 from elmwood.tabular.files.workbook import read_sheet
 from elmwood.tabular.names import distinct_names, numbered
 from elmwood.tabular.notes import listed, note
 
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-PARQUET = {".parquet", ".pq"}
 UNSUPPORTED = {".bz2", ".gz", ".json", ".jsonl", ".npy", ".xz", ".zip"}
-PARQUET_CELLS = 2**21  # in each part
-# Each read decodes much of a row group, however few rows it asks for. So one read fetches up to
-# this many parts, if their cells are that much smaller than `CELL_BYTES`.
-MAX_PARTS_PER_READ = 8
 
 
 def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Iterator[Table]:
@@ -41,8 +37,8 @@ def read_parts(path: Path, options: FileOptions, expected: Sequence[str]) -> Ite
             "TSV, Excel, Parquet or NPZ."
         )
     parts: Iterable[Table]
-    if suffix in PARQUET:
-        parts = (replace(part, options=options) for part in _read_parquet(path))
+    if suffix in PARQUET or path.is_dir():
+        parts = (replace(part, options=options) for part in read_parquet(path, expected))
     elif suffix == ".npz":
         parts = [replace(_read_npz(path), options=options)]
     else:
@@ -81,29 +77,6 @@ def _read_cells(path: Path, options: FileOptions, expected: Sequence[str]) -> It
 def _note_repeated_names(header: Sequence[str | None]) -> None:
     if repeats := [repr(name) for name, n in Counter(filter(None, header)).items() if n > 1]:
         note(f"The header repeats {listed(repeats)}. The first keeps the name, the next is (2).")
-
-
-def _read_parquet(path: Path) -> Iterator[Table]:
-    try:
-        with path.open("rb") as file:  # Given a name, Polars would expand wildcards and URLs.
-            scan = pl.scan_parquet(file if path.is_file() else file.read())
-            types, n_rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
-            names = distinct_names(types)
-            pairs = zip(names, types.values(), strict=True)
-            if nested := [name for name, dtype in pairs if dtype.is_nested() or dtype == pl.Binary]:
-                note(f"Skipped the columns {nested}, whose cells are lists, records or bytes.")
-            scan = scan.select(pl.nth(k).alias(n) for k, n in enumerate(names) if n not in nested)
-            start, size = 0, MIN_PART_ROWS if path.is_file() else n_rows
-            while (frame := scan.slice(start, size).collect()).height:
-                n_cells = Table.from_frame(frame).n_cells
-                part_rows = max(int(PARQUET_CELLS * frame.height / n_cells), MIN_PART_ROWS)
-                for part in frame.iter_slices(part_rows if path.is_file() else size):
-                    rows = pl.int_range(start + 1, (start := start + part.height) + 1, eager=True)
-                    yield Table(part, rows, share_read=start / n_rows)
-                n_parts = int(CELL_BYTES * n_cells / max(frame.estimated_size(), 1))
-                size = part_rows * min(max(n_parts, 1), MAX_PARTS_PER_READ)
-    except pl.exceptions.PolarsError as error:
-        raise ValueError(f"{path} is not a Parquet file that can be read: {error}") from None
 
 
 def _read_npz(path: Path) -> Table:

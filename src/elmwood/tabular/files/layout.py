@@ -273,11 +273,12 @@ def _drop_footer(body: Grid, read_earlier: Callable[[int], Iterable[pl.Series]])
         is_set_apart = row_numbers[k] > row_numbers[k - 1] + 1 and is_unique
         is_misplaced = is_set_apart or position in numeric or label == "```"
         is_remark = (is_lone_word and is_misplaced) or ROW_COUNT.fullmatch(label)
-        is_total = (
-            (TOTAL_LABEL.fullmatch(label) or (position in numeric and label.lower() in MEAN_LABELS))
-            and all(map(QUANTITY.fullmatch, _values(row[position + 1 :])))
-            and is_unique
-        )
+        is_total = False
+        if is_unique and all(map(QUANTITY.fullmatch, _values(row[position + 1 :]))):
+            if position in numeric:
+                is_total = bool(TOTAL_LABEL.fullmatch(label)) or label.lower() in MEAN_LABELS
+            elif TOTAL_LABEL.fullmatch(label):
+                is_total = is_set_apart or _looks_like_totals(tail[:k], row, numeric)
         sums = (_ends_in_sum(so_far[:, j], partial(read_earlier, j)) for j in numeric[-3:])
         if is_remark or is_total or any(sums):
             end = k
@@ -288,6 +289,23 @@ def _drop_footer(body: Grid, read_earlier: Callable[[int], Iterable[pl.Series]])
     label = _filled(tail[end])[0][:40]
     note(f"Skipped row {row_numbers[end]} and any below it: {label!r} is no data.")
     return body[: end - len(tail)]
+
+
+def _looks_like_totals(above: list[Row], row: Row, numeric: list[int]) -> bool:
+    """Tell a row of totals from a row of data whose name happens to be "Total"."""
+    for position, (cell, *column) in enumerate(zip(row, *above, strict=True)):
+        if cell is None and all(column):  # Dates and categories have no total.
+            return True
+        if cell is None or position not in numeric:
+            continue
+        for last, *others in _numbers([cell, *column]):
+            terms = [term for term in others if term and not math.isnan(term)]
+            if len(terms) > 1 and math.isclose(last, sum(terms), rel_tol=0.01):
+                return True
+            # The rows above may include subtotals, or be only the end of the table.
+            if len(terms) >= MIN_SUM_TERMS and last > max(2 * max(terms), 0.45 * sum(terms)):
+                return True
+    return False
 
 
 def _ends_in_sum(cells: pl.Series, read_earlier: Callable[[], Iterable[pl.Series]]) -> bool:
@@ -306,9 +324,9 @@ def _ends_in_sum(cells: pl.Series, read_earlier: Callable[[], Iterable[pl.Series
     return False
 
 
-def _numbers(cells: pl.Series) -> np.ndarray:
+def _numbers(cells: Iterable[str | None]) -> np.ndarray:
     """Return the values with a decimal point and with a decimal comma, of shape (2, n_cells)."""
-    return np.array([parse_number(cell)[:2] for cell in cells.to_list()]).reshape(-1, 2).T
+    return np.array([parse_number(cell)[:2] for cell in cells]).reshape(-1, 2).T
 
 
 def _check_row_lengths(body: Grid, n_fields: int, header: Row | None) -> None:

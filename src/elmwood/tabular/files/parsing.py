@@ -81,7 +81,10 @@ def _may_be_plain_numbers(cells: pl.Series, known: ColumnType | None) -> bool:
 
 
 def _to_series(column: Column) -> pl.Series:
-    series = pl.Series(column.name, column.cells, nan_to_null=True)
+    cells = column.cells.astype("M8[us]") if column.kind == "date" else column.cells
+    series = pl.Series(column.name, cells, nan_to_null=True)
+    if column.time_zone:
+        return series.dt.replace_time_zone("UTC")
     if column.kind == "time":
         return series.dt.total_nanoseconds().cast(pl.Time)
     return series.cast(pl.Float64) if series.dtype == pl.Boolean else series

@@ -65,6 +65,7 @@ def _as_text(cell: Any, has_text_numbers: bool) -> str:
         # Among numbers typed as text, 1.234 could be over a thousand, but 1.2340 cannot.
         return f"{text}0" if has_text_numbers and AMBIGUOUS_MARK.match(text) else text
     if isinstance(cell, timedelta):
-        minutes, seconds = divmod(round(cell.total_seconds()), 60)
-        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        minutes, milliseconds = divmod(round(abs(cell) / timedelta(milliseconds=1)), 60_000)
+        text = f"{minutes // 60}:{minutes % 60:02}:{milliseconds / 1000:06.3f}".removesuffix(".000")
+        return f"-{text}" if cell < timedelta(0) else text
     return str(cell).upper() if isinstance(cell, bool) else str(cell)
