@@ -125,6 +125,7 @@ def test_a_loaded_model_goes_on_learning(path, model, convert, n_first):
         np.array([True, False, True]),
         np.array([2**62 + 1, 2**62, -1]),
         np.array([3, 2, 1], dtype=np.uint8),
+        np.array([2**60 + 1, 2**60, -1]).astype(np.longdouble),
         np.array(["2020-01-01", "2021-01-01", "2022-01-01"], dtype="datetime64[D]"),
     ],
     ids=lambda labels: str(labels.dtype),
