@@ -1,6 +1,9 @@
-"""Python threads for work that BLAS cannot share out, within threadpoolctl's limit."""
+"""Python threads for work that BLAS cannot parallelise.
 
-import threading
+We read BLAS's thread limit, so that threadpoolctl governs these threads too, but never set it: the
+limit belongs to the whole process. No thread outlives its call, so forking is safe.
+"""
+
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -12,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_is_sharing = ContextVar("is_sharing", default=False)
+_is_worker = ContextVar("is_worker", default=False)
 
 
 @cache
@@ -20,30 +23,25 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@cache
-def _spinning_blas() -> ThreadpoolController:
-    """Its limit holds for the whole process. That of an OpenMP build may be one thread's."""
-    return _blas().select(internal_api="openblas").select(threading_layer="pthreads")
-
-
 def has_thread_limit() -> bool:
-    """False with Apple's Accelerate, whose matrix unit outruns what our own threads could do."""
+    """Whether threadpoolctl knows this BLAS.
+
+    It does not know Apple's Accelerate, whose matrix unit is faster than our own threads would be.
+    """
     return bool(len(_blas()))
 
 
 def allowed_threads() -> int:
-    """As many as BLAS may use, or one inside `in_threads`."""
-    if _is_sharing.get():
+    """The number of threads that BLAS may use, or 1 inside `in_threads`."""
+    if _is_worker.get():
         return 1
-    return QUIET_BLAS.n_threads or min(
-        (pool.num_threads for pool in _blas().lib_controllers), default=1
-    )
+    return min((pool.num_threads for pool in _blas().lib_controllers), default=1)
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`function` of each item, in order.
+    """Apply `function` to each item in parallel, and return the results in order.
 
-    It should release the GIL, as NumPy does on large arrays, and not start BLAS's own threads.
+    The function should release the GIL, as NumPy does on large arrays, and not use BLAS's threads.
     """
     items = list(items)
     if len(items) <= 1 or (n_threads := min(allowed_threads(), len(items))) == 1:
@@ -52,13 +50,13 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     waiting = iter(range(len(items)))
 
     def drain() -> None:
-        token = _is_sharing.set(True)
+        token = _is_worker.set(True)
         try:
             for index in waiting:
                 results[index] = function(items[index])
         finally:
             list(waiting)  # After an error or an interrupt, the other threads stop too.
-            _is_sharing.reset(token)
+            _is_worker.reset(token)
 
     with ThreadPoolExecutor(n_threads - 1) as pool:
         jobs = [pool.submit(drain) for _ in range(n_threads - 1)]
@@ -66,32 +64,3 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         for job in jobs:
             job.result()
     return results
-
-
-class _QuietBlas:
-    """A context in which BLAS leaves its threads asleep, for small products before `in_threads`.
-
-    Once woken, OpenBLAS's threads spin for a tenth of a second, and hold their cores meanwhile.
-    Several threads may be inside at once: the last to leave puts the limit back.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
-        self.n_threads = 0  # the limit from before, while anyone is inside
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._depth:
-                self.n_threads = allowed_threads()
-                self._limit = _spinning_blas().limit(limits=1)
-            self._depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if not self._depth:
-                self._limit.restore_original_limits()
-                self.n_threads = 0
-
-
-QUIET_BLAS = _QuietBlas()

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from elmwood.backend import HOST, Array, Backend, backend_holding
-from elmwood.backend.threads import QUIET_BLAS
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
 BLOCKS_PER_SUM = 32
@@ -47,8 +46,7 @@ class Moments:
             covariance = backend.scaled(a.covariance, p / q)
         backend.add(covariance, b.covariance)
         covariance *= q
-        with QUIET_BLAS:  # The next chunk's pass follows at once.
-            backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * delta[None]))
+        backend.add_gram(covariance, backend.asarray(np.sqrt(p * q) * delta[None]))
         return Moments(
             weight,
             a.mean + q * delta,

@@ -5,7 +5,6 @@ from typing import Any
 
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
-from elmwood.backend.threads import QUIET_BLAS
 from elmwood.data.parameters import one_of
 from elmwood.estimators.ridge_elm import BuiltFeatures
 from elmwood.features.activations import ACTIVATIONS, ADDITIVE
@@ -47,8 +46,7 @@ class HiddenLayer:
     def build(self, inputs: FeatureMap, context: FitContext) -> BuiltFeatures:
         """The feature map `inputs`, followed by a new layer."""
         examples = context.trial_data(inputs, keep_sparse=True)
-        with QUIET_BLAS:
-            layer, scale, precision = self.draw(examples, context)
+        layer, scale, precision = self.draw(examples, context)
         features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
         return BuiltFeatures(features, {"weight_scale": scale}, precision)
 

@@ -1,18 +1,16 @@
 """From sufficient statistics to a readout, with the penalty chosen by leave-one-out."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from elmwood.backend import Backend
-from elmwood.backend.threads import QUIET_BLAS
 from elmwood.data.targets import Targets
 from elmwood.features.cascade import Cascade
 from elmwood.features.layers import FeatureMap
 from elmwood.quantization.layers import has_quantized_layers, with_exact_inputs
 from elmwood.ridge.layerwise import solve_layerwise
-from elmwood.ridge.penalty import MAX_INT8_ERROR, MAX_SPECTRAL_SIZE, PenaltySearch, RidgeFit
+from elmwood.ridge.penalty import MAX_INT8_ERROR, PenaltySearch, RidgeFit
 from elmwood.ridge.readout import solve_readout
 from elmwood.ridge.statistics import SufficientStatistics
 
@@ -41,17 +39,14 @@ def solve_ridge(
 ) -> RidgeFit:
     """Solve for the readout of `features`, whose outputs `statistics` describe."""
     problem = features, settings.targets, backend, settings.alpha, settings.fit_intercept
-    # One small factorisation gains less from BLAS's threads than they cost the next call.
-    is_small = settings.alpha != "auto" and features.width <= MAX_SPECTRAL_SIZE
-    with QUIET_BLAS if is_small else nullcontext():
-        if isinstance(features.steps[-1], Cascade):
-            fit: RidgeFit = solve_layerwise(statistics, *problem)
-        else:
-            fit = solve_readout(statistics.moments[0], statistics.sample, *problem)
-        if has_quantized_layers(features):
-            X = statistics.sample.rows.X[:COMPARED_ROWS]
-            if not _quantization_error(features, fit, X, backend) <= MAX_INT8_ERROR * fit.error:
-                return replace(fit, rounding_limited=True)
+    if isinstance(features.steps[-1], Cascade):
+        fit: RidgeFit = solve_layerwise(statistics, *problem)
+    else:
+        fit = solve_readout(statistics.moments[0], statistics.sample, *problem)
+    if has_quantized_layers(features):
+        X = statistics.sample.rows.X[:COMPARED_ROWS]
+        if not _quantization_error(features, fit, X, backend) <= MAX_INT8_ERROR * fit.error:
+            return replace(fit, rounding_limited=True)
     return fit
 
 

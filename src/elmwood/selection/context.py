@@ -8,7 +8,6 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from elmwood.backend import HOST, Backend
-from elmwood.backend.threads import QUIET_BLAS
 from elmwood.data.rows import Rows, has_missing, missing_mask
 from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import Targets
@@ -52,8 +51,7 @@ class FitContext:
         rng = np.random.default_rng(seed)
         subsample = draw_subsample(rows, subsample_size, rng)
         scaler = Scaler.fit(rows, subsample)
-        with QUIET_BLAS:
-            imputer = Imputer.fit(rows, subsample, scaler)
+        imputer = Imputer.fit(rows, subsample, scaler)
         context = FitContext(
             rows, targets, subsample, scaler, imputer, np.empty(0, int), backend, rng, verbose
         )
