@@ -63,6 +63,8 @@ class Calibration:
             np.zeros(len(pieces)),
             jac=True,
             method="TNC",  # Unlike L-BFGS-B, it does not wake BLAS's threads.
+            # Converge fully, so that scores that differ by rounding give the same probabilities.
+            options={"ftol": 0, "xtol": 0, "gtol": 1e-10},
             bounds=[(-MAX_LOG_SLOPE, MAX_LOG_SLOPE)] * len(pieces),
         )
         return Calibration(KNOTS, np.exp(result.x) / unit)
