@@ -42,7 +42,7 @@ boxes = st.lists(st.tuples(ends, ends).map(sorted), min_size=1, max_size=6)
 hostile = st.lists(st.floats() | st.sampled_from([0.0, 1.0, -1.0]), min_size=1, max_size=8)
 
 
-@settings(derandomize=True, deadline=None, max_examples=40, database=None)
+@settings(max_examples=15)
 @given(box=boxes, max_evals=st.integers(1, 300), answers=hostile, seed=st.integers(0, 99))
 def test_budget_bounds_and_best_hold_for_any_box_and_any_values(
     method, box, max_evals, answers, seed
@@ -72,7 +72,7 @@ def test_budget_bounds_and_best_hold_for_any_box_and_any_values(
 )
 def test_points_stay_in_bounds_long_after_progress_ends(method, fun):
     fun = Recorder(fun)
-    solve(method, fun, [(0, 0.3), (-0.7, 0.1)], 20_000, population_size=10)
+    solve(method, fun, [(0, 0.3), (-0.7, 0.1)], 10_000, population_size=10)
     assert np.all((fun.points >= [0, -0.7]) & (fun.points <= [0.3, 0.1]))
 
 

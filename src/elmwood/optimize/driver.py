@@ -49,7 +49,7 @@ def minimize(
     method : str or subclass of Optimizer, default="hcobso"
         A key of `METHODS`, or a method of your own.
     max_evals : int, optional
-        The most points to evaluate; 1000 for each dimension by default.
+        The maximum number of points to evaluate; 1000 for each dimension by default.
     rng : int or numpy.random.Generator, optional
         One seed gives one result, whatever `vectorized` and `workers` are.
     vectorized : bool, default=False
@@ -173,16 +173,16 @@ class _EarlyStop:
         self.tol = check_within("tol", tol, 0, math.inf)
         if tol and patience is None:
             raise ValueError("tol has no effect without patience; set patience, or use target.")
-        self.record, self.nfev_at_record = math.inf, 0
+        self.last_best, self.nfev_at_last_best = math.inf, 0
 
     def __call__(self, optimizer: Optimizer) -> dict[str, Any] | None:
         if self._callback_stops(optimizer):
             return {"success": False, "message": "The callback stopped the search."}
         if self.target is not None and optimizer.best_value <= self.target:
             return {"message": f"Reached target={self.target}."}
-        if optimizer.best_value < self.record - self.tol:
-            self.record, self.nfev_at_record = optimizer.best_value, optimizer.nfev
-        if optimizer.nfev - self.nfev_at_record >= self.patience:
+        if optimizer.best_value < self.last_best - self.tol:
+            self.last_best, self.nfev_at_last_best = optimizer.best_value, optimizer.nfev
+        if optimizer.nfev - self.nfev_at_last_best >= self.patience:
             return {"message": f"No gain above tol={self.tol} in {self.patience} evaluations."}
         return None
 

@@ -46,7 +46,7 @@ class Optimizer(ABC):
     bounds : sequence of (lower, upper) pairs, or scipy.optimize.Bounds
         Finite bounds for each dimension. Equal bounds fix that coordinate.
     max_evals : int, optional
-        The most points that `ask` will ever return; 1000 for each dimension by default.
+        The maximum number of points that `ask` returns in all; 1000 for each dimension by default.
     rng : int or numpy.random.Generator, optional
         The source of randomness. One seed gives one result.
     population_size : int, optional
@@ -60,11 +60,11 @@ class Optimizer(ABC):
     nfev, nit : int
         The number of values told, and of calls to `tell`.
     best_value : float
-        The least finite value told; infinity until there is one.
+        The lowest finite value told; infinity until there is one.
     """
 
     usual_population = 100
-    least_population = 4
+    min_population = 4
 
     def __init__(
         self,
@@ -82,9 +82,7 @@ class Optimizer(ABC):
         self.max_evals = check_count("max_evals", max_evals, 1)
         if population_size is None:
             population_size = self._population_for_budget()
-        self.population_size = check_count(
-            "population_size", population_size, self.least_population
-        )
+        self.population_size = check_count("population_size", population_size, self.min_population)
         self.rng = np.random.default_rng(rng)
         self.nfev = self.nit = 0
         self.best_value = math.inf
@@ -188,10 +186,10 @@ class Optimizer(ABC):
         return self.box.to_unit(guesses)
 
 
-def check_count(name: str, count: float, least: int) -> int:
+def check_count(name: str, count: float, minimum: int) -> int:
     """Return `count` as an int. Whole floats such as 1e5 pass."""
-    if not (isinstance(count, Real) and float(count).is_integer() and count >= least):
-        raise ValueError(f"{name}={count!r} is not allowed; give a whole number ≥ {least}.")
+    if not (isinstance(count, Real) and float(count).is_integer() and count >= minimum):
+        raise ValueError(f"{name}={count!r} is not allowed; give a whole number ≥ {minimum}.")
     return int(count)
 
 
@@ -202,7 +200,7 @@ def check_within(name: str, value: float, low: float, high: float) -> float:
 
 
 def unmasked(values: ArrayLike) -> ArrayLike:
-    """With NaN for masked entries, whose hidden values NumPy would bring back."""
+    """Replace masked entries by NaN, since NumPy would otherwise use the values under the mask."""
     is_masked = isinstance(values, np.ma.MaskedArray)
     return np.where(np.ma.getmask(values), np.nan, values) if is_masked else values
 

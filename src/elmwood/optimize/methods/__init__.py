@@ -1,5 +1,7 @@
-"""One update rule a file. In the formulas g is the best point so far, u the share of the budget
-spent, U uniform on (0, 1) and Z standard normal. The box is the unit cube, so its width is 1.
+"""The optimisation methods, one in each file.
+
+In their formulas g is the best point so far, u the share of the budget spent, U uniform on (0, 1)
+and Z standard normal. The box is the unit cube, so its width is 1.
 """
 
 from collections.abc import Mapping

@@ -11,7 +11,7 @@ N_LEADERS = 3
 
 
 class DEMPGWO(DE):
-    """A DE generation; then, dealt by rank into four groups, a greedy grey-wolf move.
+    """A DE generation; then a greedy grey-wolf move within four groups, assigned by rank.
 
     The move is to the mean, over the group's best three l, of l − A |C (l − x)|, with A uniform
     on ±2 (1 − u) and C on (0, 2). The usual |C l − x| shrinks steps near the origin, and so

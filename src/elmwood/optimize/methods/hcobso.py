@@ -18,7 +18,7 @@ SWING = (0, 1, 0, -1)
 
 
 class HCOBSO(Optimizer):
-    """ICOA and IBSO in one trial, on packs that are dealt anew in each generation t.
+    """ICOA and IBSO in one trial, on packs that are formed anew at random in each generation t.
 
     Start as IBSO. With a the pack's best member and m its median, each member builds
 
@@ -65,11 +65,11 @@ class HCOBSO(Optimizer):
         while True:
             if self.progress >= self.late and packs.size != self.late_size:
                 packs.resize(self.late_size)
-            deal = self.rng.permutation(size)
-            packs.reorder(deal)
+            order = self.rng.permutation(size)
+            packs.reorder(order)
 
             coyotes = packs.grow(self.best, self.rng.standard_normal((2, size)))
-            beetles = self._crawl(packs, velocities.take(deal, axis=0))
+            beetles = self._crawl(packs, velocities.take(order, axis=0))
             beetle_share = (1 - self.progress * SWING[self.nit % 4]) / 2
             mixed = np.where(self.rng.random(coyotes.shape) < beetle_share, beetles, coyotes)
             trials = np.concatenate([mixed, packs.breed(), cauchy_mutant(self)])

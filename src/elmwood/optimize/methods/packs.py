@@ -73,9 +73,11 @@ class Packs:
         n_dims = mothers.shape[1]
         draws = self.rng.random(mothers.shape) * n_dims
         if n_dims > 1:
-            first, gap = (self.rng.random((2, self.n_packs)) * [[n_dims], [n_dims - 1]]).astype(int)
+            first, skip = (self.rng.random((2, self.n_packs)) * [[n_dims], [n_dims - 1]]).astype(
+                int
+            )
             draws[self.rows[0], first] = 1
-            draws[self.rows[0], first - 1 - gap] = n_dims
+            draws[self.rows[0], first - 1 - skip] = n_dims
         # A draw below 1 is itself uniform on (0, 1).
         return np.where(draws < 1, draws, np.where(draws < (n_dims + 1) / 2, mothers, fathers))
 

@@ -1,4 +1,4 @@
-"""Who survives."""
+"""Selection: which members of a population survive."""
 
 import numpy as np
 
