@@ -13,6 +13,13 @@ from experiments.data import Dataset
 from experiments.hi_dkielm import models, optimizers
 from experiments.hi_dkielm.output_weights import search_weights
 
+# A short search, and no trial networks to choose a scale.
+QUICK_SETTINGS = {
+    "DeepKernelELM": {"max_evals": 2, "gamma": 0.3},
+    "IncrementalELM": {"weight_scale": 1},
+    "ELM": {"weight_scale": 1},
+}
+
 
 @pytest.fixture
 def data(tmp_path):
@@ -27,8 +34,8 @@ def data(tmp_path):
 @pytest.fixture
 def command(data, monkeypatch):
     """Runs studies, and returns a reader of their tables."""
-    monkeypatch.setattr("elmwood.growth.splits.ENOUGH_HELD_OUT", 10)
-    monkeypatch.setitem(models.FAMILIES, models.OURS, ("DeepKernelELM", {"max_evals": 120}))
+    for model, (family, settings) in list(models.FAMILIES.items()):
+        monkeypatch.setitem(models.FAMILIES, model, (family, settings | QUICK_SETTINGS[family]))
     monkeypatch.setattr(optimizers, "TUNING_SEEDS", (1000,))
     monkeypatch.setattr(optimizers, "POPULATIONS", optimizers.POPULATIONS[:2])
 

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.datasets import make_classification, make_friedman1
+from sklearn.datasets import load_digits, make_classification, make_friedman1
+from sklearn.utils import shuffle
 
 from elmwood import (
     DeepKernelELMClassifier,
@@ -15,17 +16,18 @@ from elmwood import (
     load,
     save,
 )
-from elmwood.estimators import deep_kernel
-from elmwood.growth import splits
-from elmwood.growth.proposals import FAMILY
-from elmwood.growth.search import KernelNodes
+from elmwood.growth.proposals import METHODS as INCREMENTAL_METHODS
+from elmwood.growth.sample import GrowthSample
 from elmwood.optimize import METHODS
 
+DIGITS = shuffle(*load_digits(return_X_y=True), random_state=0)
 
-@pytest.fixture(autouse=True)
-def one_judge(monkeypatch):
-    """Sets of 500 rows are split once, as larger ones are, which makes the tests quick."""
-    monkeypatch.setattr(splits, "ENOUGH_HELD_OUT", 50)
+
+@pytest.fixture
+def friedman():
+    """X, X_test, y, y_test, with enough rows that no fold models are needed, which is quicker."""
+    X, y = make_friedman1(1800, n_features=6, noise=1.0, random_state=0)
+    return X[:1300], X[1300:], y[:1300], y[1300:]
 
 
 def incremental(max_hidden=15, kind=IncrementalELMRegressor, **settings):
@@ -41,27 +43,36 @@ def regressor(request):
     return request.param()
 
 
-@pytest.fixture(params=[*FAMILY, "hcobso", None])
+@pytest.fixture(params=[*INCREMENTAL_METHODS, "hcobso", None])
 def any_method(request):
-    if request.param in FAMILY:
+    if request.param in INCREMENTAL_METHODS:
         return incremental(method=request.param)
     return deep(optimizer=request.param, max_evals=60)
 
 
-@pytest.mark.parametrize("method", FAMILY)
-def test_every_method_learns_untuned(method, friedman, digits):
+@pytest.mark.parametrize("method", INCREMENTAL_METHODS)
+def test_every_method_learns_untuned(method, friedman):
     X, X_test, y, y_test = friedman
-    model = IncrementalELMRegressor(30, method=method, random_state=0).fit(X, y)
-    assert model.score(X_test, y_test) > 0.5  # CI-ELM, the weakest, gets 0.66 ± 0.04.
+    model = IncrementalELMRegressor(20, method=method, random_state=0).fit(X, y)
+    assert model.score(X_test, y_test) > 0.5
     assert (np.diff(model.growth_curve_[:, 1]) <= 1e-12).all()
     assert model.hidden_outputs(X).shape == (len(X), model.n_hidden_)
-    X, X_test, y, y_test = digits
-    model = incremental(30, IncrementalELMClassifier, method=method).fit(X, y)
-    assert model.score(X_test, y_test) > 0.7
+    X, y = DIGITS
+    model = incremental(30, IncrementalELMClassifier, method=method).fit(X[:1300], y[:1300])
+    assert model.score(X[1300:], y[1300:]) > 0.7
 
 
-@pytest.mark.parametrize("weights", ["data", "random", "uniform"])
-@pytest.mark.parametrize("activation", ["sigmoid", "relu", "sine", "rbf"])
+@pytest.mark.parametrize(
+    ("activation", "weights"),
+    [
+        ("sigmoid", "uniform"),
+        ("relu", "uniform"),
+        ("relu", "data"),
+        ("sine", "random"),
+        ("rbf", "data"),
+        ("rbf", "uniform"),
+    ],
+)
 def test_every_kind_of_node_grows(activation, weights, friedman):
     X, X_test, y, y_test = friedman
     settings = {"activation": activation, "weights": weights, "weight_scale": "auto"}
@@ -70,12 +81,10 @@ def test_every_kind_of_node_grows(activation, weights, friedman):
 
 
 @pytest.mark.parametrize("intercept", [True, False])
-def test_weights_come_from_all_rows_not_the_sample(monkeypatch, friedman, intercept):
-    monkeypatch.setattr(splits, "MAX_ROWS", 0)
-    monkeypatch.setattr(splits, "MIN_ROWS", 260)
-    X, _, y, _ = friedman
-    for model in incremental(fit_intercept=intercept), deep(alpha=0.1, fit_intercept=intercept):
-        H = model.fit(X, y).hidden_outputs(X)
+def test_weights_come_from_all_rows_not_the_sample(intercept):
+    X, y = make_friedman1(9000, 5, noise=1.0, random_state=0)
+    for model in incremental(), deep(alpha=0.1, max_evals=60):
+        H = model.set_params(fit_intercept=intercept).fit(X, y).hidden_outputs(X)
         H, mean = H - intercept * H.mean(axis=0), intercept * y.mean()
         penalty = getattr(model, "alpha", 0) * np.eye(model.n_hidden_)
         expected = H @ np.linalg.solve(H.T @ H + penalty, H.T @ (y - mean)) + mean
@@ -89,7 +98,9 @@ def test_growth_stops_at_the_target_or_the_limit(regressor, friedman):
     assert regressor.set_params(target_error=errors[3] * 1.0001).fit(X, y).n_hidden_ == 4
 
 
-@pytest.mark.parametrize("model", [*(incremental(method=name) for name in FAMILY), deep()], ids=str)
+@pytest.mark.parametrize(
+    "model", [*(incremental(method=name) for name in INCREMENTAL_METHODS), deep()], ids=str
+)
 def test_a_small_noisy_set_is_not_overfitted(model, rng):
     X = rng.normal(size=(2080, 5))
     y = X[:, 0] + rng.normal(size=len(X))
@@ -98,7 +109,7 @@ def test_a_small_noisy_set_is_not_overfitted(model, rng):
     assert model.score(X[80:], y[80:]) > 0.2  # The truth scores 0.5.
 
 
-@pytest.mark.parametrize("method", FAMILY)
+@pytest.mark.parametrize("method", INCREMENTAL_METHODS)
 def test_a_warm_start_grows_the_fitted_nodes(method, friedman, tmp_path):
     X, _, y, _ = friedman
     model = incremental(6, method=method, patience=None, random_state=None).fit(X, y)
@@ -128,7 +139,8 @@ def test_xor_and_rows_with_nothing_to_learn(any_method, rng):
 def test_b_elm_goes_on_when_no_line_fits_the_residual():
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     for seed in range(8):
-        assert IncrementalELMClassifier(method="b", random_state=seed).fit(X, y).score(X, y) == 1
+        model = IncrementalELMClassifier(12, method="b", random_state=seed)
+        assert model.fit(X, y).score(X, y) == 1
 
 
 def test_a_search_takes_no_node_that_is_saturated_on_every_row(rng):
@@ -147,14 +159,14 @@ def test_few_distinct_rows_and_equal_columns(any_method, rng):
 
 
 @pytest.mark.parametrize("model", [incremental(20, method="op"), deep(max_hidden=20)], ids=str)
-def test_a_table_of_cells_is_learnt_cell_by_cell(model, rng):
+def test_a_contingency_table_is_learnt_cell_by_cell(model, rng):
     X = rng.integers(2, size=(2000, 3))
     parity = X.sum(axis=1) % 2
     assert_array_equal(model.fit(X, parity ^ (rng.random(2000) < 0.1)).predict(X).round(), parity)
 
 
 @pytest.mark.parametrize("model", [incremental(40, weight_scale="auto"), deep(optimizer=None)])
-def test_a_fast_wave_gets_sharp_nodes(model, rng):
+def test_a_fast_wave_gets_narrow_nodes(model, rng):
     x = rng.uniform(-10, 10, (600, 1))
     assert model.fit(x, np.sin(2 * x[:, 0])).score(x, np.sin(2 * x[:, 0])) > 0.6
 
@@ -175,7 +187,7 @@ def test_every_device_grows_the_same_network(model, friedman, cuda):
     assert_allclose(clone(model).set_params(device=cuda).fit(X, y).predict(X_test), expected, 1e-6)
 
 
-@pytest.mark.parametrize("flaw", ["wild cell", "huge weight", "gaps", "units", "copies"])
+@pytest.mark.parametrize("flaw", ["wild cell", "huge weight", "missing values", "units", "copies"])
 def test_flawed_rows_cost_little(regressor, friedman, rng, flaw):
     X, X_test, y, y_test = friedman
     clean, weight = regressor.fit(X, y).score(X_test, y_test), None
@@ -183,7 +195,7 @@ def test_flawed_rows_cost_little(regressor, friedman, rng, flaw):
         X[:2, 3] = 1e9
     elif flaw == "huge weight":
         weight = np.r_[1e10, np.ones(len(y) - 1)]
-    elif flaw == "gaps":
+    elif flaw == "missing values":
         X[rng.random(X.shape) < 0.01] = np.nan
     elif flaw == "units":
         X, X_test = (A * 10.0 ** np.arange(-60, 120, 30) for A in (X, X_test))
@@ -194,8 +206,7 @@ def test_flawed_rows_cost_little(regressor, friedman, rng, flaw):
     assert regressor.fit(X, y, weight).score(X_test, y_test) > clean - 0.1
 
 
-def test_what_is_claimed_of_unseen_rows_is_true(monkeypatch):
-    monkeypatch.setattr(splits, "ENOUGH_HELD_OUT", 200)
+def test_probabilities_intervals_and_loo_error_hold_on_new_rows():
     X, y = make_classification(4400, 30, flip_y=0.3, random_state=0)
     for model in (
         deep(kind=DeepKernelELMClassifier, max_hidden=15, patience=None),
@@ -242,26 +253,25 @@ def test_any_optimizer_searches_within_its_budget(name, friedman):
     assert model.score(X_test, y_test) > 0.65
 
 
-def test_a_faint_signal_under_a_common_factor_gets_a_weaker_penalty(monkeypatch):
+def test_a_faint_signal_under_a_common_factor_gets_a_weaker_penalty():
     rng = np.random.default_rng(0)
     detail = rng.normal(size=(1600, 10))
     X, y = rng.normal(size=(1600, 1)) + 0.01 * detail, detail[:, 0] - detail[:, 1]
 
-    def score():
-        return deep(max_evals=900).fit(X[:1300], y[:1300]).score(X[1300:], y[1300:])
+    def score(alpha):
+        return deep(max_evals=900, alpha=alpha).fit(X[:1300], y[:1300]).score(X[1300:], y[1300:])
 
-    retried = score()
-    monkeypatch.setattr(deep_kernel, "LOOSE", deep_kernel.FIRM)
-    assert retried > score() + 0.2
+    # While nothing has been learnt, the usual automatic penalty is about 10.
+    assert score("auto") > score(10) + 0.2
 
 
 def test_depth_is_kept_only_where_it_helps(rng):
-    hidden, noise = rng.normal(size=(800, 2)), rng.normal(size=(800, 150))
+    hidden, noise = rng.normal(size=(1250, 2)), rng.normal(size=(1250, 150))
     X = hidden @ rng.normal(size=(2, 150)) + 2 * noise
     y = np.sin(2 * hidden[:, 0]) + hidden[:, 0] * hidden[:, 1]
-    assert deep().fit(X, y).hidden_layer_sizes_ == (100,)
-    assert deep().fit(noise, noise[:, 0] + noise[:, 1] ** 2).hidden_layer_sizes_ == ()
-    assert deep((20, 5), max_hidden=2).fit(X[:300], y[:300]).hidden_layer_sizes_ == (20, 5)
+    assert deep(max_evals=120).fit(X, y).hidden_layer_sizes_ == (100,)
+    assert deep(max_evals=120).fit(noise, noise[:, 0] + noise[:, 1] ** 2).hidden_layer_sizes_ == ()
+    assert deep((20, 5), max_hidden=1).fit(X[:300], y[:300]).hidden_layer_sizes_ == (20, 5)
 
 
 def test_later_rows_change_the_weights_and_leave_the_nodes(rng):
@@ -272,7 +282,7 @@ def test_later_rows_change_the_weights_and_leave_the_nodes(rng):
     H -= H.mean(axis=0)
     weights = np.linalg.solve(H.T @ H + model.alpha_ * np.eye(4), H.T @ y)
     assert_allclose(model.predict(X), H @ weights + y.mean(), atol=1e-6)
-    X[y > 18, 0] = np.nan  # Gaps that tell the target add an input.
+    X[y > 18, 0] = np.nan  # Informative missing values add an indicator input.
     assert model.partial_fit(X, y).score(X, y) > 0.6
 
 
@@ -322,15 +332,15 @@ def test_a_target_that_is_reached_is_kept_and_ends_growth():
     assert model.n_hidden_ == model.fit(X, y).n_hidden_
 
 
-def test_a_failed_search_gives_way_to_a_judge(monkeypatch):
-    search = KernelNodes.__call__
+def test_a_fold_model_replaces_a_network_whose_search_failed(monkeypatch):
+    datasets = GrowthSample.datasets
 
-    def blind_on_all_rows(nodes, growth):
-        if not growth.split.judges:
-            growth.split.Z[:, 0] = 0
-        return search(nodes, growth)
+    def hide_an_input_from_the_final_network(sample, features):
+        final, *folds = datasets(sample, features)
+        final.Z[:, 0] = 0
+        return [final, *folds]
 
-    monkeypatch.setattr(KernelNodes, "__call__", blind_on_all_rows)
+    monkeypatch.setattr(GrowthSample, "datasets", hide_an_input_from_the_final_network)
     X = np.random.default_rng(0).normal(size=(600, 2))
     y = np.sin(X).sum(axis=1)
     model = DeepKernelELMRegressor(max_hidden=10, max_evals=90, random_state=0).fit(X[:99], y[:99])

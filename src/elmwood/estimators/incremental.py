@@ -1,6 +1,5 @@
-"""The incremental ELMs: eight ways to grow one hidden layer."""
+"""The incremental ELM estimators. Their algorithms are in `growth/incremental.py`."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,29 +10,15 @@ from elmwood.base import BaseELM, FittedAttribute
 from elmwood.data.parameters import FLAG, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier, Regressor
-from elmwood.features.activations import ACTIVATIONS, ADDITIVE
-from elmwood.features.layers import FeatureMap, Layer
+from elmwood.features.activations import ADDITIVE
 from elmwood.features.nodes import NODES
-from elmwood.growth.loop import Method, Stop, grow
-from elmwood.growth.proposals import FAMILY, family_member
-from elmwood.growth.scale import best_scale
-from elmwood.growth.splits import GrowthSample, Split, growing_bytes
-from elmwood.growth.updates import replay
-from elmwood.predictor import Predictor, Readout, calibrate
-from elmwood.preprocessing.scaling import robust_deviation
+from elmwood.growth.incremental import Grower, GrowthState
+from elmwood.growth.proposals import METHODS
+from elmwood.growth.sample import GrowthSample, growing_bytes
+from elmwood.growth.stopping import Stopping
+from elmwood.predictor import Predictor, calibrate
 from elmwood.ridge.accumulate import sum_moments
 from elmwood.selection.context import FitContext
-
-
-@dataclass(frozen=True)
-class GrowthState:
-    """What `warm_start` goes on from."""
-
-    seed: int  # The same rows must be held out again.
-    n_features: int
-    inputs: FeatureMap
-    layers: tuple[Layer, ...]  # the network's, then its judges'
-    weight_scale: float
 
 
 def _require_match(name: str, now: object, before: object) -> None:
@@ -47,7 +32,7 @@ def _require_match(name: str, now: object, before: object) -> None:
 class _IncrementalELM(BaseELM):
     _rules: ClassVar = {
         "activation": one_of([*ADDITIVE, "rbf"]),
-        "method": one_of(FAMILY),
+        "method": one_of(METHODS),
         "warm_start": FLAG,
         "weights": one_of(NODES),
     }
@@ -103,50 +88,32 @@ class _IncrementalELM(BaseELM):
         seed, backend = earlier.seed if earlier else self._seed, select(self.device, np.float64)
         context = FitContext.from_rows(rows, self._targets, 2048, seed, backend, self.verbose)
         inputs = earlier.inputs if earlier else context.inputs(self.scale_inputs)
-        sample = GrowthSample.of(context, self.max_hidden)
-        splits = sample.splits(inputs)
-        scale = self._weight_scale(splits, seed, earlier)
-        method, start = self._method(scale), earlier.layers if earlier else ()
-        progress = context.progress("nodes")
-        stop = Stop(int(self.max_hidden), self.target_error, self.patience)
-        grown = grow(method, splits, stop, self.fit_intercept, seed, progress, start)
-        self._training = GrowthState(seed, rows.X.shape[1], inputs, grown.layers(), scale)
+        sample = GrowthSample.draw(context, self.max_hidden)
+        datasets = sample.datasets(inputs)
 
-        features = inputs.then(self._training.layers[0])
-        summed = sample.rows if sample.complete else rows
-        moments = sum_moments(
-            summed, features, self._targets, backend, context.progress("readout")
-        ).on_host()
-        moments = moments if self.fit_intercept else moments.about_origin()
-        weights = replay(method.update, moments, sample.unit)
-        intercept = moments.target_mean - HOST.matmul(moments.mean[None], weights)[0] * sample.unit
-        readout = Readout(weights, sample.unit, intercept)
-        attributes = {"growth_curve": grown.curve, "weight_scale": scale}
-        out_of_sample = grown.out_of_sample(sample, grown.held_out_residuals())
-        calibration = calibrate(out_of_sample, self._targets)
+        # Choose the nodes on the sample.
+        method = METHODS[self.method]
+        grower = Grower(method, self.activation, self.weights, self.fit_intercept, seed)
+        stopping = Stopping(int(self.max_hidden), self.target_error, self.patience)
+        if self.weight_scale != "auto":
+            scale = float(self.weight_scale)
+        elif earlier:
+            scale = earlier.weight_scale
+        else:
+            scale = grower.choose_weight_scale(datasets, stopping.max_hidden)
+        warm_layers = earlier.layers if earlier else ()
+        growth = grower.grow(datasets, scale, stopping, warm_layers, context.progress("nodes"))
+        layers = tuple(network.layer(growth.n_hidden) for network in growth.networks)
+        self._training = GrowthState(seed, rows.X.shape[1], inputs, layers, scale)
+
+        # Find their output weights on all rows.
+        features, all_rows = inputs.then(layers[0]), sample.rows if sample.complete else rows
+        progress = context.progress("readout")
+        moments = sum_moments(all_rows, features, self._targets, backend, progress).on_host()
+        readout = grower.readout(moments, sample.unit)
+        calibration = calibrate(growth.out_of_sample(sample), self._targets)
+        attributes = {"growth_curve": growth.curve(), "weight_scale": scale}
         return Predictor(features, readout, "float64", self._targets, calibration, attributes)
-
-    def _method(self, scale: float) -> Method:
-        def draw(Z: np.ndarray, T: np.ndarray, width: int, rng: np.random.Generator) -> Layer:
-            return NODES[self.weights](Z, T, width, self.activation, rng).scaled(scale)
-
-        return family_member(self.method, draw)
-
-    def _weight_scale(self, splits: list[Split], seed: int, earlier: GrowthState | None) -> float:
-        """Found by the method itself: greedy steps want sharper nodes than least squares does."""
-        if not isinstance(self.weight_scale, str):
-            return float(self.weight_scale)
-        if earlier:
-            return earlier.weight_scale
-        bend = ACTIVATIONS[self.activation].unit
-        unit = bend or 1.0
-        if self.weights == "uniform":  # The only nodes that are not sized to the data.
-            Z, rng = splits[0].Z[:1024], np.random.default_rng(seed)
-            layer = NODES[self.weights](Z, splits[0].T, 200, self.activation, rng)
-            unit /= robust_deviation(layer.argument(Z, HOST))
-        if not bend:
-            return unit
-        return best_scale(self._method, unit, splits, self.max_hidden, self.fit_intercept, seed)
 
     def _require_feasible(self, rows: Rows, earlier: GrowthState | None) -> None:
         n_features = rows.X.shape[1]
@@ -178,7 +145,7 @@ class _IncrementalELM(BaseELM):
 
 
 class IncrementalELMRegressor(Regressor, _IncrementalELM):
-    """An ELM for real targets that adds hidden nodes until they stop helping.
+    """An ELM for regression that adds hidden nodes until they stop helping.
 
     Nodes are chosen on a sample of the rows. The method's own rule then gives their output
     weights on all rows, with no penalty.
@@ -188,30 +155,40 @@ class IncrementalELMRegressor(Regressor, _IncrementalELM):
     Parameters
     ----------
     max_hidden : int, default=200
-        The most hidden nodes.
+        The maximum number of hidden nodes.
     method : {"i", "ci", "ei", "em", "b", "pc", "ag", "op"}, default="em"
         I-, CI-, EI-, EM-, B-, PC-, AG- or OP-ELM. "em", "ag" and "op" solve all weights by least
         squares. The others take one step for each node, and need many more nodes.
     target_error : float, default=0.0
         Growth stops at this training error, as a share of the targets' variance: 1 − R².
     patience : int or None, default=30
-        Growth stops once this many nodes have not lowered the error on held-out rows, and the
-        nodes after the least error are dropped. None keeps every node.
+        Growth stops once this many nodes have not lowered the validation error, and the nodes
+        after the lowest error are dropped. None keeps every node.
     warm_start : bool, default=False
-        Whether `fit` goes on from the fitted nodes, as after raising `max_hidden`.
+        Whether `fit` continues from the fitted nodes, for example after raising `max_hidden`.
     weight_scale : float or "auto", default="auto"
-        A factor on the weights of random nodes. "auto" is the best in small pilot growths.
+        A factor on the weights of random nodes. "auto" tries several on small trial networks.
 
     Attributes
     ----------
     n_hidden_ : int
     growth_curve_ : ndarray of shape (n_nodes_added, 3)
     weight_scale_ : float
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> X, y = make_friedman1(2000, random_state=0)
+    >>> model = IncrementalELMRegressor(10, method="ei", warm_start=True, random_state=0)
+    >>> model.fit(X, y).n_hidden_
+    10
+    >>> model.set_params(max_hidden=20, patience=None).fit(X, y).n_hidden_
+    20
     """
 
 
 class IncrementalELMClassifier(Classifier, _IncrementalELM):
-    """An incremental ELM for classes: `IncrementalELMRegressor` on one-hot targets.
+    """An incremental ELM for classification: `IncrementalELMRegressor` on one-hot targets.
 
     Parameters and attributes not listed here are those of `IncrementalELMRegressor`.
 

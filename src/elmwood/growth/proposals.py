@@ -1,96 +1,107 @@
-"""How each member of the incremental family proposes its nodes."""
+"""How each of the eight incremental ELMs proposes its nodes. `METHODS`, at the end, lists them.
+
+A method is a generator of nodes. Each is added to the network before the next is asked for.
+"""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg
 
 from elmwood.backend import HOST
 from elmwood.features.layers import Layer
-from elmwood.growth.loop import Growth, Method, Node
+from elmwood.growth.network import GrowingNetwork, Node
 from elmwood.growth.ranking import rank_by_sparse_regression
-from elmwood.growth.updates import INDEPENDENT, Convex, Greedy, LeastSquares, Update, dot
+from elmwood.growth.updates import RANK_TOLERANCE, Convex, Greedy, LeastSquares, Update, dot
 from elmwood.preprocessing.scaling import positive_median
 
-# From inputs, targets, a width and a source of randomness to a random layer.
-Draw = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], Layer]
+# Draws a random layer, given inputs, targets, a width and a random generator.
+Draw: TypeAlias = Callable[[np.ndarray, np.ndarray, int, np.random.Generator], Layer]
+AnyNetwork: TypeAlias = GrowingNetwork[Update]
 
-DRAWN_AT_A_TIME = 60
-CANDIDATES = 20
-# A node that is saturated on every row takes a huge weight, which a new row could set off. So a
-# choice among nodes passes over those with less than this share of the usual variance.
-FAINT = 0.01
-# PC-ELM's boxes, as shares of the first.
-BOXES = (1, 1, 0.5, 0.25, 0.1)
-# OP-ELM's pool holds this many nodes for each that may be kept.
-POOL = 3
-# From [−1, 1] to the argument at which the activation takes that place in its range.
-INVERSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "tanh": lambda place: np.arctanh(0.9 * place),
-    "sigmoid": lambda place: 2 * np.arctanh(0.9 * place),
-    "sine": lambda place: np.arcsin(0.9 * place),
-    "relu": lambda place: 1 + place,
+# Random nodes are drawn and evaluated in batches of this size, which is faster than one by one.
+BATCH_SIZE = 60
+# EI-ELM and PC-ELM choose among this many nodes at a time.
+N_CANDIDATES = 20
+# A node that is saturated on every row gets a huge weight, which a new row could set off. So
+# candidates are scored as if they had at least this share of a typical node's variance.
+MIN_RELATIVE_VARIANCE = 0.01
+# The sizes of PC-ELM's successive boxes, relative to the first.
+BOX_SIZES = (1, 1, 0.5, 0.25, 0.1)
+# OP-ELM ranks this many nodes for each that it may keep.
+POOL_FACTOR = 3
+# B-ELM's g⁻¹: it takes a position in the activation's range, from −1 to 1, to the argument.
+INVERSE_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "tanh": lambda position: np.arctanh(0.9 * position),
+    "sigmoid": lambda position: 2 * np.arctanh(0.9 * position),
+    "sine": lambda position: np.arcsin(0.9 * position),
+    "relu": lambda position: 1 + position,
 }
 
 
-def _drawn(draw: Draw, growth: Growth, width: int) -> Layer:
-    # Nodes start from the leading rows, so each draw takes others.
-    rows = growth.rng.permutation(growth.split.n_seen)[: max(width, 512)]
-    return draw(growth.split.Z[rows], growth.split.T[rows], width, growth.rng)
+def _draw_layer(draw: Draw, network: AnyNetwork, width: int) -> Layer:
+    # `draw` builds its nodes from the leading rows, so each call gets different ones.
+    rows = network.rng.permutation(network.data.n_train)[: max(width, 512)]
+    return draw(network.data.Z[rows], network.data.T[rows], width, network.rng)
 
 
-def _floor(nodes: list[Node], growth: Growth) -> float:
-    """A squared length that is small for nodes like these."""
-    return FAINT * positive_median(
-        np.array([dot(node.column, node.column[growth.split.seen]) for node in nodes])
+def _train_outputs(nodes: list[Node], network: AnyNetwork) -> np.ndarray:
+    return np.array([node.h[network.data.train] for node in nodes])
+
+
+def _min_variance(nodes: list[Node], network: AnyNetwork) -> float:
+    return MIN_RELATIVE_VARIANCE * positive_median(
+        HOST.squared_norms(_train_outputs(nodes, network))
     )
 
 
-def _best(nodes: list[Node], growth: Growth, floor: float) -> Node:
-    """The node whose I-ELM step removes most: ‖hᵀE‖² / hᵀh, with hᵀh no less than `floor`."""
-    columns = np.array([node.column[growth.split.seen] for node in nodes])
-    removed = HOST.squared_norms(HOST.matmul(columns, growth.residual.T))
-    return nodes[(removed / np.maximum(HOST.squared_norms(columns), floor)).argmax()]
+def _best(nodes: list[Node], network: AnyNetwork, min_variance: float) -> Node:
+    """The node whose I-ELM step lowers the error most, which it does by ‖hᵀE‖² / hᵀh."""
+    H = _train_outputs(nodes, network)
+    products = HOST.squared_norms(HOST.matmul(H, network.residual.T))
+    return nodes[(products / np.maximum(HOST.squared_norms(H), min_variance)).argmax()]
 
 
-def random(draw: Draw, growth: Growth) -> Iterator[Node]:
+def random(draw: Draw, network: AnyNetwork) -> Iterator[Node]:
+    """I-ELM, CI-ELM and EM-ELM: any random node."""
     while True:
-        yield from growth.nodes_of(_drawn(draw, growth, DRAWN_AT_A_TIME))
+        yield from network.evaluate(_draw_layer(draw, network, BATCH_SIZE))
 
 
-def best_of_several(draw: Draw, growth: Growth) -> Iterator[Node]:
-    """EI-ELM."""
-    nodes = random(draw, growth)
+def best_of_several(draw: Draw, network: AnyNetwork) -> Iterator[Node]:
+    """EI-ELM: the best of several random nodes."""
+    nodes = random(draw, network)
     while True:
-        candidates = list(islice(nodes, CANDIDATES))
-        yield _best(candidates, growth, _floor(candidates, growth))
+        candidates = list(islice(nodes, N_CANDIDATES))
+        yield _best(candidates, network, _min_variance(candidates, network))
 
 
-def bidirectional(draw: Draw, growth: Growth) -> Iterator[Node]:
-    """B-ELM: a random node, then one whose (w, b) are fitted to g⁻¹ of the residual.
+def bidirectional(draw: Draw, network: AnyNetwork) -> Iterator[Node]:
+    """B-ELM: a random node, and then one whose (w, b) are fitted to g⁻¹ of the residual.
 
-    The residual is mapped affinely into the range of g. The node's output weight and the
-    intercept undo that map. Of several targets, it is their leading combination.
+    The residual is first mapped affinely into the range of g. The node's output weight and the
+    intercept undo that map. With several targets, we fit the residual's first principal component.
     """
-    seen = growth.split.seen
-    roots, mean = growth.roots[seen], np.average(growth.split.Z[seen], 0, growth.split.share[seen])
-    regress = _least_squares((growth.split.Z[seen] - mean) * roots[:, None])
-    for node in random(draw, growth):
+    train = network.data.train
+    Z, weight = network.data.Z[train], network.data.weight[train]
+    root_weight, mean = network.root_weight[train], np.average(Z, 0, weight)
+    regress = _least_squares_solver((Z - mean) * root_weight[:, None])
+    for node in random(draw, network):
         yield node
-        combination = HOST.eigh(HOST.gram(growth.residual.T))[1][:, -1:]
-        residual = HOST.matmul(combination.T, growth.residual)[0] / np.where(roots > 0, roots, 1)
-        place = 2 * (residual - residual.min()) / (np.ptp(residual) or 1) - 1
-        argument = INVERSES[node.layer.activation](place)
-        middle = np.average(argument, 0, growth.split.share[seen])
-        weights = regress(((argument - middle) * roots)[:, None])
-        bias = middle - HOST.matmul(mean[None], weights)[0]
-        yield from growth.nodes_of(Layer(weights, bias, node.layer.activation))
+        component = HOST.eigh(HOST.gram(network.residual.T))[1][:, -1:]
+        e = HOST.matmul(component.T, network.residual)[0] / np.where(weight > 0, root_weight, 1)
+        position = 2 * (e - e.min()) / (np.ptp(e) or 1) - 1
+        argument = INVERSE_ACTIVATIONS[node.layer.activation](position)
+        mean_argument = np.average(argument, 0, weight)
+        w = regress(((argument - mean_argument) * root_weight)[:, None])
+        b = mean_argument - HOST.matmul(mean[None], w)[0]
+        yield from network.evaluate(Layer(w, b, node.layer.activation))
 
 
-def _least_squares(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """t → the w with the least ‖A w − t‖, from one factor of the smaller Gram matrix."""
+def _least_squares_solver(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Factorise the smaller Gram matrix of A once, and return t → argmin ‖A w − t‖."""
     tall = len(A) >= A.shape[1]
     gram = HOST.gram(A if tall else A.T)
     factor = HOST.cholesky(gram, 1e-10 * (gram.trace() or 1))
@@ -101,77 +112,80 @@ def _least_squares(A: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return lambda t: solve(HOST.matmul(A.T, t)) if tall else HOST.matmul(A.T, solve(t))
 
 
-def chaotic(draw: Draw, growth: Growth) -> Iterator[Node]:
-    """PC-ELM: parallel logistic maps sweep a box of (w, b), then smaller ones round the best."""
-    usual = _drawn(draw, growth, DRAWN_AT_A_TIME)
-    floor = _floor(growth.nodes_of(usual), growth)
-    # The first box is as large as random nodes are. A column that never varied gets no weight.
-    sizes = np.vstack([usual.weights, usual.bias]).std(axis=1, keepdims=True) * 2**0.5
+def chaotic(draw: Draw, network: AnyNetwork) -> Iterator[Node]:
+    """PC-ELM: parallel logistic maps sweep a box of (w, b), then smaller boxes around the best."""
+    reference = _draw_layer(draw, network, BATCH_SIZE)
+    min_variance = _min_variance(network.evaluate(reference), network)
+    # The first box is as large as random nodes are. A constant column gets no weight.
+    radius = np.vstack([reference.weights, reference.bias]).std(axis=1, keepdims=True) * 2**0.5
     while True:
-        # Started anew for each node, since in floats an orbit can fall on a fixed point.
-        orbits, center = growth.rng.random((len(sizes), CANDIDATES)), 0 * sizes
+        # The maps restart for each node, since in floating point an orbit can get stuck.
+        orbits = network.rng.random((len(radius), N_CANDIDATES))
         best: list[Node] = []
-        for box in BOXES:
+        for size in BOX_SIZES:
             orbits = 4 * orbits * (1 - orbits)
-            points = (box < 1) * center + box * sizes * (2 * orbits - 1)
-            nodes = growth.nodes_of(Layer(points[:-1], points[-1], usual.activation))
-            best = [_best(best + nodes, growth, floor)]
-            layer, place, _ = best[0]
-            center = np.append(layer.weights[:, place], layer.bias[place])[:, None]
+            points = size * radius * (2 * orbits - 1)
+            if size < 1:
+                layer, i, _ = best[0]
+                points += np.append(layer.weights[:, i], layer.bias[i])[:, None]
+            nodes = network.evaluate(Layer(points[:-1], points[-1], reference.activation))
+            best = [_best(best + nodes, network, min_variance)]
         yield best[0]
 
 
-def fresh_networks(draw: Draw, growth: Growth) -> Iterator[Node]:
-    """AG-ELM: draw a network one node larger, and adopt its smallest prefix that does better.
+def adaptive(draw: Draw, network: AnyNetwork) -> Iterator[Node]:
+    """AG-ELM: draw a new network one node larger, and adopt its smallest prefix that fits better.
 
-    If there is none, the network at hand gains a node.
+    If no prefix fits better, the current network gains a node.
     """
     while True:
-        nodes = growth.nodes_of(_drawn(draw, growth, len(growth) + 1))
-        H = np.array([node.column[growth.split.seen] for node in nodes])
-        T, gram = growth.update.T[:, growth.split.seen], HOST.gram(H.T)
-        factor = HOST.cholesky(gram, INDEPENDENT * (gram.trace() or 1))
-        removed = HOST.squared_norms(HOST.solve_lower(factor, HOST.matmul(H, T.T))).cumsum()
-        # The margin keeps rounding from swapping equals for ever.
-        better = np.square(T).sum() - removed < growth.error * (1 - 1e-6) - INDEPENDENT
+        nodes = network.evaluate(_draw_layer(draw, network, len(network) + 1))
+        H, T = _train_outputs(nodes, network), network.update.T[:, network.data.train]
+        gram = HOST.gram(H.T)
+        factor = HOST.cholesky(gram, RANK_TOLERANCE * (gram.trace() or 1))
+        explained = HOST.squared_norms(HOST.solve_lower(factor, HOST.matmul(H, T.T))).cumsum()
+        # Without the margin, rounding could swap equally good networks for ever.
+        better = np.square(T).sum() - explained < network.train_error * (1 - 1e-6) - RANK_TOLERANCE
         if better.any():
-            growth.restart()
+            network.clear()
             yield from nodes[: better.argmax() + 1]
         else:
             yield nodes[-1]
 
 
-def ranked(draw: Draw, growth: Growth) -> Iterator[Node]:
-    """OP-ELM: rank a pool, and offer the prefix with the least leave-one-out error."""
-    split, seen = growth.split, growth.split.seen
-    nodes = growth.nodes_of(_drawn(draw, growth, max(POOL * growth.max_hidden, DRAWN_AT_A_TIME)))
-    H, E = np.array([node.column[seen] for node in nodes]), growth.residual.copy()
-    order = rank_by_sparse_regression(H, E, growth.max_hidden - len(growth))
-    if not order:  # Every node is flat.
+def optimally_pruned(draw: Draw, network: AnyNetwork) -> Iterator[Node]:
+    """OP-ELM: rank a pool of nodes, and offer the prefix with the lowest leave-one-out error."""
+    data, pool_size = network.data, max(POOL_FACTOR * network.max_hidden, BATCH_SIZE)
+    nodes = network.evaluate(_draw_layer(draw, network, pool_size))
+    H, E = _train_outputs(nodes, network), network.residual.copy()
+    order = rank_by_sparse_regression(H, E, network.max_hidden - len(network))
+    if not order:  # Every node is constant.
         yield from nodes
         return
-    leverage, errors = growth.intercept * split.share[seen], []
+    leverage = data.weight[data.train] if network.fit_intercept else np.zeros(data.n_train)
+    observations, errors = data.observations[data.train], []
     for q in linalg.qr(H[order].T, mode="economic", check_finite=False)[0].T:
         E -= dot(E, q)[:, None] * q
         leverage = leverage + q * q
-        errors.append(np.square(E / np.maximum(1 - leverage / split.copies[seen], 1e-8)).sum())
-        if leverage.min() > 1 - 1e-8 and split.evidence == split.n_seen:
-            errors[-1] = np.inf  # The fit passes through every row, and only rounding is left.
-    yield from (nodes[place] for place in order[: np.argmin(errors) + 1])
+        if leverage.min() > 1 - 1e-8 and observations.max() == 1:
+            errors.append(np.inf)  # The fit passes through every row, so the formula gives 0 / 0.
+        else:
+            errors.append(np.square(E / np.maximum(1 - leverage / observations, 1e-8)).sum())
+    yield from (nodes[i] for i in order[: np.argmin(errors) + 1])
 
 
-FAMILY: dict[str, tuple[Callable[[Draw, Growth], Iterator[Node]], type[Update]]] = {
-    "i": (random, Greedy),
-    "ci": (random, Convex),
-    "ei": (best_of_several, Greedy),
-    "em": (random, LeastSquares),
-    "b": (bidirectional, Greedy),
-    "pc": (chaotic, Greedy),
-    "ag": (fresh_networks, LeastSquares),
-    "op": (ranked, LeastSquares),
+class Method(NamedTuple):
+    propose: Callable[[Draw, AnyNetwork], Iterator[Node]]
+    rule: type[Update]
+
+
+METHODS = {
+    "i": Method(random, Greedy),
+    "ci": Method(random, Convex),
+    "ei": Method(best_of_several, Greedy),
+    "em": Method(random, LeastSquares),
+    "b": Method(bidirectional, Greedy),
+    "pc": Method(chaotic, Greedy),
+    "ag": Method(adaptive, LeastSquares),
+    "op": Method(optimally_pruned, LeastSquares),
 }
-
-
-def family_member(name: str, draw: Draw) -> Method:
-    propose, update = FAMILY[name]
-    return Method(partial(propose, draw), update)

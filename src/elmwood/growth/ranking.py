@@ -7,31 +7,32 @@ from elmwood.growth.updates import LeastSquares
 
 
 def rank_by_sparse_regression(H: np.ndarray, T: np.ndarray, count: int) -> list[int]:
-    """The first `count` rows of H to join a fit of the rows of T. Dependent ones never do.
+    """The first `count` nodes to enter the regression of T on H. Dependent nodes never enter.
 
-    The fit moves toward least squares on the columns chosen so far, until another's correlation
-    with the residual is as long as theirs. That one joins next.
+    H has the shape (n_nodes, n_rows), and T (n_targets, n_rows). The fit moves toward the least
+    squares solution on the active nodes, until another node is as correlated with the residual as
+    they are. That node enters next.
     """
-    lengths = np.sqrt(HOST.squared_norms(H))
-    H = H / np.where(lengths > 0, lengths, 1)[:, None]
+    norms = np.sqrt(HOST.squared_norms(H))
+    H = H / np.where(norms > 0, norms, 1)[:, None]
     fit = LeastSquares(T, T.shape[1], count)
-    correlations, waiting = HOST.matmul(H, T.T), lengths > 0
-    sizes = HOST.squared_norms(correlations)
-    level, place = sizes.max(), int(sizes.argmax())
+    correlations, inactive = HOST.matmul(H, T.T), norms > 0
+    squares = HOST.squared_norms(correlations)
+    level, entering = squares.max(), int(squares.argmax())
     order: list[int] = []
-    while len(order) < count and waiting[place]:
-        waiting[place] = False
-        if fit.add(H[place]):
-            order.append(place)
-        # A share t of the way back from least squares, the correlations are end + t · back, and
-        # the squared length of those of the chosen columns is t² · level.
+    while len(order) < count and inactive[entering]:
+        inactive[entering] = False
+        if fit.add(H[entering]):
+            order.append(entering)
+        # A share t of the way back from least squares, the correlations are end + t · back. For
+        # an active node their squared norm is t² · level.
         end = HOST.matmul(fit.residual, H.T).T
         back = correlations - end
         a = level - HOST.squared_norms(back)
         b, c = np.einsum("ij,ij->i", end, back), HOST.squared_norms(end)
-        # The least positive root of a t² − 2 b t − c.
+        # An inactive node ties with them at the smallest positive root of a t² − 2 b t − c.
         divisor = np.sqrt(np.maximum(b * b + a * c, 0)) - b
-        ties = np.where(waiting, c / np.maximum(divisor, c + 1e-300), -1)
-        place = int(ties.argmax())
-        correlations, level = end + ties[place] * back, level * ties[place] ** 2
+        t = np.where(inactive, c / np.maximum(divisor, c + 1e-300), -1)
+        entering = int(t.argmax())
+        correlations, level = end + t[entering] * back, level * t[entering] ** 2
     return order

@@ -128,7 +128,7 @@ RECORDS = {
         "kernel.exact:PooledRows", "weight", "left_out", inputs="Z", targets="T"
     ),
     "growth_state": Record(
-        "estimators.incremental:GrowthState",
+        "growth.incremental:GrowthState",
         "seed", "n_features", "inputs", "layers", "weight_scale",
     ),
     "ensemble": Record(
