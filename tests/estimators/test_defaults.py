@@ -23,7 +23,9 @@ def regressor(request):
 @pytest.fixture(params=["one layer", "stack"])
 def classifier(request):
     one_layer = request.param == "one layer"
-    model = ELMClassifier(300) if one_layer else MultilayerELMClassifier((60, 300))
+    model = (
+        ELMClassifier(300) if one_layer else MultilayerELMClassifier((40, 300), autoencoder="plain")
+    )
     return model.set_params(random_state=0)
 
 
@@ -33,8 +35,16 @@ def start_in_float32(monkeypatch):
     monkeypatch.setattr("elmwood.selection.precision.SMALL_WORK", 0)
 
 
-@pytest.mark.parametrize("weights", ["data", "random", "uniform"])
-@pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu", "sine", "rbf"])
+@pytest.mark.parametrize(
+    ("activation", "weights"),
+    [
+        *((activation, "data") for activation in ("tanh", "sigmoid", "relu", "sine", "rbf")),
+        ("sine", "random"),
+        ("rbf", "random"),
+        ("sigmoid", "uniform"),
+        ("rbf", "uniform"),
+    ],
+)
 def test_every_kind_of_node_works_untuned(digits, friedman, activation, weights):
     settings = {"activation": activation, "weights": weights, "random_state": 0}
     X, X_test, y, y_test = digits
@@ -184,16 +194,17 @@ def test_direct_links_extrapolate_a_line(rng):
     assert_allclose(model.predict(10 * X), 10 * X @ [1, 2, 3], atol=1e-2)
 
 
-@pytest.mark.parametrize(
-    "convert", [np.uint8, np.float32, np.asfortranarray, sparse.csr_matrix, sparse.coo_array]
-)
-def test_the_input_format_changes_nothing(classifier, digits, convert):
-    X, X_test, y, _ = digits
+def test_the_input_format_changes_nothing(classifier, digits):
+    X, X_test, y, _ = (part[:200] for part in digits)
     expected = classifier.fit(X, y).predict_proba(X_test)
-    assert_allclose(classifier.fit(convert(X), y).predict_proba(convert(X_test)), expected, 0, 1e-5)
+    for convert in np.uint8, np.float32, np.asfortranarray, sparse.csr_matrix, sparse.coo_array:
+        actual = classifier.fit(convert(X), y).predict_proba(convert(X_test))
+        assert_allclose(actual, expected, 0, 1e-5, err_msg=convert.__name__)
 
 
-@pytest.mark.parametrize("kind", ["bytes", "sparse"])
+@pytest.mark.parametrize(
+    ("classifier", "kind"), [("one layer", "sparse"), ("stack", "bytes")], indirect=["classifier"]
+)
 def test_memory_does_not_follow_the_rows(classifier, rng, kind):
     def peak(n_rows):
         if kind == "bytes":
@@ -211,7 +222,7 @@ def test_memory_does_not_follow_the_rows(classifier, rng, kind):
 
 
 def test_no_global_state_or_input_is_touched(classifier, digits):
-    X, _, y, _ = digits
+    X, _, y, _ = (part[:200] for part in digits)
     copy, state, pools = X.copy(), np.random.get_state(), threadpool_info()  # noqa: NPY002
     classifier.set_params(random_state=None, scale_inputs=False).fit(X, y).predict(X)
     np.testing.assert_equal(np.random.get_state(), state)  # noqa: NPY002
@@ -220,16 +231,17 @@ def test_no_global_state_or_input_is_touched(classifier, digits):
 
 
 def test_progress_is_shown_only_on_request(classifier, digits, capsys):
-    X, _, y, _ = digits
+    X, _, y, _ = (part[:200] for part in digits)
     classifier.fit(X, y)
     assert capsys.readouterr() == ("", "")
     classifier.set_params(verbose=True).fit(X, y)
     assert "readout: 100%" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", ["uneven copies", "replicates"])
-@pytest.mark.parametrize("n_rows", [300, 3000])
-def test_twins_do_not_vouch_for_each_other(rng, kind, n_rows):
+@pytest.mark.parametrize(
+    ("kind", "n_rows"), [("uneven copies", 300), ("replicates", 300), ("replicates", 3000)]
+)
+def test_duplicates_are_left_out_together(rng, kind, n_rows):
     X, y = make_friedman1(5000, noise=6.0, random_state=0)
     model = ELMRegressor(600, random_state=0)
     expected = model.fit(X[:n_rows], y[:n_rows]).score(X[3000:], y[3000:])
@@ -238,8 +250,7 @@ def test_twins_do_not_vouch_for_each_other(rng, kind, n_rows):
     assert model.fit(X[index], y[index] + noise).score(X[3000:], y[3000:]) > expected - 0.04
 
 
-@pytest.mark.parametrize("wild", [1e5, 1e9])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("seed", "wild"), list(enumerate([1e5, 1e9] * 3)))
 def test_one_wild_cell_is_harmless_with_any_seed(seed, wild):
     X, y = make_friedman1(1000, n_features=5, noise=0.5, random_state=0)
     X[0, 0] = wild

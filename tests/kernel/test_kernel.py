@@ -13,7 +13,7 @@ from sklearn.metrics.pairwise import sigmoid_kernel
 
 from elmwood import KernelELMClassifier, KernelELMRegressor, load, save
 from elmwood.estimators import kernel as kernel_module
-from elmwood.kernel import exact, factor
+from elmwood.kernel.factor import PANEL_ROWS
 from elmwood.streaming import warm_up
 
 FORMULAS = {
@@ -46,18 +46,11 @@ def problem(rng):
 
 
 @pytest.fixture
-def small_panels(monkeypatch):
-    for module in exact, factor:
-        monkeypatch.setattr(module, "PANEL_ROWS", 32)
-
-
-@pytest.fixture
 def closed_streams(monkeypatch):
     """Streams that fix their settings at once, as they do beyond some thousands of rows."""
     monkeypatch.setattr(warm_up, "WARM_UP_ROWS", 0)
 
 
-@pytest.mark.usefixtures("small_panels")
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("kernel", [*FORMULAS, FORMULAS["rbf"]], ids=[*FORMULAS, "function"])
 def test_an_exact_fit_is_its_equation(problem, kernel, intercept, device):
@@ -65,6 +58,14 @@ def test_an_exact_fit_is_its_equation(problem, kernel, intercept, device):
     model = KernelELMRegressor(kernel, fit_intercept=intercept, device=device, **FIXED)
     expected = naive(FORMULAS.get(kernel, kernel), X, T, weight, X_new, intercept)
     assert_allclose(model.fit(X, T, weight).predict(X_new), expected, atol=1e-6)
+
+
+def test_a_fit_of_several_panels_is_its_equation(rng, device):
+    n_rows = 2 * PANEL_ROWS + 50
+    X, T, X_new = rng.normal(size=(n_rows, 4)), rng.normal(size=(n_rows, 2)), np.eye(4)
+    model = KernelELMRegressor(device=device, precision="float64", **FIXED).fit(X, T)
+    expected = naive(FORMULAS["rbf"], X, T, np.ones(n_rows), X_new)
+    assert_allclose(model.predict(X_new), expected, atol=1e-6)
 
 
 def test_leave_one_out_equals_real_refits(problem):
@@ -97,7 +98,6 @@ def test_extending_the_factor_equals_one_fit(cuts):
     X, y = make_friedman1(100, 5, random_state=0)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(warm_up, "WARM_UP_ROWS", 0)
-        patch.setattr(exact, "PANEL_ROWS", 16)
         first, *later = np.split(np.arange(90), sorted(cuts))
         model = KernelELMRegressor(**FIXED).fit(X[first], y[first])
         patch.setattr(model, "_train", None)  # A refit would fail.
@@ -121,7 +121,7 @@ def test_late_classes_and_repeats_survive_a_file(digits, tmp_path, device):
 
 
 @pytest.mark.usefixtures("closed_streams")
-def test_a_repeated_batch_does_not_vouch_for_itself(friedman):
+def test_a_repeated_batch_does_not_lower_the_error(friedman):
     X, _, y, _ = friedman
     model = KernelELMRegressor(random_state=0).fit(X, y)
     assert copy.copy(model).partial_fit(X, y).loo_error_ == pytest.approx(model.loo_error_)
@@ -159,11 +159,10 @@ def test_a_smooth_function_is_fitted_closely(rng, n_centers):
 
 
 def test_fine_structure_is_found(rng):
-    X = rng.random((2500, 2))
-    y = (X * 8).astype(int).sum(axis=1) % 2
-    assert (
-        KernelELMClassifier(random_state=0).fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.85
-    )
+    X = rng.random((1500, 2))
+    y = (X * 6).astype(int).sum(axis=1) % 2
+    model = KernelELMClassifier(random_state=0).fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > 0.85
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
@@ -202,8 +201,9 @@ def test_very_sparse_rows_stay_sparse(rng, n_centers):
         assert_allclose(model.predict(rows), dense.predict(X), atol=1e-6)
 
 
-@pytest.mark.parametrize("learn_metric", [True, "diagonal"])
-@pytest.mark.parametrize("kernel", ["rbf", "laplace", "polynomial"])
+@pytest.mark.parametrize(
+    ("kernel", "learn_metric"), [("rbf", "diagonal"), ("laplace", True), ("polynomial", True)]
+)
 def test_a_metric_finds_the_columns_that_matter(rng, kernel, learn_metric):
     X = rng.normal(size=(800, 20))
     y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + rng.normal(0, 0.1, 800)

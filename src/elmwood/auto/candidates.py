@@ -20,6 +20,7 @@ from elmwood.estimators.multilayer import MultilayerELMRegressor
 from elmwood.estimators.ridge_elm import RidgeELM, train_on_rows
 from elmwood.features.kernels import Kernel
 from elmwood.features.layers import FeatureMap
+from elmwood.kernel.choice import search_folds
 from elmwood.kernel.metric import (
     MAX_FULL_COLUMNS,
     MIN_METRIC_ROWS,
@@ -27,7 +28,6 @@ from elmwood.kernel.metric import (
     metric_inputs,
 )
 from elmwood.kernel.search import KernelSearch
-from elmwood.kernel.search_rows import search_folds
 from elmwood.kernel.setup import KernelSetup
 from elmwood.preprocessing.piecewise_linear import piecewise_linear_encoding, quantile_transform
 from elmwood.ridge.sample import SamplingKey

@@ -20,16 +20,14 @@ from elmwood.data.parameters import (
     one_of,
 )
 from elmwood.data.rows import Rows
-from elmwood.data.subsample import max_subsample_size
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.estimators.ridge_elm import RidgeELM
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
-from elmwood.kernel.factor import PANEL_ROWS
+from elmwood.kernel.choice import SetupChooser
 from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
-from elmwood.kernel.metric import MIN_METRIC_ROWS, learn_metric, metric_inputs
+from elmwood.kernel.metric import MIN_METRIC_ROWS
 from elmwood.kernel.sample import KernelSample
-from elmwood.kernel.search import ROUGH_ROWS, KernelSearch, SearchFold
-from elmwood.kernel.search_rows import leave_one_out_rows, search_folds, widen_for_centers
+from elmwood.kernel.search import KernelSearch
 from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
 from elmwood.predictor import Predictor
 from elmwood.ridge.statistics import MAX_SCORED_ROWS
@@ -37,12 +35,8 @@ from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend, precisions_to_try
 from elmwood.streaming.stream import Stream
 
-# Up to these rows an exact fit takes no longer than centres enough to rival it.
+# Up to 20000 rows, an exact fit is no slower than a fit on enough centres to be as accurate.
 CAPACITY = Capacity(max_exact_rows=20_000, work=1e12, min_centers=2000)
-# With up to this many centres, γ is tried on the centres themselves.
-FEW_CENTERS = 500
-# A metric is judged on this many held-out rows, if there are that many.
-METRIC_JUDGES = 1024
 
 
 class _KernelELM(RidgeELM):
@@ -77,8 +71,8 @@ class _KernelELM(RidgeELM):
         require_kernel_memory(rows, n_rows, self._width_for(n_rows), self._targets, backend)
 
     def _require_room(self, stream: Stream[AnyLearner], rows: Rows) -> None:
-        network, n_rows = stream.learner, stream.n_buffered + len(rows)
-        if not stream.warming_up and not isinstance(network, ExactKernelLearner):
+        learner, n_rows = stream.learner, stream.n_buffered + len(rows)
+        if not stream.warming_up and not isinstance(learner, ExactKernelLearner):
             return  # The centres are fixed, and so is the memory.
         n_rows += 0 if stream.warming_up else self._n_exact(stream)
         backend = first_backend(self.precision, self.device, rows, self._width_for(n_rows))
@@ -94,20 +88,19 @@ class _KernelELM(RidgeELM):
         source = KernelSample.from_rows(
             rows, self._targets, context.sampling_key(context.rng), capacity
         )
-        setup = self._draft(context, source, width)
+        setup = self._choose_setup(context, source, width)
         del context
         precisions = precisions_to_try(self.precision, backend, setup.precision)
         backends = [backend.with_dtype(precision) for precision in precisions]
         learner, fit = setup.fit(source, width, self._settings({}), backends)
         return learner, learner.calibrated_predictor(fit, self._targets)
 
-    def _draft(self, context: FitContext, source: KernelSample, width: int) -> KernelSetup:
+    def _choose_setup(self, context: FitContext, source: KernelSample, width: int) -> KernelSetup:
+        """Search for whatever the user left to "auto", and for a metric if one is wanted."""
         gamma, alpha = (1.0 if v == "auto" else float(v) for v in (self.gamma, self.alpha))
         kernel = Kernel(self.kernel, gamma, int(self.degree), float(self.coef0))
-        clip = self.kernel != "linear"
-        inputs = context.inputs(self.scale_inputs, clip)
-        draft = KernelSetup(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
-        exact = source.fits_exactly(width)
+        inputs = context.inputs(self.scale_inputs, clip=self.kernel != "linear")
+        setup = KernelSetup(inputs, kernel, alpha, self.fit_intercept, needs_float64=False)
         first = context.backend.dtype.name
         search = KernelSearch(
             free_gamma=self.gamma == "auto" and kernel.has_gamma,
@@ -115,60 +108,27 @@ class _KernelELM(RidgeELM):
             intercept=self.fit_intercept,
             precisions=(first, "float64") if self.precision == "auto" else (first,),
         )
-        if not search.free_alpha and not exact:
-            # Many rows share each centre, so a penalty weighs less than in a fit to a few.
-            alpha *= min(1, width / len(context.rows))
+        chooser = SetupChooser(setup, search, source, width)
         if self.learn_metric and source.n_groups >= MIN_METRIC_ROWS:
-            count, n_scored = (
-                max_subsample_size(inputs.width),
-                PANEL_ROWS if exact else MAX_SCORED_ROWS,
-            )
-            n_scored += 0 if exact else width  # Centres are spread among the first rows.
-            held_out = source.validation_set(count, METRIC_JUDGES, n_scored)
-            splits = search_folds(held_out, metric_inputs(inputs, held_out.rows.X))
-            start = search.best(splits, kernel, alpha)
-            metric, trial = learn_metric(search, splits, start, self.learn_metric == "diagonal")
-            if metric is not None:
-                out_of_sample = (
-                    None if held_out.spares_test_rows else held_out.out_of_sample(trial.residuals)
-                )
-                draft = replace(draft, inputs=inputs.then(metric.step), validation=out_of_sample)
-        elif search.free_gamma or (search.free_alpha and exact):
-            # A small share of the final fit's time, and no more rows than there are centres.
-            count = 1024 if not search.free_alpha else 4096 if width > 8192 else 2048
-            count = min(count, max(ROUGH_ROWS, width))
-            trial = search.best(
-                [SearchFold(leave_one_out_rows(source, inputs, count))], kernel, alpha
-            )
-            may_share = self.scale_inputs and search.free_gamma and kernel.radial
-            if may_share and (scaler := context.scaler.with_shared_gain()) is not None:
-                alike = replace(context, scaler=scaler).inputs(True, clip)
-                rival = search.carried_over(trial, leave_one_out_rows(source, alike, count))
-                if rival.error < trial.error:
-                    trial, draft = rival, replace(draft, inputs=alike)
-        else:
-            return draft
-        kernel = trial.kernel
-        if search.free_gamma and kernel.radial and not exact and width <= FEW_CENTERS:
-            kernel = widen_for_centers(
-                leave_one_out_rows(source, draft.inputs, 2048), kernel, width
-            )
-        alpha = trial.alpha if search.free_alpha else draft.alpha
-        needs_float64 = trial.needs_float64(on_centers=search.free_alpha and not exact)
-        return replace(draft, kernel=kernel, alpha=alpha, needs_float64=needs_float64)
+            return chooser.with_metric(diagonal=self.learn_metric == "diagonal")
+        shared_inputs = None
+        may_share = self.scale_inputs and search.free_gamma and kernel.radial
+        if may_share and (scaler := context.scaler.with_shared_gain()) is not None:
+            shared_inputs = replace(context, scaler=scaler).inputs(scaled=True)
+        return chooser.by_leave_one_out(shared_inputs)
 
     @staticmethod
     def _n_exact(stream: Stream[AnyLearner]) -> int:
-        network = stream.learner
-        return network.n_rows if isinstance(network, ExactKernelLearner) else 0
+        learner = stream.learner
+        return learner.n_rows if isinstance(learner, ExactKernelLearner) else 0
 
     def _refit_if_outdated(self, stream: Stream[AnyLearner]) -> Stream[AnyLearner]:
-        """Start anew from all rows where an exact model no longer fits the parameters."""
-        network = stream.learner
-        if isinstance(network, ExactKernelLearner):
+        """Ask for a new fit if an exact model has grown too large, or its penalty was changed."""
+        learner = stream.learner
+        if isinstance(learner, ExactKernelLearner):
             n_rows = self._n_exact(stream) + stream.n_buffered - stream.n_learnt
-            if self._width_for(n_rows) < n_rows or self.alpha not in ("auto", network.system.alpha):
-                batches = stream.batches if stream.warming_up else network.batches + stream.batches
+            if self._width_for(n_rows) < n_rows or self.alpha not in ("auto", learner.system.alpha):
+                batches = stream.batches if stream.warming_up else learner.batches + stream.batches
                 stream = Stream(stream.warming_up, batches, n_drawn_from=sum(map(len, batches)))
         return stream
 

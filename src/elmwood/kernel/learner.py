@@ -26,20 +26,23 @@ from elmwood.uncertainty.residuals import OutOfSample
 
 # Rounding cannot explain a failure with a million times the expected jitter.
 MAX_RETRIES = 6
+# Only the factor's last rows are scored, and the sample's first rows are the ones to score.
 REVERSED = slice(None, None, -1)
 
 
 @dataclass(frozen=True)
 class ExactKernelLearner:
+    """All that an exact kernel model needs to learn more rows."""
+
     inputs: FeatureMap
     precision: str
     sampling_key: SamplingKey
-    batches: tuple[Rows, ...]  # every row, for when the model must be built anew
-    keys: np.ndarray  # their hashes
+    batches: tuple[Rows, ...]  # every row, in case the model must be fitted anew
+    keys: np.ndarray  # their sampling keys, by which a duplicate is recognised
     system: ExactSystem
     intercept: bool
     readout: Readout
-    scored: OutOfSample  # the latest rows, each left out when it came
+    scored: OutOfSample  # leave-one-out residuals of the latest rows, from when they arrived
     rounding_limited: bool
     validation: OutOfSample | None = None  # as in `RidgeLearner`
 
@@ -53,7 +56,7 @@ class ExactKernelLearner:
         backend: Backend,
         progress: str | None,
     ) -> "ExactKernelLearner":
-        """The network of a source whose sample is complete."""
+        """Fit with a centre at every distinct row. The sample must hold all the rows."""
         sample, targets = source.sample, source.targets
         points = source.pooled_rows(inputs, REVERSED, backend.dtype)
         jitter = min_jitter(points, kernel, backend.dtype)
@@ -99,7 +102,7 @@ class ExactKernelLearner:
         sample, points = source.sample, source.pooled_rows(inputs, REVERSED, backend.dtype)
         system = _factorized(self.system.including(points), backend, progress)
         fit = system.solve(backend, self.intercept, targets.is_classification)
-        # An earlier copy of a row would vouch for it.
+        # A row that was learnt before would be predicted from its earlier copy.
         fresh = _scored(source, fit, ~np.isin(sample.keys, self.keys))
         return replace(
             self,
@@ -138,13 +141,13 @@ AnyLearner: TypeAlias = RidgeLearner | ExactKernelLearner
 
 
 def _scored(source: KernelSample, fit: ExactFit, wanted: np.ndarray) -> OutOfSample:
-    """The source's points entered in reverse, so the last panel holds its first."""
+    """The leave-one-out residuals of the `wanted` rows in the factor's last panel."""
     scores = fit.system.points.T[fit.scored] - fit.residuals()
     return source.out_of_sample(scores[::-1][: source.n_groups], wanted)
 
 
 def _factorized(system: ExactSystem, backend: Backend, progress: str | None) -> ExactSystem:
-    """Factorise, and where rounding defeats that, start again with more on the diagonal."""
+    """Extend the factor. If rounding prevents that, start again with more jitter."""
 
     def factorize(added: float) -> ExactSystem | None:
         restarted = replace(system, jitter=system.jitter + added, factor=GrowingFactor())

@@ -41,7 +41,7 @@ class Metric:
     root: np.ndarray
 
     @staticmethod
-    def from_gradients(M: np.ndarray, power: float, points: PooledRows) -> "Metric":
+    def from_gradients(M: np.ndarray, power: float, rows: PooledRows) -> "Metric":
         """M to this power, scaled to keep the median distance between rows, so γ still suits."""
         if M.ndim == 1:
             root = M**power
@@ -49,7 +49,7 @@ class Metric:
             values, vectors = HOST.eigh(M)
             kept = values > 1e-12 * values[-1]
             root = vectors[:, kept] * values[kept] ** power
-        few = points[:256]
+        few = rows[:256]
         mapped = replace(few, Z=Metric(root)(few.Z))
         before, after = (positive_median(some_distances(part)) for part in (few, mapped))
         return Metric(root * (before / after) ** 0.5)
@@ -75,7 +75,7 @@ def metric_inputs(inputs: FeatureMap, X: Any) -> Any:
 
 def learn_metric(
     search: KernelSearch,
-    splits: Sequence[SearchFold],
+    folds: Sequence[SearchFold],
     start: Trial,
     diagonal: bool,
     max_rounds: int = MAX_ROUNDS,
@@ -84,11 +84,11 @@ def learn_metric(
 
     Each split learns a metric of its own, and the result is made from the mean of their M.
     """
-    diagonal |= splits[0].train.Z.shape[1] > MAX_FULL_COLUMNS
+    diagonal |= folds[0].train.Z.shape[1] > MAX_FULL_COLUMNS
     # A Laplace kernel's width hardly matters once distances keep their size.
     search = replace(search, free_gamma=search.free_gamma and start.kernel.form != "laplace")
     best, best_M, best_power = start, None, POWERS[0]
-    metrics: Sequence[Metric | None] = [None] * len(splits)
+    metrics: Sequence[Metric | None] = [None] * len(folds)
     for _ in range(max_rounds if start.fits else 0):
         before = best.error
         products = [
@@ -98,30 +98,30 @@ def learn_metric(
         if not all(M.any() for M in products):
             break
         for power in POWERS:
-            tried = [Metric.from_gradients(M, power, splits[0].train) for M in products]
-            mapped = list(map(SearchFold.mapped, splits, tried))
+            tried = [Metric.from_gradients(M, power, folds[0].train) for M in products]
+            mapped = list(map(SearchFold.mapped, folds, tried))
             trial = search.trial(mapped, best.kernel, best.alpha)
             if not trial.error < best.error:
                 break
             best, metrics, best_M, best_power = trial, tried, np.asarray(sum(products)), power
         if not best.error < before * (1 - MIN_ROUND_GAIN):
             break
-        best = search.refine(best.splits, best)
+        best = search.refine(best.folds, best)
     if best_M is None:
         return None, start
-    return Metric.from_gradients(best_M, best_power, splits[0].train), best
+    return Metric.from_gradients(best_M, best_power, folds[0].train), best
 
 
 def _gradient_product(fit: ExactFit, metric: Metric | None, diagonal: bool) -> np.ndarray:
     """M, or its diagonal, with trace one and in the coordinates before `metric`."""
-    backend, points = fit.backend, fit.system.points
+    backend, rows = fit.backend, fit.system.points
     layer, A = fit.system.layer.to_backend(backend), fit.readout.weights
     if A.shape[1] > MAX_TARGETS:
         mixing = np.random.default_rng(0).standard_normal((A.shape[1], MAX_TARGETS))
         A = backend.matmul(A, backend.asarray(mixing))
     Z = layer.centers[:GRADIENT_ROWS]
     slopes = _slopes(layer, Z, fit)
-    slopes *= np.sqrt(points.weight[: len(slopes), None] / points.weight.max())
+    slopes *= np.sqrt(rows.weight[: len(slopes), None] / rows.weight.max())
     product = np.zeros(Z.shape[1] if diagonal else (Z.shape[1],) * 2)
     # Only a radial kernel's gradient, Σ aⱼ slopeⱼ (zⱼ − x), has a term in x.
     totals = backend.matmul(slopes, A) if layer.kernel.radial else np.zeros_like(A[: len(slopes)])

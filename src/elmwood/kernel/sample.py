@@ -16,7 +16,7 @@ from elmwood.selection.validation import ValidationSet
 from elmwood.uncertainty.residuals import OutOfSample
 
 # Centres are scored by leave-one-out too if fewer other rows than this remain.
-MIN_PROBES = 32
+MIN_SCORED_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -65,8 +65,9 @@ class KernelSample:
         """
         sample, n_groups = self.sample, self.n_groups
         picked = np.unique(np.arange(count) * n_groups // count)
-        kept = ~np.isin(self.groups.of_row, picked) | (n_groups - count < MIN_PROBES)
-        return self.groups.first_row[picked], sample.only(kept)
+        if n_groups - count >= MIN_SCORED_ROWS:
+            sample = sample.only(~np.isin(self.groups.of_row, picked))
+        return self.groups.first_row[picked], sample
 
     def validation_set(self, count: int, n_validation: int, n_test: int) -> ValidationSet:
         return ValidationSet.from_sample(

@@ -60,15 +60,15 @@ class Trial:
     error: float = np.inf
     fits: tuple[ExactFit, ...] = ()
     residuals: tuple[np.ndarray, ...] = ()
-    splits: Sequence[SearchFold] = ()
+    folds: Sequence[SearchFold] = ()
 
     def needs_float64(self, on_centers: bool) -> bool:
         """Sums over centres square a kernel's eigenvalues, and float32 loses the small ones."""
-        if on_centers and self.splits and self.kernel.form != "laplace":
-            points = self.splits[0].train
-            if self.alpha < MIN_FLOAT32_ALPHA * positive_median(
-                points.weight
-            ) * points.self_similarity(self.kernel):
+        if on_centers and self.folds and self.kernel.form != "laplace":
+            rows = self.folds[0].train
+            if self.alpha < MIN_FLOAT32_ALPHA * positive_median(rows.weight) * rows.self_similarity(
+                self.kernel
+            ):
                 return True
         return any(fit.backend.dtype == np.float64 for fit in self.fits)
 
@@ -83,30 +83,30 @@ class KernelSearch:
     precisions: tuple[str, ...]  # tried in turn while rounding limits a fit
     stride: int = 1  # how many steps of γ and α are taken at once
 
-    def best(self, splits: Sequence[SearchFold], kernel: Kernel, alpha: float) -> Trial:
+    def best(self, folds: Sequence[SearchFold], kernel: Kernel, alpha: float) -> Trial:
         """Run the whole search. The given `kernel.gamma` and `alpha` are used if not free."""
-        is_small = len(splits[0].train) <= 1.5 * ROUGH_ROWS
-        few = splits if is_small else [split.first(ROUGH_ROWS) for split in splits]
-        points = few[0].train
+        is_small = len(folds[0].train) <= 1.5 * ROUGH_ROWS
+        few = folds if is_small else [fold.first(ROUGH_ROWS) for fold in folds]
+        rows = few[0].train
         if self.free_gamma:
-            kernel = replace(kernel, gamma=_gamma_range(points, kernel)[0])
+            kernel = replace(kernel, gamma=_gamma_range(rows, kernel)[0])
         if self.free_alpha:
-            alpha = 0.1 * positive_median(points.weight) * points.self_similarity(kernel)
+            alpha = 0.1 * positive_median(rows.weight) * rows.self_similarity(kernel)
         start = Trial(kernel, alpha)
         # Leaving out one of a handful of rows says nothing about the width.
-        search = self if len(points) > 2 * MIN_ROWS else replace(self, free_gamma=False)
+        search = self if len(rows) > 2 * MIN_ROWS else replace(self, free_gamma=False)
         trial = replace(search, stride=2).refine(few, search._scan(few, start))
         if trial.error > MAX_ROUGH_ERROR and not is_small:
-            trial = search._scan(splits, start)
+            trial = search._scan(folds, start)
         if kernel.form == "laplace" and trial.kernel == kernel:
             search = replace(search, free_gamma=False)  # The widest kernel won, and stays.
-        return trial if is_small and self.stride == 2 else search.refine(splits, trial)
+        return trial if is_small and self.stride == 2 else search.refine(folds, trial)
 
-    def refine(self, splits: Sequence[SearchFold], start: Trial) -> Trial:
+    def refine(self, folds: Sequence[SearchFold], start: Trial) -> Trial:
         """Descend over γ, and for each γ over α, since the best α moves with γ."""
         stride = self.stride
         best, alpha_steps = replace(start, error=np.inf, fits=()), {0: 0}
-        is_laplace, weight = start.kernel.form == "laplace", positive_median(splits[0].train.weight)
+        is_laplace, weight = start.kernel.form == "laplace", positive_median(folds[0].train.weight)
 
         @cache
         def error(gamma_step: int, alpha_step: int) -> float:
@@ -117,8 +117,8 @@ class KernelSearch:
             if is_laplace and alpha_step < 0 and is_negligible:
                 return np.inf
             trial = start
-            if gamma_step or alpha_step or start.splits is not splits:
-                trial = self.trial(splits, replace(start.kernel, gamma=gamma), alpha)
+            if gamma_step or alpha_step or start.folds is not folds:
+                trial = self.trial(folds, replace(start.kernel, gamma=gamma), alpha)
             if trial.error < best.error * (1 - MIN_STEP_GAIN):
                 best = trial
             return trial.error
@@ -137,49 +137,49 @@ class KernelSearch:
         descend(least_error, 0, widest, reach, MIN_STEP_GAIN)
         return best
 
-    def carried_over(self, trial: Trial, points: PooledRows) -> Trial:
+    def carried_over(self, trial: Trial, rows: PooledRows) -> Trial:
         """Repeat a leave-one-out trial on the same rows in other units, with γ rescaled."""
-        if not trial.splits:
+        if not trial.folds:
             return trial
-        old, new = (_gamma_range(p[:256], trial.kernel)[0] for p in (trial.splits[0].train, points))
+        old, new = (_gamma_range(p[:256], trial.kernel)[0] for p in (trial.folds[0].train, rows))
         kernel = replace(trial.kernel, gamma=trial.kernel.gamma * new / old)
-        return self.trial([SearchFold(points)], kernel, trial.alpha)
+        return self.trial([SearchFold(rows)], kernel, trial.alpha)
 
-    def _scan(self, splits: Sequence[SearchFold], start: Trial) -> Trial:
+    def _scan(self, folds: Sequence[SearchFold], start: Trial) -> Trial:
         """Try far smaller α and far larger γ, since a descent cannot leave a plateau."""
         kernel, alpha = start.kernel, start.alpha
         settings = [(kernel, alpha)]
         if self.free_alpha and kernel.form != "laplace":
             settings += [(kernel, alpha / 1000**step) for step in (1, 2)]
         if self.free_gamma and kernel.radial:
-            max_gamma = _gamma_range(splits[0].train, kernel)[1]
+            max_gamma = _gamma_range(folds[0].train, kernel)[1]
             steps = range(1, min(int(np.log(max_gamma / kernel.gamma) / np.log(9)) + 1, 7))
             settings += [(replace(kernel, gamma=kernel.gamma * 9**step), alpha) for step in steps]
         if len(settings) == 1:
             return start
-        return min((self.trial(splits, *setting) for setting in settings), key=lambda t: t.error)
+        return min((self.trial(folds, *setting) for setting in settings), key=lambda t: t.error)
 
-    def trial(self, splits: Sequence[SearchFold], kernel: Kernel, alpha: float) -> Trial:
+    def trial(self, folds: Sequence[SearchFold], kernel: Kernel, alpha: float) -> Trial:
         """Fit one setting, in the first precision that is accurate enough for it."""
         for precision in self.precisions:
-            trial = self._trial_in(NumpyBackend(precision), splits, kernel, alpha)
+            trial = self._trial_in(NumpyBackend(precision), folds, kernel, alpha)
             if trial.fits and not trial.fits[0].rounding_limited(trial.error):
                 return trial
         # A fit that rounding has distorted must not win the search for α.
         return Trial(kernel, alpha) if self.free_alpha else trial
 
     def _trial_in(
-        self, backend: NumpyBackend, splits: Sequence[SearchFold], kernel: Kernel, alpha: float
+        self, backend: NumpyBackend, folds: Sequence[SearchFold], kernel: Kernel, alpha: float
     ) -> Trial:
         fits, residuals, errors, weights = [], [], [], []
-        for split in splits:
-            train = split.train
+        for fold in folds:
+            train = fold.train
             min_alpha = positive_median(train.weight) * min_jitter(train, kernel, backend.dtype)
             is_too_small = self.free_alpha and alpha < min_alpha
             if is_too_small or (system := factorize(train, kernel, alpha, backend)) is None:
                 return Trial(kernel, alpha)
             fit = system.solve(backend, self.intercept, is_classification=True)
-            if (validation := split.validation) is None:
+            if (validation := fold.validation) is None:
                 residual, weight = fit.residuals(), train.weight[fit.scored]
             else:
                 residual, weight = validation.T - fit.predict(validation.Z), validation.weight
@@ -188,20 +188,20 @@ class KernelSearch:
             errors.append(relative_error(residual, fit.readout.unit, weight))
             weights.append(weight.sum())
         error = float(np.average(errors, 0, weights))
-        return Trial(kernel, alpha, error, tuple(fits), tuple(residuals), splits)
+        return Trial(kernel, alpha, error, tuple(fits), tuple(residuals), folds)
 
 
-def some_distances(points: PooledRows) -> np.ndarray:
+def some_distances(rows: PooledRows) -> np.ndarray:
     """Squared distances from the first few rows to the others."""
-    return squared_distances(*(points.Z[:size].astype(np.float64) for size in (128, 4096)))
+    return squared_distances(*(rows.Z[:size].astype(np.float64) for size in (128, 4096)))
 
 
-def _gamma_range(points: PooledRows, kernel: Kernel) -> tuple[float, float]:
+def _gamma_range(rows: PooledRows, kernel: Kernel) -> tuple[float, float]:
     """The γ that suits the median distance between rows, and that between nearest neighbours."""
     if not kernel.radial:
-        gamma = 1 / positive_median(HOST.squared_norms(points.Z))
+        gamma = 1 / positive_median(HOST.squared_norms(rows.Z))
         return gamma, gamma
-    distances = some_distances(points)
+    distances = some_distances(rows)
     nearest = np.where(distances > 0, distances, distances.max()).min(axis=1)
     usual, near = positive_median(distances[:, :256]), positive_median(nearest)
     return (1 / usual, 1 / near) if kernel.form == "rbf" else (0.25 / usual**0.5, 0.25 / near**0.5)

@@ -1,4 +1,4 @@
-"""A kernel with its width, penalty and metric settled, and the network that it makes of rows."""
+"""Fit a kernel model whose settings have been chosen, exactly or on sampled centres."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +26,8 @@ from elmwood.uncertainty.residuals import OutOfSample
 
 @dataclass(frozen=True)
 class KernelSetup:
+    """The preprocessing with any learnt metric, the kernel with its γ, and the penalty."""
+
     inputs: FeatureMap
     kernel: Kernel
     alpha: float
@@ -69,12 +71,12 @@ class KernelSetup:
             settings = self.kernel, self.alpha, self.intercept
             exact = ExactKernelLearner.fit(source, inputs, *settings, backend, progress)
             return replace(exact, validation=self.validation)
-        sample, (picks, probes) = source.sample, source.centers(n_centers)
+        sample, (picks, other_rows) = source.sample, source.centers(n_centers)
         centers = as_centers(inputs, sample.rows.X, picks, backend.dtype)
         features = inputs.then(self.kernel.at(centers))
         rows = sample.rows if sample.complete else source.rows
         moments = sum_moments(rows, features, source.targets, backend, progress)
-        statistics = SufficientStatistics(probes, (moments,))
+        statistics = SufficientStatistics(other_rows, (moments,))
         return RidgeLearner(
             features, backend.precision, source.sampling_key, statistics, {}, self.validation
         )
@@ -109,6 +111,6 @@ class Capacity(NamedTuple):
         return int(max((self.work / n_rows) ** 0.5, self.min_centers))
 
     def times(self, factor: float) -> "Capacity":
-        """With this many times the time."""
+        """The capacity of a fit that may take `factor` times as long."""
         rows, centers = self.max_exact_rows * factor ** (1 / 3), self.min_centers * factor**0.5
         return Capacity(int(rows), self.work * factor, int(centers))

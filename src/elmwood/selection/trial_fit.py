@@ -83,7 +83,7 @@ def validation_losses(
     device = backend_holding(train.Z).with_dtype(backend.dtype)
     layer = layer.scaled(scale).to_backend(device)
     fit, _ = fit_trial(
-        device.to_numpy(layer(train.Z, device)), train, "auto", backend, n_probes=512
+        device.to_numpy(layer(train.Z, device)), train, "auto", backend, n_scored=512
     )
     scores = fit.readout(layer(validation.Z, device), device)
     if not single_label:
@@ -106,19 +106,19 @@ def is_significantly_lower(
 
 
 def fit_trial(
-    H: np.ndarray, examples: TrialData, alpha: float | str, backend: Backend, n_probes: int = 2048
+    H: np.ndarray, data: TrialData, alpha: float | str, backend: Backend, n_scored: int = 2048
 ) -> tuple[RidgeFit, System]:
-    """Ridge regression on the features H, scored by leave-one-out on its first `n_probes` rows."""
-    T, weight = examples.T, examples.weight
+    """Ridge regression on the features H, scored by leave-one-out on its first `n_scored` rows."""
+    T, weight = data.T, data.weight
     system: System
     if prefers_dual(*H.shape):
         system = Dual(
-            HiddenRows(H, T, weight), n_probes, backend, fit_intercept=True, is_classification=True
+            HiddenRows(H, T, weight), n_scored, backend, fit_intercept=True, is_classification=True
         )
     else:
         total = MomentAccumulator(backend)
         total.add(H.copy(), T, weight)
-        probes = HiddenRows(H[:n_probes], T[:n_probes], weight[:n_probes])
-        system = Primal(total.result(), probes, backend, fit_intercept=True, is_classification=True)
+        scored = HiddenRows(H[:n_scored], T[:n_scored], weight[:n_scored])
+        system = Primal(total.result(), scored, backend, fit_intercept=True, is_classification=True)
     left_out = np.full(len(system.shares), float(len(H) > MIN_ROWS))
     return solve_system(system, alpha, left_out), system

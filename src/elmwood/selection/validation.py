@@ -86,16 +86,16 @@ class ValidationSet:
             return Subset(positions[duplicates.first_row], weight)
 
         for train, test in reversed(splits):
-            part = Split(thinned(train, count - count // N_FOLDS), thinned(test, count // N_FOLDS))
-            if n_chosen < n_validation and all(len(side.positions) for side in part):
-                chosen.append(part)
-                n_chosen += len(part.validation.positions)
+            split = Split(thinned(train, count - count // N_FOLDS), thinned(test, count // N_FOLDS))
+            if n_chosen < n_validation and all(len(side.positions) for side in split):
+                chosen.append(split)
+                n_chosen += len(split.validation.positions)
         if not chosen:
             raise ValueError("cv gave no split with weighted rows on both sides.")
-        used = np.unique(np.concatenate([side.positions for part in chosen for side in part]))
+        used = np.unique(np.concatenate([side.positions for split in chosen for side in split]))
         renumbered = (
-            Split(*(Subset(np.searchsorted(used, side.positions), side.weight) for side in part))
-            for part in chosen
+            Split(*(Subset(np.searchsorted(used, side.positions), side.weight) for side in split))
+            for split in chosen
         )
         return ValidationSet(rows[used], targets, tuple(renumbered))
 
@@ -113,8 +113,8 @@ class ValidationSet:
 
     def out_of_sample(self, residuals: Sequence[np.ndarray]) -> OutOfSample:
         """Join the residuals of `T` on the validation rows of each split."""
-        positions = np.concatenate([part.validation.positions for part in self.splits])
-        weight = np.concatenate([part.validation.weight for part in self.splits])
+        positions = np.concatenate([split.validation.positions for split in self.splits])
+        weight = np.concatenate([split.validation.weight for split in self.splits])
         T = self.targets.expand(self.rows.y[positions])
         return OutOfSample(T, np.concatenate(residuals) * self.unit, weight)
 

@@ -42,27 +42,27 @@ class FullFit:
 
 
 def choose_scale(
-    layer: Layer, examples: TrialData, unit: float, steps: int, full: FullFit
+    layer: Layer, data: TrialData, unit: float, steps: int, full: FullFit
 ) -> tuple[float, str]:
     """The best factor within `steps` of `unit`, and the narrowest precision likely to serve."""
     rows, alpha = full.rows, full.alpha
-    examples, narrow = examples[:TRIAL_FIT_ROWS], layer.first(TRIAL_FIT_WIDTH)
+    data, narrow = data[:TRIAL_FIT_ROWS], layer.first(TRIAL_FIT_WIDTH)
     is_searched, total_weight = isinstance(alpha, str), float(rows.weight.sum())
     # Only float64 can show that a penalty below float32's reach would be better.
     backend = NumpyBackend(np.float64 if is_searched else full.precision)
     argument = narrow.to_backend(backend).argument(
-        examples.Z.astype(backend.dtype, copy=False), backend
+        data.Z.astype(backend.dtype, copy=False), backend
     )
-    examples = replace(examples, Z=argument).without_outliers()
+    data = replace(data, Z=argument).without_outliers()
     penalty, activation = alpha, ACTIVATIONS[layer.activation]
     if not isinstance(alpha, str):
         growth = _penalty_growth(layer.width, narrow.width, len(rows))
-        penalty = growth * alpha * examples.weight.sum() / total_weight
+        penalty = growth * alpha * data.weight.sum() / total_weight
 
     @cache
     def trial(step: int) -> tuple[RidgeFit, System]:
-        H = activation.apply(examples.Z * float(unit * SCALE_STEP**step), backend)
-        return fit_trial(H, examples, penalty, backend, TRIAL_FIT_ROWS if is_searched else 1024)
+        H = activation.apply(data.Z * float(unit * SCALE_STEP**step), backend)
+        return fit_trial(H, data, penalty, backend, TRIAL_FIT_ROWS if is_searched else 1024)
 
     def noise_of(system: System) -> float:
         return expected_noise(activation, system.trace / narrow.width)
@@ -74,7 +74,7 @@ def choose_scale(
         noise = noise_of(system) if full.widest == "int8" else 0
         return _least_error(fit, system.weight * (system.jitter(np.float32) + noise))
 
-    if len(examples.T) <= 2 * MIN_ROWS:
+    if len(data.T) <= 2 * MIN_ROWS:
         steps = 0
     best = descend(error, 0, -steps, steps, tolerance=0.005)
     scale, (fit, system) = unit * SCALE_STEP**best, trial(best)
