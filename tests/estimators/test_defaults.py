@@ -231,7 +231,7 @@ def test_no_global_state_or_input_is_touched(classifier, digits):
 
 
 def test_progress_is_shown_only_on_request(classifier, digits, capsys):
-    X, _, y, _ = (part[:200] for part in digits)
+    X, _, y, _ = (part[:400] for part in digits)
     classifier.fit(X, y)
     assert capsys.readouterr() == ("", "")
     classifier.set_params(verbose=True).fit(X, y)
