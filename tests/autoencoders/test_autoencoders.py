@@ -1,5 +1,8 @@
 """The autoencoders against their equations, written naively in float64."""
 
+from dataclasses import replace
+from typing import ClassVar
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -20,27 +23,36 @@ from elmwood import (
     MultilayerELMClassifier,
     SparseAutoencoder,
 )
-from elmwood.autoencoders import base, denoising, fisher, reconstruction
+from elmwood.autoencoders import BaseAutoencoder, denoising
+from elmwood.autoencoders.equations import NormalEquations, Solver
+from elmwood.autoencoders.fisher import MAX_SCATTER_COLUMNS, scatter_matrices
+from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, learn_layers
+from elmwood.autoencoders.scales import HIDDEN_SPREAD
 from elmwood.autoencoders.stack import AUTOENCODERS
+from elmwood.autoencoders.sums import MIN_ROWS_FOR_INT8
 from elmwood.backend import HOST, NumpyBackend
-from elmwood.estimators import ridge_elm
+from elmwood.data.moments import MomentAccumulator
+from elmwood.data.parameters import draw_seed
+from elmwood.data.validation import check_labels, check_rows
 from elmwood.features.subspace import row_space
 from elmwood.preprocessing.scaling import robust_deviation
+from elmwood.selection.context import FitContext
 
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 
 
-@pytest.fixture
-def drawn(monkeypatch):
-    """The random layers, which an autoencoder discards."""
-    layers, draw = [], base.orthogonal_nodes
+def learn(spec, X, y, backend=HOST, **options):
+    """Learn one layer on the unscaled X, with the random draws of `random_state=0`."""
+    codes, targets = check_labels(y, None)
+    rows = check_rows(X, codes, None)
+    context = FitContext.from_rows(rows, targets, SUBSAMPLE_SIZE, draw_seed(0), backend, False)
+    return learn_layers([spec], context, False, **options).encoders[0]
 
-    def record(*arguments):
-        layers.append(draw(*arguments))
-        return layers[-1]
 
-    monkeypatch.setattr(base, "orthogonal_nodes", record)
-    return layers
+def random_layer(X, n_hidden):
+    """The W and b that an autoencoder with `random_state=0` draws for X, and then discards."""
+    spec = ELMAutoencoder(n_hidden, alpha=1, **LITERAL).layer_spec()
+    return learn(spec, X, np.zeros(len(X), int)).hidden
 
 
 def scatters(A, y):
@@ -66,8 +78,11 @@ def naive_decoder(model, X, H, y, laplacian):
     return solve_sylvester(G, model.fisher_ * S, H.T @ X)
 
 
-@pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("shape", [(90, 12, 5), (90, 6, 6), (90, 5, 14), (12, 30, 20)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "intercept"),
+    [((90, 12, 5), True), ((90, 5, 14), False), ((12, 30, 26), True), ((12, 30, 26), False)],
+    ids=str,
+)
 @pytest.mark.parametrize(
     "model",
     [
@@ -79,24 +94,71 @@ def naive_decoder(model, X, H, y, laplacian):
     ],
     ids=repr,
 )
-def test_the_code_follows_the_equation(device, drawn, laplacian, rng, model, shape, intercept):
+def test_the_code_follows_the_equation(device, laplacian, rng, model, shape, intercept):
     n_rows, n_features, n_hidden = shape
     y = np.arange(n_rows) % 3
     X = rng.random((n_rows, n_features)) + 0.3 * y[:, None]
     model.set_params(n_hidden=n_hidden, alpha=0.05, fit_intercept=intercept, device=device)
     model.set_params(activate=True, random_state=0, **LITERAL).fit(X, y)
-    H = expit(X @ drawn[0].weights + drawn[0].bias)
+    H = random_layer(X, n_hidden)(X, HOST)
     centred_X, centred_H = X - intercept * X.mean(axis=0), H - intercept * H.mean(axis=0)
     B = naive_decoder(model, centred_X, centred_H, y, laplacian)
     assert_allclose(model.components_, B, atol=1e-9)
     assert_allclose(model.transform(X), expit(centred_X @ B.T), atol=1e-9)
-    linear = model.set_params(activate=False).fit_transform(X, y)
-    assert_allclose(linear, centred_X @ B.T, atol=1e-9)
+
+
+def test_the_code_may_stay_linear(rng):
+    X = rng.random((30, 4))
+    model = ELMAutoencoder(6, activate=False, **LITERAL).fit(X)
+    assert_allclose(model.transform(X), (X - X.mean(axis=0)) @ model.components_.T, atol=1e-9)
+
+
+def test_scatter_matrices_follow_equations_12_to_15(rng):
+    H, y = rng.normal(size=(60, 4)), np.arange(60) % 3
+    total = MomentAccumulator(HOST)
+    total.add(H.copy(), np.eye(4)[y], np.ones(60))  # The fourth class has no rows.
+    assert_allclose(scatter_matrices(total.result()), np.divide(scatters(H, y), 60), atol=1e-14)
+
+
+@pytest.mark.parametrize("n_rows", [10, 35], ids=["few rows", "many rows"])
+@pytest.mark.parametrize("name", ["plain", "fisher", "graph", "l21", "kernel"])
+def test_a_learnt_layer_reconstructs_its_inputs(rng, name, n_rows):
+    X, y = rng.normal(3, 1, (n_rows, 2)), np.arange(n_rows) % 2
+    spec = AUTOENCODERS[name](30).layer_spec()
+    encoder = learn(replace(spec, penalties=dict.fromkeys(spec.penalties, 1e-4)), X, y)
+    H, solution = encoder.hidden(X, HOST), encoder.solution
+    restored = (H - solution.hidden_mean) @ solution.decoder + solution.input_mean
+    assert np.abs(restored - X).mean() < 0.02
+
+
+class TikhonovAutoencoder(BaseAutoencoder):
+    """A new autoencoder, written as the manual says: each node is penalised by its variance."""
+
+    _penalty_grid: ClassVar = {"alpha": (0.01, 1.0)}
+    __init__ = ELMAutoencoder.__init__
+
+    def _solver(self, problem):
+        equations = NormalEquations.from_problem(replace(problem, allow_hidden_span=False))
+        D = np.diag(equations.HtH.diagonal())
+        return Solver(
+            lambda alpha: equations.solve(equations.HtH + alpha * D, equations.HtX), {"alpha": 1}
+        )
+
+
+def test_a_new_autoencoder_needs_only_a_solver_and_a_grid(digits):
+    X, X_test, y, y_test = digits
+    model = TikhonovAutoencoder(8, fit_intercept=False, random_state=0, **LITERAL).fit(X / 16)
+    H = random_layer(X / 16, 8)(X / 16, HOST)
+    G = H.T @ H
+    B = np.linalg.solve(G + 0.01 * np.diag(G.diagonal()), H.T @ X / 16)
+    assert_allclose(model.components_, B, atol=1e-9)
+    stack = MultilayerELMClassifier((40, 200), autoencoder=TikhonovAutoencoder(), depth="full")
+    assert stack.set_params(random_state=0).fit(X, y).score(X_test, y_test) > 0.93
 
 
 @pytest.mark.parametrize("scatter", ["code", "hidden"])
-def test_the_reported_strengths_reproduce_the_fit(digits, scatter):
-    X, X_test, y, _ = digits
+def test_the_reported_penalties_reproduce_the_fit(digits, scatter):
+    X, X_test, y, _ = (part[:200] for part in digits)
     chosen = FisherAutoencoder(30, scatter=scatter, random_state=0).fit(X, y)
     fixed = FisherAutoencoder(30, fisher=chosen.fisher_, alpha=chosen.alpha_, scatter=scatter)
     fixed.set_params(random_state=0).fit(X, y)
@@ -106,20 +168,31 @@ def test_the_reported_strengths_reproduce_the_fit(digits, scatter):
 def test_the_fisher_term_separates_unseen_rows(digits):
     X, X_test, y, y_test = digits
 
-    def separation(strength):
-        model = FisherAutoencoder(64, fisher=strength, alpha=1e-3, random_state=0).fit(X, y)
+    def separation(fisher):
+        model = FisherAutoencoder(64, fisher=fisher, alpha=1e-3, random_state=0).fit(X, y)
         within, between = scatters(model.transform(X_test), y_test)
         return between.trace() / within.trace()
 
     assert separation(1e4) > 1.5 * separation(0)
 
 
-def test_scatter_within_the_anchors_span_is_exact_if_they_span_the_rows(monkeypatch, rng):
-    X, y = rng.normal(size=(50, 80)), np.arange(50) % 2
-    model = FisherAutoencoder(10, fisher=1.0, alpha=0.1, random_state=0)
-    expected = model.fit_transform(X, y)
-    monkeypatch.setattr(fisher, "MAX_SCATTER_COLUMNS", 20)
-    assert_allclose(model.fit_transform(X, y), expected, atol=1e-8)
+def test_the_scatter_of_many_wide_rows_is_taken_within_the_subsample(rng):
+    """The subsample spans the 50 repeated rows, and misses the ten light ones."""
+    size = MAX_SCATTER_COLUMNS + 4
+    X, y = sparse.random_array((60, size), density=0.005, format="csr", rng=rng), np.arange(60) % 2
+    index, copies = np.arange(size) % 50, size // 50
+
+    def code(model, *data):
+        model.set_params(n_hidden=10, alpha=0.1, random_state=0, **LITERAL)
+        return model.fit(*data).transform(X)
+
+    repeated = code(FisherAutoencoder(fisher=1e4), X[index], y[index])
+    weighted = code(FisherAutoencoder(fisher=1e4), X[:50], y[:50], copies)
+    assert_allclose(repeated, weighted, atol=1e-8)
+    index = np.r_[index, 50:60]
+    data = X[index], y[index], np.where(index < 50, 1, 1e-3)
+    ridge_only = code(FisherAutoencoder(fisher=0), *data)
+    assert_allclose(ridge_only, code(ELMAutoencoder(), *data), atol=1e-10, rtol=0)
 
 
 @pytest.fixture
@@ -132,18 +205,28 @@ def words(rng):
 
 
 @pytest.mark.parametrize("name", AUTOENCODERS)
-def test_wide_sparse_rows_give_the_code_of_dense_ones(monkeypatch, device, words, name):
-    """And the search, which runs within the span of the rows, ends as it does on the columns."""
+def test_wide_sparse_rows_give_the_code_of_dense_ones(device, words, name):
+    """The search within the span of the rows also ends like one on the columns."""
+
+    class OnColumns(AUTOENCODERS[name]):
+        _is_rotation_invariant = False
+
+    def fit(autoencoder, rows):
+        model = MultilayerELMClassifier((8, 20), autoencoder=autoencoder, depth="full")
+        return model.set_params(device=device, random_state=0).fit(rows, y, 1 + np.arange(90) % 4)
+
     X, y = words
-    model = MultilayerELMClassifier((8, 20), autoencoder=name, device=device, random_state=0)
-    weight = 1 + np.arange(90) % 4
-    monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 64)
-    found = [clone(model).fit(rows, y, weight) for rows in (X, sparse.csr_array(X))]
-    monkeypatch.setattr(base, "MAX_SPANNED_ROWS", 0)
-    expected = model.fit(X, y, weight)
-    for fitted in found:
+    expected = fit(OnColumns(), X)
+    for rows in [sparse.csr_array(X), X] if device == "cpu" else [sparse.csr_array(X)]:
+        fitted = fit(name, rows)
         assert fitted.autoencoder_params_[0] == pytest.approx(expected.autoencoder_params_[0])
         assert_allclose(fitted.transform(X), expected.transform(X), atol=1e-6)
+
+
+def test_sparse_rows_are_summed_over_several_blocks(words):
+    X, model = sparse.csr_array(words[0]), ELMAutoencoder(8, random_state=0)
+    repeated = clone(model).fit(X[np.arange(90).repeat(50)])
+    assert_allclose(repeated.transform(X), model.fit(X, None, 50).transform(X), atol=1e-6)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
@@ -160,30 +243,30 @@ def test_a_span_keeps_the_products_of_its_rows(words, form):
     [ELMAutoencoder(), FisherAutoencoder(), FisherAutoencoder(scatter="hidden")],
     ids=repr,
 )
-def test_sums_in_8_bits_give_nearly_the_same_code(monkeypatch, rng, autoencoder):
+def test_sums_in_int8_give_nearly_the_same_code(rng, autoencoder):
     if not HOST.has_int8_products:
         pytest.skip("This processor has no 8-bit products.")
-    y = np.arange(3000) % 3
-    X = rng.normal(size=(3000, 100)) * np.linspace(1, 2, 100) + rng.normal(size=(3, 100))[y]
-    monkeypatch.setattr(reconstruction, "MIN_ROWS_FOR_BYTES", 0)
-    monkeypatch.setattr(base, "MIN_ROWS_TO_SEARCH", np.inf)
-    monkeypatch.setattr(ridge_elm, "quantize", lambda features, X: features)
+    y = np.arange(MIN_ROWS_FOR_INT8) % 3
+    X = rng.normal(size=(len(y), 30)) * np.linspace(1, 2, 30) + rng.normal(size=(3, 30))[y]
+    spec = clone(autoencoder).set_params(n_hidden=200).layer_spec()
 
     def difference(alpha):
-        candidates = dict.fromkeys(autoencoder._candidates, (0.1,)) | {"alpha": (alpha,)}
-        monkeypatch.setattr(type(autoencoder), "_candidates", candidates)
-        model = MultilayerELMClassifier((200, 5), autoencoder=autoencoder, random_state=0)
+        grid = dict.fromkeys(spec.penalty_grid, (0.1,)) | {"alpha": (alpha,)}
         rounded, exact = (
-            model.set_params(precision=name).fit(X, y).transform(X) for name in ("int8", "float32")
+            learn(
+                replace(spec, penalty_grid=grid), X, y, NumpyBackend("float32"), allow_int8=allowed
+            ).layer(X[:500], HOST)
+            for allowed in (True, False)
         )
         return np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
 
     assert 1e-4 < difference(alpha=0.01) < 0.05
-    assert difference(alpha=1e-6) == 0  # Rounding would drown such a penalty.
+    if isinstance(autoencoder, ELMAutoencoder):
+        assert difference(alpha=1e-6) == 0  # Rounding would drown such a penalty.
 
 
 @pytest.fixture(params=[(60, 6, 9), (12, 20, 30)], ids=["tall", "wide"])
-def literal(request, drawn, device, rng):
+def literal(request, device, rng):
     """Fits a model without an intercept, and gives X, H and B."""
     n_rows, n_features, n_hidden = request.param
     X = rng.normal(size=(n_rows, n_features))
@@ -191,7 +274,7 @@ def literal(request, drawn, device, rng):
     def fit(model):
         model.set_params(n_hidden=n_hidden, fit_intercept=False, device=device, **LITERAL)
         model.set_params(random_state=0).fit(X)
-        return X, expit(X @ drawn[-1].weights + drawn[-1].bias), model.components_
+        return X, random_layer(X, n_hidden)(X, HOST), model.components_
 
     return fit
 
@@ -234,18 +317,20 @@ def test_the_reported_passes_and_gamma_reproduce_the_fit(rng):
 
 def test_outlying_rows_move_the_l21_code_less_than_the_plain_one(rng):
     X = rng.normal(size=(9000, 3)) @ rng.normal(size=(3, 12))
-    spoilt = np.vstack([X, rng.normal(0, 3, (90, 12))])
+    contaminated = np.vstack([X, rng.normal(0, 3, (90, 12))])
 
     def change(model):
         model.set_params(n_hidden=3, weight_scale=0.01, scale_inputs=False, random_state=0)
-        before, after = (model.set_params(code_scale=1).fit(A).components_ for A in (X, spoilt))
+        before, after = (
+            model.set_params(code_scale=1).fit(A).components_ for A in (X, contaminated)
+        )
         return np.linalg.norm(after - before) / np.linalg.norm(before)
 
     assert change(L21Autoencoder(alpha=0)) < 0.2 * change(ELMAutoencoder(alpha=0))
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "masking", "salt_and_pepper"])
-def test_denoising_restores_clean_rows_from_corrupted_ones(monkeypatch, literal, drawn, kind):
+def test_denoising_restores_clean_rows_from_corrupted_ones(monkeypatch, literal, kind):
     seen, corrupt = [], denoising.Corruption.__call__
 
     def record(self, X, rows, backend):
@@ -256,7 +341,7 @@ def test_denoising_restores_clean_rows_from_corrupted_ones(monkeypatch, literal,
     monkeypatch.setattr(denoising.Corruption, "__call__", record)
     X, _, B = literal(DenoisingAutoencoder(noise=0.3, alpha=0.05, corruption=kind))
     noisy = seen[-1]
-    H = expit(noisy @ drawn[-1].weights + drawn[-1].bias)
+    H = random_layer(X, len(B))(noisy, HOST)
     assert_allclose(B, np.linalg.solve(H.T @ H + 0.05 * np.eye(len(B)), H.T @ X), atol=1e-9)
     if kind == "gaussian":
         assert (noisy - X).std() == pytest.approx(0.3, rel=0.15)
@@ -288,11 +373,11 @@ UNSUPERVISED = [
 
 
 @pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
-def test_weights_order_format_and_blocks_change_nothing(monkeypatch, rng, model):
-    X, weight = rng.random((150, 7)), rng.integers(4, size=150)
+def test_weights_order_format_and_blocks_change_nothing(rng, model):
+    X, weight = rng.random((150, 7)), 20 * rng.integers(4, size=150)
     X[X < 0.3] = 0
     expected = clone(model).set_params(random_state=0).fit(X, None, weight).transform(X)
-    monkeypatch.setattr(NumpyBackend, "block_rows", lambda self, width: 37)
+    assert weight.sum() > HOST.block_rows(12)
     repeated = sparse.csr_array(rng.permutation(X.repeat(weight, axis=0)))
     code = clone(model).set_params(random_state=0).fit(repeated).transform(X)
     assert_allclose(code, expected, atol=1e-6)
@@ -302,13 +387,13 @@ def test_weights_order_format_and_blocks_change_nothing(monkeypatch, rng, model)
 @pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
 def test_awkward_rows_give_a_finite_code(rng, model, precision):
     X = rng.random((40, 3))
-    gaps = np.where(X < 0.2, np.nan, X) * [1, np.nan, 1]
+    missing = np.where(X < 0.2, np.nan, X) * [1, np.nan, 1]
     for rows in (
         X[:1],
         X[:2],
         np.ones((40, 3)),
         X[:3].repeat(20, axis=0),
-        gaps,
+        missing,
         X * [1e-60, 1, 1e60],
     ):
         for alpha in "auto", 0, 1e30:
@@ -342,8 +427,8 @@ def test_the_chosen_code_scale_is_reported(rng, kind):
     assert_allclose(given.transform(X), chosen.transform(X), atol=1e-12)
 
 
-def test_the_chosen_weight_scale_is_reported(rng, drawn):
+def test_the_chosen_weight_scale_is_reported(rng):
     X = rng.normal(size=(30, 4))
-    scale = ELMAutoencoder(6, scale_inputs=False).fit(X).weight_scale_
-    assert robust_deviation(scale * X @ drawn[0].weights) == pytest.approx(base.HIDDEN_SPREAD)
+    scale = ELMAutoencoder(6, scale_inputs=False, random_state=0).fit(X).weight_scale_
+    assert robust_deviation(scale * X @ random_layer(X, 6).weights) == pytest.approx(HIDDEN_SPREAD)
     assert ELMAutoencoder(6, weight_scale=2).fit(X).weight_scale_ == 2

@@ -13,7 +13,7 @@ from elmwood import (
     load,
     save,
 )
-from elmwood.autoencoders import base
+from elmwood.autoencoders import search
 from elmwood.autoencoders.stack import AUTOENCODERS
 
 
@@ -82,8 +82,8 @@ def test_balanced_weights_reach_the_fisher_scatter(rng, scatter):
     y = np.repeat([0, 1], [200, 10])
     X = rng.normal(size=(210, 5)) * np.where(y[:, None], [4, 1, 1, 1, 1], 1) + y[:, None]
 
-    def code(index, strength, class_weight=None):
-        layer = FisherAutoencoder(fisher=strength, alpha=1e-9, scatter=scatter)
+    def code(index, fisher, class_weight=None):
+        layer = FisherAutoencoder(fisher=fisher, alpha=1e-9, scatter=scatter)
         model = MultilayerELMClassifier((8, 20), autoencoder=layer, class_weight=class_weight)
         return model.set_params(random_state=0).fit(X[index], y[index]).transform(X)
 
@@ -93,16 +93,16 @@ def test_balanced_weights_reach_the_fisher_scatter(rng, scatter):
     assert np.abs(balanced - code(rows, 210 * 0.5)).max() > 0.1
 
 
-def test_balanced_weights_reach_the_strength_search(monkeypatch, rng):
+def test_balanced_weights_reach_the_penalty_search(monkeypatch, rng):
     y = (np.arange(3000) < 150).astype(int)
     X = rng.normal(size=(3000, 4)) + y[:, None]
-    shares, losses = [], base.validation_losses
+    shares, losses = [], search.validation_losses
 
-    def record(seen, unseen, *arguments):
-        shares.extend(np.average(part.T[:, 1], weights=part.weight) for part in (seen, unseen))
-        return losses(seen, unseen, *arguments)
+    def record(train, validation, *arguments):
+        shares.extend(np.average(part.T[:, 1], weights=part.weight) for part in (train, validation))
+        return losses(train, validation, *arguments)
 
-    monkeypatch.setattr(base, "validation_losses", record)
+    monkeypatch.setattr(search, "validation_losses", record)
     MultilayerELMClassifier((6, 20), class_weight="balanced", random_state=0).fit(X, y)
     assert len(shares) > 10
     assert_allclose(shares, 0.5, atol=0.07)

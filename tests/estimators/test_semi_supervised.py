@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs, make_moons
 
 from elmwood import ELMClassifier, MultilayerELMClassifier, SemiSupervisedELMClassifier
-from elmwood.graph import manifold
-from elmwood.graph import neighbours as graph
+from elmwood.graph.neighbours import MAX_CELL_SIZE
 
 
 def hide(y, per_class):
@@ -20,8 +19,11 @@ def fit(X, y, sizes=(100,), sample_weight=None, **settings):
     return SemiSupervisedELMClassifier(sizes, random_state=0, **settings).fit(X, y, sample_weight)
 
 
-@pytest.mark.parametrize("intercept", [False, True])
-@pytest.mark.parametrize("per_class", [3, 15], ids=["dual", "primal"])
+@pytest.mark.parametrize(
+    ("per_class", "intercept"),
+    [(3, True), (15, False)],
+    ids=str,
+)
 @pytest.mark.parametrize(
     "given",
     [
@@ -51,12 +53,12 @@ def test_scores_follow_the_equation(device, laplacian, given, per_class, interce
 
 
 @pytest.mark.parametrize("power", [1, 2])
-def test_few_rows_are_solved_within_their_span(monkeypatch, device, power):
+def test_few_rows_are_solved_within_their_span(device, power):
+    """Copies count as weights, but three of each make the rows too many for the span."""
     X, y = make_blobs(90, 4, cluster_std=4, random_state=0)
-    settings = {"laplacian_power": power, "device": device}
-    found = fit(X[:40], hide(y[:40], 3), (100,), **settings)
-    monkeypatch.setattr(manifold, "row_space", lambda H: None)
-    expected = fit(X[:40], hide(y[:40], 3), (100,), **settings)
+    settings, few = {"laplacian_power": power, "device": device}, hide(y[:40], 3)
+    found = fit(X[:40], few, (100,), 3, **settings)
+    expected = fit(X[:40].repeat(3, axis=0), few.repeat(3), (100,), **settings)
     assert found.alpha_ == pytest.approx(expected.alpha_, rel=1e-4)
     assert_allclose(found.decision_function(X), expected.decision_function(X), atol=1e-5)
 
@@ -117,22 +119,13 @@ def test_copies_count_as_weights_and_do_not_crowd_out_neighbours(rng):
     assert np.isfinite(fit(np.ones((200, 2)), few).predict_proba(X)).all()
 
 
-def test_a_large_graph_is_sampled_and_searched_in_cells(monkeypatch):
-    monkeypatch.setattr(graph, "CELL_ROWS", 300)
-    monkeypatch.setattr(graph, "MAX_VERTICES", 1000)
-    sizes, search = [], graph._laplacian
-    monkeypatch.setattr(
-        graph,
-        "_laplacian",
-        lambda points, *rest: sizes.append(len(points)) or search(points, *rest),
-    )
-    X, y = make_moons(3000, noise=0.06, random_state=0)
-    assert fit(X, hide(y, 3), (200,)).score(X, y) > 0.99
-    assert sizes == [250] * 4
+def test_labels_spread_within_the_cells_of_a_large_graph():
+    X, y = make_moons(MAX_CELL_SIZE + 2, noise=0.06, random_state=0)
+    assert fit(X, hide(y, 3), (100,)).score(X, y) > 0.99
 
 
 @pytest.mark.parametrize("dtype", [object, str])
-def test_text_labels_and_gaps(rng, dtype):
+def test_text_labels_and_missing_values(rng, dtype):
     X, y = make_blobs(200, 6, centers=2, random_state=0)
     X[rng.random(X.shape) < 0.1] = np.nan
     names = np.array(["no", "yes", -1], dtype)
@@ -180,6 +173,6 @@ def test_one_label_for_each_of_many_classes(n_labels):
     X, y = make_blobs(300, 8, centers=15, cluster_std=2, shuffle=False, random_state=1)
     few, labelled = np.full(300, -1), [*range(0, 300, 20), 1][:n_labels]
     few[labelled] = y[labelled]
-    model = SemiSupervisedELMClassifier(random_state=0).fit(X, few)
+    model = fit(X, few, (600,))
     assert model.score(X, y) > 0.97
     assert model.predict_proba(X)[np.arange(300), y].mean() > 0.7

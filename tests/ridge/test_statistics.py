@@ -48,14 +48,6 @@ def test_float32_moments_survive_offsets_and_extreme_weights(device, rng, weight
     assert_moments(moments_of(H, T, weight, 20, select(device, "float32")), H, T, weight, 2e-5)
 
 
-def test_scatter_matches_its_definition(rng):
-    H, y = rng.normal(size=(60, 4)), np.arange(60) % 3
-    within, between = moments_of(H, np.eye(4)[y], np.ones(60), 25).scatter()
-    class_means = np.array([H[y == label].mean(axis=0) for label in range(3)])[y]
-    for actual, deviations in (within, H - class_means), (between, class_means - H.mean(axis=0)):
-        assert_allclose(np.tril(actual), np.tril(deviations.T @ deviations) / 60, atol=1e-14)
-
-
 @given(st.integers(0, 99), st.integers(1, 299), st.integers(1, 150))
 def test_merged_samples_equal_the_sample_of_all_rows(seed, cut, capacity):
     rng = np.random.default_rng(seed)

@@ -1,4 +1,8 @@
-"""ELM autoencoders: one transformer for each penalty."""
+"""ELM autoencoders: one scikit-learn transformer for each penalty.
+
+To add one, subclass `BaseAutoencoder`, whose docstring says how. `plain.py` is the shortest
+example, and `layer.py` shows how any of them is learnt.
+"""
 
 from elmwood.autoencoders.base import BaseAutoencoder
 from elmwood.autoencoders.denoising import DenoisingAutoencoder

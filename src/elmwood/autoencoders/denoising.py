@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.equations import NormalEquations, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
-from elmwood.autoencoders.spectrum import Spectrum
 from elmwood.backend import HOST, Array, Backend
 from elmwood.base import FittedAttribute
 from elmwood.data.hashing import hash_rows
@@ -17,8 +17,10 @@ from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.preprocessing.scaling import robust_deviation
 
-# Each row reads its noise from one of this many places in a stream of random numbers.
-PLACES = 2**18
+# Each row reads its noise from one of this many offsets in a table of random numbers.
+N_OFFSETS = 2**18
+# The unit of `noise` where that is the share of the entries to replace.
+SHARE_UNIT = 0.4
 
 
 class DenoisingAutoencoder(BaseAutoencoder):
@@ -33,8 +35,8 @@ class DenoisingAutoencoder(BaseAutoencoder):
     ----------
     noise : float or "auto", default="auto"
         The standard deviation of Gaussian noise on the scaled inputs, or else the share of the
-        entries that are replaced. By itself, "auto" is half the inputs' usual deviation, or a
-        share of 0.2. In a multilayer model it is what predicts held-out rows best.
+        entries that are replaced. By itself, "auto" is half the inputs' typical deviation, or a
+        share of 0.2. In a multilayer model it is chosen on validation rows.
     corruption : {"gaussian", "masking", "salt_and_pepper"}, default="gaussian"
         "masking" sets an entry to zero, which after scaling is its column's median.
         "salt_and_pepper" sets it to its column's least or greatest value.
@@ -48,8 +50,9 @@ class DenoisingAutoencoder(BaseAutoencoder):
 
     corruption: str
 
+    _penalty_grid: ClassVar = {"noise": (0.5, 0.02, 0.15, 1.5), "alpha": (1e-5, 1e-9, 1e-3, 0.03)}
     _reads_chunks: ClassVar = True
-    _candidates: ClassVar = {"noise": (0.5, 0.02, 0.15, 1.5), "alpha": (1e-5, 1e-9, 1e-3, 0.03)}
+    _is_rotation_invariant: ClassVar = True
 
     @property
     def _rules(self) -> dict[str, Rule]:  # type: ignore[override]
@@ -63,7 +66,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
         }
 
     noise_ = FittedAttribute()
-    """The noise in use."""
+    """The noise level in use."""
 
     def __init__(
         self,
@@ -85,42 +88,43 @@ class DenoisingAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
-        few = problem.on_subsample(subsample[:512])
-        Z, rng = problem.inputs.transform(few.rows.X, HOST), np.random.default_rng(problem.seed)
+    def _solver(self, problem: Reconstruction) -> Solver:
+        # The units and the columns' extremes are measured on a few clean rows.
+        clean = problem.on_subsample(problem.subsample[:512])
+        X, rng = problem.inputs.transform(clean.rows.X, HOST), np.random.default_rng(problem.seed)
         draw = rng.standard_normal if self.corruption == "gaussian" else rng.random
-        stream = draw(PLACES + Z.shape[1]).astype(problem.backend.dtype)
-        extremes = Z.min(axis=0), Z.max(axis=0)
+        table = draw(N_OFFSETS + X.shape[1]).astype(problem.backend.dtype)
 
         @cache
-        def spectrum(noise: float) -> Spectrum:
-            noisy = replace(problem, corrupt=Corruption(self.corruption, noise, stream, *extremes))
-            return noisy.spectrum(noisy.sums())
+        def equations(noise: float) -> NormalEquations:
+            corrupt = Corruption(self.corruption, noise, table, X.min(axis=0), X.max(axis=0))
+            return NormalEquations.from_problem(replace(problem, corrupt=corrupt))
 
         units = {
-            "noise": robust_deviation(Z) if self.corruption == "gaussian" else 0.4,
-            "alpha": few.spectrum(few.sums()).alpha_unit,
+            "noise": robust_deviation(X) if self.corruption == "gaussian" else SHARE_UNIT,
+            "alpha": NormalEquations.from_problem(clean).ridge_unit,
         }
-        return Decoder(lambda noise, alpha: spectrum(noise).ridge(alpha), units)
+        return Solver(lambda noise, alpha: equations(noise).solve_ridge(alpha), units)
 
 
 @dataclass(frozen=True)
 class Corruption:
-    """A row's noise follows from its values, whatever its place, its block or its copies."""
+    """Adds noise that depends on a hash of each row, so that order and blocks do not matter."""
 
     kind: str
     level: float
-    stream: np.ndarray
-    low: np.ndarray
+    table: np.ndarray  # normal draws for Gaussian noise, and otherwise uniform ones
+    low: np.ndarray  # the least value of each column
     high: np.ndarray
 
     def __call__(self, X: Array, rows: Rows, backend: Backend) -> Array:
-        places = hash_rows(rows.on_host().X) % PLACES
-        draws = sliding_window_view(self.stream, X.shape[1])[places]
+        offsets = hash_rows(rows.on_host().X) % N_OFFSETS
+        draws = sliding_window_view(self.table, X.shape[1])[offsets]
         if self.kind == "gaussian":
             return X + self.level * backend.asarray(draws)
-        kept = X * backend.asarray(draws >= self.level)
+        is_kept = draws >= self.level
+        masked = X * backend.asarray(is_kept)
         if self.kind == "masking":
-            return kept
+            return masked
         extremes = np.where(draws < self.level / 2, self.low, self.high)
-        return kept + backend.asarray(extremes * (draws < self.level))
+        return masked + backend.asarray(np.where(is_kept, 0, extremes))

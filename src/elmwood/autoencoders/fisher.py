@@ -1,26 +1,140 @@
-"""FELM-AE: the autoencoder that is also penalised for scatter within classes."""
+"""FELM-AE: the ELM autoencoder that is penalised for scatter within the classes.
 
-from collections.abc import Iterator
+The numbers are those of the equations in the ML-FELM paper, which writes β for our B.
+
+    (7, 9)     H = g(X W + b)                      with random orthogonal W and b
+    (12)       Sb = Σᵢ nᵢ (h̄ᵢ − h̄)(h̄ᵢ − h̄)ᵀ        between the classes i
+    (13)       Sw = Σᵢ Σⱼ (hᵢⱼ − h̄ᵢ)(hᵢⱼ − h̄ᵢ)ᵀ    within them
+    (16)       S = Sw / Sb
+    (17)       minimise ½ λ tr(Bᵀ S B) + ½ ‖X − H B‖²
+    (18, 19)   B = (λ S + HᵀH)⁻¹ HᵀX
+    (20)       the code, which is the next layer's X, is g(X Bᵀ)
+
+Equations 12 to 19 follow below. Equations 7, 9 and 20 are those of every autoencoder, and are
+`orthogonal_hidden_layer` and `encoding_layer` in `scales.py`. Our own variant, which is the
+default, comes after the paper's, and the estimator comes last.
+"""
+
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils import Tags
 
-from elmwood.autoencoders.base import BaseAutoencoder, Decoder
-from elmwood.autoencoders.reconstruction import Block, BlockSum, Reconstruction
-from elmwood.autoencoders.spectrum import Solution, Spectrum, eigh, leading
-from elmwood.backend import HOST, Backend
+from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.equations import (
+    NormalEquations,
+    Solution,
+    Solver,
+    eigh,
+    leading_eigenvalue,
+)
+from elmwood.autoencoders.reconstruction import Reconstruction
+from elmwood.autoencoders.sums import sum_rows_by_class
+from elmwood.backend import HOST
+from elmwood.backend.linalg import symmetric
 from elmwood.base import FittedAttribute
-from elmwood.data.moments import MomentAccumulator, Moments
+from elmwood.data.moments import Moments
 from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
-from elmwood.data.rows import Rows
-from elmwood.data.targets import ClassTargets, Targets
-from elmwood.data.validation import check_labels
 from elmwood.features.subspace import Subspace, row_space
 
-# With more columns than this, the scatter of X is taken within the span of the anchors.
+# With more columns, the scatter matrices of X would be too large, so they are taken in a subspace.
 MAX_SCATTER_COLUMNS = 4096
+
+
+# The paper's method: scatter="hidden"
+
+
+def scatter_matrices(by_class: Moments) -> tuple[np.ndarray, np.ndarray]:
+    """Sw and Sb, equations 12 to 15, from the moments of H with the one-hot labels.
+
+    Both are divided by the number of rows N, which cancels in equation 16.
+    """
+    present = by_class.target_mean > 0
+    shares = by_class.target_mean[present, None]  # nᵢ / N
+    # The covariance of H with the label of class i is (nᵢ / N)(h̄ᵢ − h̄).
+    deviations = by_class.cross.T[present] / shares  # h̄ᵢ − h̄
+
+    # (12)   Sb = Σᵢ nᵢ (h̄ᵢ − h̄)(h̄ᵢ − h̄)ᵀ
+    Sb = HOST.matmul(deviations.T, shares * deviations)
+    # (13)   Sw = Σᵢ Σⱼ (hᵢⱼ − h̄ᵢ)(hᵢⱼ − h̄ᵢ)ᵀ, which is the total scatter less Sb.
+    Sw = symmetric(by_class.covariance) - Sb
+    return Sw, Sb
+
+
+def fisher_matrix(Sw: np.ndarray, Sb: np.ndarray) -> np.ndarray:
+    """Equation 16, read as S = Sw / tr Sb.
+
+    Erratum: the paper divides by the matrix Sb, which has no inverse, since its rank is below the
+    number of classes. Dividing by the trace also keeps S symmetric, as equation 18 assumes.
+    """
+    # The lower bound keeps S finite if the class means coincide.
+    return Sw / (max(Sb.trace(), 1e-6 * Sw.trace()) or 1.0)
+
+
+def solve_decoder(
+    equations: NormalEquations, S: np.ndarray, fisher: float, alpha: float
+) -> Solution:
+    """Equation 19, which minimises equation 17. The ridge term is ours: the paper has α = 0.
+
+    Erratum: the paper's second form, for fewer rows than nodes, adds matrices of different sizes.
+    The first form holds for any number of rows, so we always use it.
+    """
+    # (19)   B = (λ S + HᵀH + α I)⁻¹ HᵀX
+    return equations.solve(fisher * S + equations.HtH + alpha * equations.identity, equations.HtX)
+
+
+def hidden_scatter_solver(problem: Reconstruction) -> Solver:
+    """Sum over the rows, form S from H, and solve for B."""
+    moments, by_class = sum_rows_by_class(problem, "H")
+    equations = NormalEquations.from_moments(moments, problem)
+    S = fisher_matrix(*scatter_matrices(by_class))
+    units = {"fisher": equations.unit_of(S), "alpha": equations.ridge_unit}
+    return Solver(partial(solve_decoder, equations, S), units)
+
+
+# Our variant: scatter="code"
+
+
+def code_scatter_solver(problem: Reconstruction, power: int) -> Solver:
+    """Penalise the scatter of the code X Bᵀ itself, as the paper's prose asks.
+
+    S is formed as above, but from X. The penalty ½ λ tr(B Sᵖ Bᵀ) gives a Sylvester equation,
+
+        (HᵀH + α I) B + λ B Sᵖ = HᵀX
+
+    With HᵀH = U diag(e) Uᵀ and Sᵖ = V diag(s) Vᵀ, its solution for any α and λ is
+
+        (Uᵀ B V)ᵢⱼ = (Uᵀ HᵀX V)ᵢⱼ / (eᵢ + α + λ sⱼ)
+    """
+    span = _scatter_span(problem)
+    moments, by_class = sum_rows_by_class(problem, "X", span)
+    equations = NormalEquations.from_moments(moments, problem)
+    values, V = eigh(fisher_matrix(*scatter_matrices(by_class)), problem.backend)
+    s = values**power
+    inside = span(equations.UtHtX, HOST) if span else equations.UtHtX
+    UtHtXV = HOST.matmul(inside, V)
+    # Directions outside the span have no scatter, so only the ridge penalty acts on them.
+    outside = equations.UtHtX - span.inverse_transform(inside) if span else None
+
+    def solve(fisher: float, alpha: float) -> Solution:
+        BV = equations.solve_diagonal(UtHtXV, alpha + fisher * s)
+        B = HOST.matmul(BV.decoder, V.T)
+        if span and outside is not None:
+            B = span.inverse_transform(B) + equations.solve_diagonal(outside, alpha).decoder
+        return replace(BV, decoder=B)
+
+    units = {"fisher": equations.ridge_unit / leading_eigenvalue(s), "alpha": equations.ridge_unit}
+    return Solver(solve, units)
+
+
+def _scatter_span(problem: Reconstruction) -> Subspace | None:
+    """For wide X, the span of its rows, or of the subsample's if the rows are many too."""
+    n_rows = len(problem.rows)
+    if problem.input_span or problem.inputs.width <= min(n_rows, MAX_SCATTER_COLUMNS):
+        return None
+    rows = problem.rows if n_rows < MAX_SCATTER_COLUMNS else problem.subsample
+    return row_space(problem.inputs.to_backend(HOST).apply_keeping_sparse(rows.X, HOST))
 
 
 class FisherAutoencoder(BaseAutoencoder):
@@ -39,15 +153,15 @@ class FisherAutoencoder(BaseAutoencoder):
     Parameters
     ----------
     n_hidden : int, default=500
-        Nodes, which is also the length of the code.
+        The number of nodes, which is also the length of the code.
     fisher : float or "auto", default="auto"
-        The strength λ. "auto" is what lets a small ELM predict held-out rows best.
+        The penalty λ. "auto" is the value whose code lets a small ELM predict validation rows best.
     alpha : float or "auto", default="auto"
-        The ridge penalty α, with "auto" chosen in the same way.
+        The ridge penalty α, with "auto" chosen in the same way. The paper has none.
     scatter : {"code", "hidden"}, default="code"
-        Whose scatter is penalised.
+        Whose scatter is penalised. "hidden" is the paper's method.
     scatter_power : {1, 2}, default=2
-        The exponent p of the code scatter. With 1, a strong λ only stretches the directions that
+        The exponent p of the code scatter. With 1, a large λ only stretches the directions that
         separate class means. With 2 it also evens out the spread within classes, so that
         directions of small variance count.
 
@@ -56,21 +170,31 @@ class FisherAutoencoder(BaseAutoencoder):
     components_ : ndarray of shape (n_hidden, n_features)
     fisher_, alpha_, weight_scale_, code_scale_ : float
     precision_ : str
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> FisherAutoencoder(10, scatter="hidden", random_state=0).fit_transform(X, y).shape
+    (1797, 10)
     """
 
     scatter: str
     scatter_power: int
 
-    _reads_chunks: ClassVar = True
-    _candidates: ClassVar = {
+    _penalty_grid: ClassVar = {
         "fisher": (0.1, 0.01, 1, 5, 30, 300, 1e4),
-        "alpha": (1e-9, 1e-3, 0.03),
+        # A smaller α is no more accurate, and would need float64.
+        "alpha": (1e-5, 1e-3, 0.03),
     }
     _rules: ClassVar = BaseAutoencoder._rules | {
         "fisher": PENALTY,
         "scatter": one_of(["code", "hidden"]),
         "scatter_power": Rule(lambda value: value in (1, 2), "1 or 2"),
     }
+    _needs_labels: ClassVar = True
+    _reads_chunks: ClassVar = True
+    _is_rotation_invariant: ClassVar = True
 
     fisher_ = FittedAttribute()
     """The Fisher penalty λ in use."""
@@ -96,94 +220,7 @@ class FisherAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _check_targets(self, y: Any, n_rows: int) -> tuple[np.ndarray, Targets]:
-        return check_labels(y, None)
-
-    def _require_targets(self, targets: Targets) -> None:
-        if not isinstance(targets, ClassTargets) or len(targets.classes) > 1:
-            raise ValueError(
-                "Fisher scatter needs one class for each row, so y must be a single column of "
-                "labels. For other targets use ELMAutoencoder, or autoencoder='plain'."
-            )
-
-    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
-        backend, span = problem.backend, self._input_span(problem, subsample)
-        if problem.joined and not span:
-            sums, of_inputs, of_hidden = problem.rounded_sums()
-            classes = of_inputs if self.scatter == "code" else of_hidden
-        else:
-            summed = partial(_sums, self.scatter, span, problem.targets, backend)
-            sums, classes = problem.map_reduce(
-                summed, lambda a, b: (a[0].merge(b[0]), a[1].merge(b[1]))
-            )
-        spectrum, scatter = problem.spectrum(sums), _fisher_scatter(classes)
+    def _solver(self, problem: Reconstruction) -> Solver:
         if self.scatter == "hidden":
-            return _hidden_decoder(spectrum, scatter)
-        values, vectors = eigh(scatter, backend)
-        return _code_decoder(spectrum, values**self.scatter_power, vectors, span)
-
-    def _input_span(self, problem: Reconstruction, subsample: Rows) -> Subspace | None:
-        """Fewer directions to measure the scatter of X in, where its columns are too many."""
-        n_rows = len(problem.rows)
-        is_narrow = problem.coordinates or problem.inputs.width <= min(n_rows, MAX_SCATTER_COLUMNS)
-        if self.scatter == "hidden" or is_narrow:
-            return None
-        rows = problem.rows if n_rows < MAX_SCATTER_COLUMNS else subsample
-        return row_space(problem.inputs.to_backend(HOST).apply_keeping_sparse(rows.X, HOST))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        return tags
-
-
-def _sums(
-    scatter: str,
-    span: Subspace | None,
-    targets: Targets,
-    backend: Backend,
-    blocks: Iterator[Block],
-) -> tuple[Moments, Moments]:
-    """The moments of (H, X), and those of what is scattered with the classes."""
-    placed = span and span.to_backend(backend)
-    reconstruction, classes = BlockSum(backend), MomentAccumulator(backend)
-    for block in blocks:
-        scattered = block.X if scatter == "code" else 1 * block.H
-        reconstruction.add(block)
-        scattered = placed(scattered, backend) if placed else backend.asarray(scattered)
-        classes.add(scattered, targets.expand(block.rows.y), block.rows.weight)
-    return reconstruction.result(), classes.result()
-
-
-def _fisher_scatter(classes: Moments) -> np.ndarray:
-    """S = Sw / tr Sb, kept finite where the class means coincide."""
-    within, between = classes.scatter()
-    return within / (max(between.trace(), 1e-6 * within.trace()) or 1.0)
-
-
-def _code_decoder(
-    spectrum: Spectrum, values: np.ndarray, vectors: np.ndarray, span: Subspace | None
-) -> Decoder:
-    """A Sylvester equation. With Sᵖ = V diag(s) Vᵀ, (UᵀBV)ᵢⱼ = (UᵀHᵀXV)ᵢⱼ / (eᵢ + α + λ sⱼ)."""
-    within = span(spectrum.cross, HOST) if span else spectrum.cross
-    cross = HOST.matmul(within, vectors)
-    # What lies outside the span meets no scatter.
-    rest = spectrum.cross - span.inverse_transform(within) if span else 0
-
-    def solve(fisher: float, alpha: float) -> Solution:
-        shifted = spectrum.shifted(alpha)
-        rotated = cross / (shifted + fisher / spectrum.moments.weight * values)
-        decoder = HOST.matmul(rotated, vectors.T)
-        return spectrum.unrotate(
-            span.inverse_transform(decoder) + rest / shifted if span else decoder
-        )
-
-    units = {"fisher": spectrum.alpha_unit / leading(values), "alpha": spectrum.alpha_unit}
-    return Decoder(solve, units)
-
-
-def _hidden_decoder(spectrum: Spectrum, scatter: np.ndarray) -> Decoder:
-    """The paper's equation 19, with a ridge term beside the Fisher term."""
-    solve = spectrum.penalised(scatter)
-    units = {"fisher": spectrum.unit_of(scatter), "alpha": spectrum.alpha_unit}
-    return Decoder(lambda fisher, alpha: solve(fisher, alpha), units)
+            return hidden_scatter_solver(problem)
+        return code_scatter_solver(problem, self.scatter_power)

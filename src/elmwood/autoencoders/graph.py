@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar
 
-from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.base import FittedAttribute
 from elmwood.data.parameters import COUNT, PENALTY, keep_parameters
-from elmwood.data.rows import Rows
-from elmwood.graph.neighbours import graph_bytes, neighbour_graph, roughness
+from elmwood.graph.neighbours import graph_bytes, laplacian_penalty, neighbour_graph
 
 
 class GraphAutoencoder(BaseAutoencoder):
@@ -22,10 +22,10 @@ class GraphAutoencoder(BaseAutoencoder):
     Parameters
     ----------
     graph : float or "auto", default="auto"
-        The strength λ. By itself, "auto" makes λ HᵀΛH a tenth as large as HᵀH. In a multilayer
-        model it is what predicts held-out rows best.
+        The penalty λ. By itself, "auto" makes λ HᵀΛH a tenth as large as HᵀH. In a multilayer
+        model it is chosen on validation rows.
     n_neighbors : int, default=10
-        How many others each row is joined to.
+        The number of nearest neighbours that each row is joined to.
 
     Attributes
     ----------
@@ -36,8 +36,9 @@ class GraphAutoencoder(BaseAutoencoder):
 
     n_neighbors: int
 
-    _candidates: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-9, 1e-5, 0.03)}
+    _penalty_grid: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-9, 1e-5, 0.03)}
     _rules: ClassVar = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
+    _is_rotation_invariant: ClassVar = True
 
     graph_ = FittedAttribute()
     """The graph penalty λ in use."""
@@ -62,17 +63,23 @@ class GraphAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
-        graph = graph_bytes(min(width, n_rows), itemsize, n_rows, self.n_neighbors)
-        return graph + super()._working_bytes(width, itemsize, n_rows, n_inputs)
-
-    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
+    def _solver(self, problem: Reconstruction) -> Solver:
         rows, backend = problem.rows, problem.backend
-        spectrum = problem.spectrum(problem.sums())
-        cells = neighbour_graph(rows, subsample, problem.inputs, self.n_neighbors, backend.dtype)
-        penalty = spectrum.moments.weight * roughness(
-            cells, rows, lambda block: problem.block(block).H, backend, problem.progress
+        equations = NormalEquations.from_problem(problem)
+        cells = neighbour_graph(
+            rows, problem.subsample, problem.inputs, self.n_neighbors, backend.dtype
         )
-        solve = spectrum.penalised(penalty)
-        units = {"graph": spectrum.unit_of(penalty), "alpha": spectrum.alpha_unit}
-        return Decoder(lambda graph, alpha: solve(graph, alpha), units)
+        HtLH = rows.weight.sum() * laplacian_penalty(
+            cells, rows, lambda block: problem.make_block(block).H, backend, problem.progress
+        )
+
+        def solve(graph: float, alpha: float) -> Solution:
+            # B = (HᵀH + α I + λ HᵀΛH)⁻¹ HᵀX
+            matrix = equations.HtH + alpha * equations.identity + graph * HtLH
+            return equations.solve(matrix, equations.HtX)
+
+        return Solver(solve, {"graph": equations.unit_of(HtLH), "alpha": equations.ridge_unit})
+
+    def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
+        graph = graph_bytes(min(width, 2 * n_rows), itemsize, n_rows, self.n_neighbors)
+        return graph + super()._working_bytes(width, itemsize, n_rows, n_inputs)

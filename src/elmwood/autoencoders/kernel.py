@@ -3,20 +3,21 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST
+from elmwood.backend.linalg import symmetric
 from elmwood.base import FittedAttribute
 from elmwood.data.parameters import SCALE, keep_parameters, one_of
-from elmwood.data.rows import Rows
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.graph.neighbours import distinct_inputs
 from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.selection.context import FitContext
 
-# In usual distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.
-LAPLACE_REACH = 5
+# In typical distances between rows. A wide Laplace kernel keeps B smooth, yet is well conditioned.
+LAPLACE_LENGTH_SCALE = 5
 
 
 class KernelAutoencoder(BaseAutoencoder):
@@ -33,15 +34,15 @@ class KernelAutoencoder(BaseAutoencoder):
     Parameters
     ----------
     n_hidden : int, default=500
-        The most centres. The code has a column for each, so it is no wider than there are
-        distinct training rows.
+        The maximum number of centres. The code has a column for each, so it never has more
+        columns than there are distinct training rows.
     alpha : float or "auto", default="auto"
         The penalty α. By itself, "auto" makes α k(R, R) a tenth as large as HᵀH. In a multilayer
-        model it is what predicts held-out rows best.
+        model it is chosen on validation rows.
     kernel : {"rbf", "laplace", "polynomial", "linear"}, default="laplace"
         exp(−γ ‖x − z‖²), exp(−γ ‖x − z‖), (γ x·z + 1)³ or x·z.
     gamma : float or "auto", default="auto"
-        γ on the scaled inputs. "auto" follows the usual distance between rows.
+        γ on the scaled inputs. "auto" follows the typical distance between rows.
 
     Attributes
     ----------
@@ -53,11 +54,12 @@ class KernelAutoencoder(BaseAutoencoder):
     kernel: str
     gamma: float | str
 
-    _candidates: ClassVar = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
+    _penalty_grid: ClassVar = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
     _rules: ClassVar = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
+    _is_rotation_invariant: ClassVar = True
 
     gamma_ = FittedAttribute()
-    """The kernel's γ."""
+    """The γ in use."""
 
     def __init__(
         self,
@@ -78,26 +80,32 @@ class KernelAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
+    def _draw_hidden(
+        self, inputs: FeatureMap, X: Any, context: FitContext
+    ) -> tuple[Step, dict[str, float]]:
+        rows = context.subsample
+        if 2 * self.n_hidden > len(rows):  # The subsample may miss rows that an exact fit needs.
+            rows = context.rows[distinct_inputs(context.rows, self.n_hidden)[0]]
+        centers = inputs.to_backend(HOST).apply_keeping_sparse(rows.X[: self.n_hidden], HOST)
+        distance = robust_deviation(HOST.asarray(X)) * (2 * X.shape[1]) ** 0.5
+        if not isinstance(self.gamma, str):
+            gamma = float(self.gamma)
+        elif self.kernel == "laplace":
+            gamma = 1 / (LAPLACE_LENGTH_SCALE * distance)
+        else:
+            gamma = 1 / distance**2
+        return Kernel(self.kernel, gamma).at(centers), {"gamma": gamma}
+
+    def _solver(self, problem: Reconstruction) -> Solver:
+        assert isinstance(problem.hidden, KernelLayer)
+        K = symmetric(problem.hidden.gram(HOST))
+        equations = NormalEquations.from_problem(replace(problem, allow_hidden_span=False))
+
+        def solve(alpha: float) -> Solution:
+            # B = (HᵀH + α k(R, R))⁻¹ HᵀX
+            return equations.solve(equations.HtH + alpha * K, equations.HtX)
+
+        return Solver(solve, {"alpha": equations.unit_of(K)})
+
     def _working_bytes(self, width: int, itemsize: int, n_rows: float, n_inputs: int) -> float:
         return super()._working_bytes(int(min(width, n_rows)), itemsize, n_rows, n_inputs)
-
-    def _draw_hidden(
-        self, inputs: FeatureMap, Z: Any, context: FitContext
-    ) -> tuple[Step, dict[str, float]]:
-        rows = context.subsample if 2 * self.n_hidden <= len(context.subsample) else context.rows
-        if rows is context.rows:  # The anchors may miss some rows, and an exact fit needs all.
-            rows = rows[distinct_inputs(rows, self.n_hidden)[0]]
-        distance = robust_deviation(HOST.asarray(Z)) * (2 * Z.shape[1]) ** 0.5
-        natural = 1 / (LAPLACE_REACH * distance) if self.kernel == "laplace" else 1 / distance**2
-        gamma = natural if isinstance(self.gamma, str) else self.gamma
-        centers = inputs.to_backend(HOST).apply_keeping_sparse(rows.X[: self.n_hidden], HOST)
-        return Kernel(self.kernel, gamma).at(centers), {"gamma": float(gamma)}
-
-    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
-        centers = problem.hidden
-        assert isinstance(centers, KernelLayer)
-        # With fewer rows than centres, k(R, R) can still favour a B outside the rows' span.
-        problem = replace(problem, in_span=False)
-        spectrum, penalty = problem.spectrum(problem.sums()), centers.gram(HOST)
-        solve = spectrum.penalised(penalty)
-        return Decoder(lambda alpha: solve(alpha, 0.0), {"alpha": spectrum.unit_of(penalty)})

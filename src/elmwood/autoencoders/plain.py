@@ -2,10 +2,10 @@
 
 from typing import Any, ClassVar
 
-from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.equations import NormalEquations, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.data.parameters import keep_parameters
-from elmwood.data.rows import Rows
 
 
 class ELMAutoencoder(BaseAutoencoder):
@@ -20,26 +20,26 @@ class ELMAutoencoder(BaseAutoencoder):
     Parameters
     ----------
     n_hidden : int, default=500
-        Nodes, which is also the length of the code.
+        The number of nodes, which is also the length of the code.
     alpha : float or "auto", default="auto"
         The ridge penalty α, the papers' 1 / C. By itself, "auto" is a thousandth of the leading
-        eigenvalues of HᵀH. In a multilayer model it is what predicts held-out rows best.
+        eigenvalues of HᵀH. In a multilayer model it is chosen on validation rows.
     activation : {"tanh", "sigmoid", "relu", "sine"}, default="tanh"
         The function g.
     activate : bool, default=True
         If False, `transform` gives the linear code X Bᵀ.
     weight_scale : float or "auto", default="auto"
         A factor on W and b. The papers use 1. "auto" scales W to keep g nearly linear on the data,
-        and moves b to the data's middle.
+        and centres the nodes on its median.
     code_scale : float or "auto", default="auto"
-        A factor on X Bᵀ. The papers use 1; "auto" makes the code as large as g's bend.
+        A factor on X Bᵀ. The papers use 1. "auto" scales it to where g starts to bend.
     scale_inputs : bool, default=True
         Whether columns are first put on a common scale.
     fit_intercept : bool, default=True
         Whether X and H are centred. The papers do not centre.
     precision : {"auto", "int8", "float32", "float64"}, default="auto"
-        "auto" is float64 for small jobs and float32 for large ones. "int8" is taken as float32:
-        only a multilayer model rounds its autoencoders to 8 bits.
+        "auto" is float32 for a large job whose penalties outweigh the rounding, and otherwise
+        float64. "int8" is taken as float32: only a multilayer model sums in 8 bits.
     device : str, default="cpu"
         "cpu", "cuda" or "cuda:N".
     random_state : int, Generator, RandomState or None, default=None
@@ -52,10 +52,17 @@ class ELMAutoencoder(BaseAutoencoder):
     components_ : ndarray of shape (n_hidden, n_features)
     alpha_, weight_scale_, code_scale_ : float
     precision_ : str
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> ELMAutoencoder(10, random_state=0).fit_transform(load_digits().data).shape
+    (1797, 10)
     """
 
+    _penalty_grid: ClassVar = {"alpha": (1e-3, 1e-9, 1e-6, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
     _reads_chunks: ClassVar = True
-    _candidates: ClassVar = {"alpha": (1e-3, 1e-9, 1e-6, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
+    _is_rotation_invariant: ClassVar = True
 
     def __init__(
         self,
@@ -75,6 +82,6 @@ class ELMAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
-        spectrum = problem.spectrum(problem.sums())
-        return Decoder(spectrum.ridge, {"alpha": spectrum.alpha_unit})
+    def _solver(self, problem: Reconstruction) -> Solver:
+        equations = NormalEquations.from_problem(problem)
+        return Solver(equations.solve_ridge, units={"alpha": equations.ridge_unit})

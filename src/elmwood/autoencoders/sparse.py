@@ -1,17 +1,17 @@
 """The autoencoder of H-ELM, with an L1 penalty."""
 
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders.base import BaseAutoencoder, Decoder
+from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
-from elmwood.autoencoders.spectrum import Solution, Spectrum
-from elmwood.backend import HOST, Backend
+from elmwood.backend import Array, Backend
 from elmwood.base import FittedAttribute
 from elmwood.data.parameters import COUNT, keep_parameters
-from elmwood.data.rows import Rows, block_slices
+from elmwood.data.rows import block_slices
 
 
 class SparseAutoencoder(BaseAutoencoder):
@@ -25,10 +25,10 @@ class SparseAutoencoder(BaseAutoencoder):
     ----------
     alpha : float or "auto", default="auto"
         The L1 penalty α. By itself, "auto" is a hundredth of the α that would make B zero. In a
-        multilayer model it is what predicts held-out rows best.
+        multilayer model it is chosen on validation rows.
     max_iter : int, default=50
-        Steps of FISTA, which are all taken. They work on the sums, so their time does not grow
-        with the rows.
+        The number of FISTA steps, all of which are taken. They work on HᵀH and HᵀX, so their
+        time does not grow with the rows.
 
     Attributes
     ----------
@@ -40,10 +40,9 @@ class SparseAutoencoder(BaseAutoencoder):
 
     max_iter: int
 
-    _reads_chunks: ClassVar = True
-    _is_isotropic: ClassVar = False
-    _candidates: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
+    _penalty_grid: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
     _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT}
+    _reads_chunks: ClassVar = True
 
     n_iter_ = FittedAttribute()
     """The number of FISTA steps."""
@@ -67,47 +66,54 @@ class SparseAutoencoder(BaseAutoencoder):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _decoder(self, problem: Reconstruction, subsample: Rows) -> Decoder:
-        spectrum = problem.spectrum(problem.sums())
-        cross, weight = HOST.matmul(spectrum.nodes, spectrum.cross), spectrum.moments.weight
-        pulls = np.abs(cross).max(axis=0)
-        fista = _fista(spectrum, self.max_iter, problem.backend)
-        size = problem.backend.block_rows(len(cross)) // 8  # So that the steps stay in cache.
+    def _solver(self, problem: Reconstruction) -> Solver:
+        equations, backend = NormalEquations.from_problem(problem), problem.backend
+        largest = float(equations.eigh[0].max())
+        step = 1 / max(largest, equations.jitter(equations.HtH))
+        factors, HtX = [step * equations.HtH], equations.HtX
+        if span := equations.hidden_span:
+            # The L1 norm needs a row of B for each node. In the span's basis Q, the full matrix
+            # is Q (HᵀH) Qᵀ, which is cheaper to apply as two factors.
+            factors = [
+                span.inverse_transform(factors[0]).T,
+                span.inverse_transform(equations.identity),
+            ]
+            HtX = span.inverse_transform(HtX.T).T
+        factors = [backend.asarray(factor) for factor in factors]
+        # k steps reach about as far into the small eigenvalues as a ridge of this size does.
+        rounding_limited = equations.is_rounding_limited(largest / self.max_iter**2)
+        zero = equations.solution(np.zeros_like(equations.HtX), rounding_limited)
+        # The columns of B are independent, and each is zero from this α on.
+        zeroing_alpha = 2 * np.abs(HtX).max(axis=0)
+        n_columns = backend.block_rows(len(HtX)) // 8  # This many at a time stay in cache.
 
         def solve(alpha: float) -> Solution:
-            penalty, decoder = alpha / (2 * weight), np.zeros(cross.shape)
-            # Columns are solved apart, and one that pulls less than the penalty stays zero.
-            live = np.flatnonzero(pulls > penalty)
-            for part in block_slices(len(live), size):
-                decoder[:, live[part]] = fista(cross[:, live[part]], penalty)
-            return Solution(decoder, spectrum.moments.target_mean, found={"n_iter": self.max_iter})
+            B, active = np.zeros(HtX.shape), np.flatnonzero(zeroing_alpha > alpha)
+            for part in block_slices(len(active), n_columns):
+                C = np.ascontiguousarray(step * HtX[:, active[part]])
+                B[:, active[part]] = fista(factors, C, step * alpha / 2, self.max_iter, backend)
+            return replace(zero, decoder=B, attributes={"n_iter": self.max_iter})
 
-        unit = 2 * weight * float(pulls.max())
-        return Decoder(solve, {"alpha": unit})
+        return Solver(solve, {"alpha": float(zeroing_alpha.max())})
 
 
-def _fista(
-    spectrum: Spectrum, n_steps: int, backend: Backend
-) -> Callable[[np.ndarray, float], np.ndarray]:
-    """From C and a penalty to the least ½ tr BᵀGB − tr BᵀC + penalty ‖B‖₁, per unit of weight."""
-    step = 1 / max(spectrum.values.max(), spectrum.floor)
-    factors = [spectrum.nodes.T, spectrum.nodes * (step * spectrum.values)]
-    if 2 * len(spectrum.values) > len(spectrum.nodes):  # Then G is cheaper whole than in factors.
-        factors = [HOST.matmul(factors[1], factors[0])]
-    *inner, outer = map(backend.asarray, factors)
+def fista(
+    factors: list[Array], C: np.ndarray, threshold: float, n_steps: int, backend: Backend
+) -> np.ndarray:
+    """Minimise ½ tr BᵀGB − tr BᵀC + threshold ‖B‖₁, by accelerated proximal gradient steps.
 
-    def solve(cross: np.ndarray, penalty: float) -> np.ndarray:
-        pull = backend.asarray(np.ascontiguousarray(step * cross))
-        threshold = float(min(step * penalty, 1e30))
-        decoder = ahead = backend.zeros(*cross.shape)
-        pace = 1.0
-        for _ in range(n_steps):
-            moved, turned = ahead + pull, backend.matmul(inner[0], ahead) if inner else ahead
-            backend.subtract_product(moved, outer, turned)
-            moved -= backend.clip(1 * moved, -threshold, threshold)
-            next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
-            ahead = moved + (pace - 1) / next_pace * (moved - decoder)
-            decoder, pace = moved, next_pace
-        return backend.to_float64(decoder)
-
-    return solve
+    G is the product of one or two `factors`. Its eigenvalues are at most 1, so the step size is 1.
+    """
+    C = backend.asarray(C)
+    B = Y = backend.zeros(*C.shape)
+    t = 1.0
+    for _ in range(n_steps):
+        # B ← soft_threshold(Y − (G Y − C))
+        next_B = Y + C
+        right = backend.matmul(factors[1], Y) if len(factors) == 2 else Y
+        backend.subtract_product(next_B, factors[0], right)
+        next_B -= backend.clip(1 * next_B, -threshold, threshold)
+        next_t = (1 + (1 + 4 * t**2) ** 0.5) / 2
+        Y = next_B + (t - 1) / next_t * (next_B - B)
+        B, t = next_B, next_t
+    return backend.to_float64(B)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from elmwood.backend import HOST, Array, Backend, backend_holding
+from elmwood.backend import Array, Backend, backend_holding
 
 # Float32 sums move to float64 after this many blocks, so rounding does not grow with the rows.
 BLOCKS_PER_SUM = 32
@@ -93,15 +93,6 @@ class Moments:
             self.target_variance + self.target_mean**2,
             self.noise,
         )
-
-    def scatter(self) -> tuple[np.ndarray, np.ndarray]:
-        """The within-class and between-class covariance of H, if T is one-hot.
-
-        Column k of `cross` is pₖ (μₖ − μ), so Sb = Σ pₖ (μₖ − μ)(μₖ − μ)ᵀ needs no further sums.
-        """
-        present = self.target_mean > 0
-        between = HOST.gram((self.cross[:, present] / np.sqrt(self.target_mean[present])).T)
-        return self.covariance - between, between
 
 
 class MomentAccumulator:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders.base import SUBSAMPLE_SIZE
+from elmwood.autoencoders.layer import SUBSAMPLE_SIZE
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import SUBSAMPLE_SIZE
+from elmwood.autoencoders import BaseAutoencoder
 from elmwood.autoencoders.depth import code_helps
-from elmwood.autoencoders.stack import AUTOENCODER, Stack
+from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, LearntLayers
+from elmwood.autoencoders.stack import AUTOENCODER, Stack, needs_labels
 from elmwood.backend import Backend, NumpyBackend, select
 from elmwood.base import FittedAttribute, by_chunks
 from elmwood.data.parameters import keep_parameters, one_of
@@ -53,34 +53,43 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
 
     @property
     def _stack(self) -> Stack:
-        return Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
+        return Stack.from_template(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
 
     @property
     def _reads_chunks(self) -> bool:
-        return all(autoencoder._reads_chunks for autoencoder in self._stack.autoencoders)
+        return all(layer.reads_chunks for layer in self._stack.layers)
 
     def _build_features(self, context: FitContext) -> BuiltFeatures:
-        may_quantize = "int8" in precisions_to_try(self.precision, context.backend, "int8")
-        is_judged = self.depth == "auto"
-        code, encoders = self._stack.learn(context, self.scale_inputs, may_quantize, is_judged)
-        attributes: dict[str, Any] = {"autoencoder_params": [each.strengths for each in encoders]}
-        trial = encoders[-1].trial if encoders and is_judged else None
-        if trial is None or code_helps(trial, context, self._width(), self._seed):
-            built = self._last_layer.build(code, context)
+        learnt = self._stack.learn(
+            context,
+            self.scale_inputs,
+            allow_float64=self.precision == "auto",
+            allow_int8="int8" in precisions_to_try(self.precision, context.backend, "int8"),
+            needs_trial_code=self.depth == "auto",
+        )
+        context = learnt.context
+        attributes: dict[str, Any] = {
+            "autoencoder_params": [encoder.penalties for encoder in learnt.encoders]
+        }
+        if self._keeps_depth(learnt):
+            built = self._last_layer.build(learnt.code, context)
         else:
-            attributes["unused_code"] = code.to_backend(NumpyBackend(context.backend.dtype))
-            # Begun anew, so that the nodes are just those of a one-layer ELM with this seed.
+            attributes["unused_code"] = learnt.code.to_backend(NumpyBackend(context.backend.dtype))
+            # A new context gives exactly the nodes of a one-layer ELM with this seed.
+            size = super()._subsample_size()
             context = FitContext.from_rows(
-                context.rows,
-                context.targets,
-                super()._subsample_size(),
-                self._seed,
-                context.backend,
-                self.verbose,
+                context.rows, context.targets, size, self._seed, context.backend, self.verbose
             )
             inputs = context.inputs(self.scale_inputs, clip=not self.direct_links)
             built = self._last_layer.build(inputs, context)
         return replace(built, attributes=built.attributes | attributes)
+
+    def _keeps_depth(self, learnt: LearntLayers) -> bool:
+        """Whether the ELM layer takes the code. It does if there are too few rows to tell."""
+        if self.depth == "full" or not learnt.encoders:
+            return True
+        code = learnt.encoders[-1].trial_code
+        return code is None or code_helps(code, learnt.context, self._width(), self._seed)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         n_inputs = self._stack.require_feasible(self._targets, n_rows, rows.X.shape[1], backend)
@@ -107,8 +116,9 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
     @property
     def hidden_layer_sizes_(self) -> tuple[int, ...]:
         """The widths of the layers that predict: all of them, or the ELM layer alone."""
-        steps = self.predictor_.features.steps[1:]
-        return tuple((s.layer if isinstance(s, DirectLinks) else s).width for s in steps)
+        _, *codes, last = self.predictor_.features.steps
+        layers = [*codes, last.layer if isinstance(last, DirectLinks) else last]
+        return tuple(layer.width for layer in layers)
 
 
 class MultilayerELMRegressor(Regressor, _MultilayerELM):
@@ -128,7 +138,7 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
         defaults, with this model's activation (tanh, if that is "rbf").
     depth : {"auto", "full"}, default="auto"
         With "full" the ELM layer takes the last code, as in the papers. With "auto" it does so
-        only if that clearly helps on held-out training rows, and else it takes the inputs.
+        only if that clearly helps on validation rows, and otherwise it takes the inputs.
 
     Attributes
     ----------
@@ -160,8 +170,8 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
 class MultilayerELMClassifier(Classifier, _MultilayerELM):
     """ML-FELM, or another multilayer ELM if `autoencoder` says so.
 
-    Each autoencoder's λ and α are chosen on held-out training rows, and the readout's α = 1 / C
-    by leave-one-out.
+    Each autoencoder's λ and α are chosen on a validation part of the training rows, and the
+    readout's α = 1 / C by leave-one-out.
 
     Parameters and attributes not listed here are those of `MultilayerELMRegressor`.
 
@@ -176,6 +186,14 @@ class MultilayerELMClassifier(Classifier, _MultilayerELM):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = MultilayerELMClassifier((30, 200), depth="full", random_state=0).fit(X, y)
+    >>> model.transform(X).shape
+    (1797, 30)
     """
 
     def __init__(
@@ -201,6 +219,6 @@ class MultilayerELMClassifier(Classifier, _MultilayerELM):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if self.autoencoder == "fisher" or isinstance(self.autoencoder, FisherAutoencoder):
+        if needs_labels(self.autoencoder):
             tags.classifier_tags.multi_label = tags.target_tags.multi_output = False
         return tags

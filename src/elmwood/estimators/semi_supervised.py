@@ -9,10 +9,10 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
-from elmwood.autoencoders import BaseAutoencoder, FisherAutoencoder
-from elmwood.autoencoders.base import SUBSAMPLE_SIZE
-from elmwood.autoencoders.stack import AUTOENCODER, Stack
-from elmwood.backend import Backend, NumpyBackend
+from elmwood.autoencoders import BaseAutoencoder
+from elmwood.autoencoders.layer import SUBSAMPLE_SIZE
+from elmwood.autoencoders.stack import AUTOENCODER, Stack, needs_labels
+from elmwood.backend import Backend, NumpyBackend, float_type
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
 from elmwood.data import validation
@@ -23,17 +23,18 @@ from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import NO_TARGETS, ClassTargets
 from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier
-from elmwood.graph.manifold import Geometry, solve_manifold
+from elmwood.features.layers import FeatureMap, Layer
+from elmwood.graph.manifold import GraphStatistics, ManifoldPenalty, solve_manifold
 from elmwood.graph.neighbours import graph_bytes, neighbour_graph
 from elmwood.predictor import Predictor, calibrate
 from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.statistics import accumulate, working_bytes
 from elmwood.selection.context import FitContext
-from elmwood.selection.precision import first_backend
+from elmwood.selection.precision import first_backend, precisions_to_try, widest_of
 
 
 class SemiSupervisedELMClassifier(Classifier):
-    """The semi-supervised ELM of Huang et al. Rows whose label is -1 have none.
+    """The semi-supervised ELM of Huang et al. The label -1 marks an unlabelled row.
 
     Scores must fit the labelled rows, and vary little between any row and its nearest neighbours.
     With Λ the Laplacian of that graph, Ω the labelled rows' weights and M = α I + λ HᵀΛH,
@@ -50,11 +51,11 @@ class SemiSupervisedELMClassifier(Classifier):
     autoencoder : str or an autoencoder, default="plain"
         As in `MultilayerELMRegressor`.
     graph, alpha : float or "auto", default="auto"
-        λ and α. "auto" has the least leave-one-out error on the labelled rows.
+        λ and α. "auto" minimises the leave-one-out error on the labelled rows.
     laplacian_power : {1, 2, "auto"}, default="auto"
         1 is the paper's penalty. 2 is ours, and spreads a label further through its cluster.
     n_neighbors : int, default=10
-        How many others each row is joined to.
+        The number of nearest neighbours that each row is joined to.
     class_weight : dict, "balanced" or None, default=None
         A factor on the labelled rows of each class.
     precision : {"auto", "int8", "float32", "float64"}, default="auto"
@@ -68,15 +69,20 @@ class SemiSupervisedELMClassifier(Classifier):
     laplacian_power_ : int
     autoencoder_params_ : list of dict
     precision_ : str
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_moons
+    >>> X, y = make_moons(300, noise=0.05, random_state=0)
+    >>> few = y.copy()
+    >>> few[10:] = -1
+    >>> SemiSupervisedELMClassifier((100,), random_state=0).fit(X, few).score(X, y)
+    1.0
     """
 
     _rules: ClassVar = HIDDEN_LAYER_RULES | {
         "autoencoder": Rule(
-            lambda value: (
-                AUTOENCODER.allows(value)
-                and value != "fisher"
-                and not isinstance(value, FisherAutoencoder)
-            ),
+            lambda value: AUTOENCODER.allows(value) and not needs_labels(value),
             "the name or an instance of an autoencoder that needs no labels, such as 'plain'",
         ),
         "graph": PENALTY,
@@ -96,7 +102,7 @@ class SemiSupervisedELMClassifier(Classifier):
     precision: str
 
     graph_ = FittedAttribute()
-    """The strength λ in use."""
+    """The graph penalty λ in use."""
     alpha_ = FittedAttribute()
     """The ridge penalty in use."""
     laplacian_power_ = FittedAttribute()
@@ -136,8 +142,8 @@ class SemiSupervisedELMClassifier(Classifier):
     def _check_rows(
         self, X: Any, y: Any, sample_weight: Any, known: ClassTargets | None, **options: Any
     ) -> tuple[Rows, ClassTargets]:
-        """An unlabelled row gets the column after the last class. Classes are not weighed yet."""
-        y, has_label = _labelled(y)
+        """Encode an unlabelled row as the class after the last. `class_weight` is applied later."""
+        y, has_label = _find_labels(y)
         codes, labels = validation.check_labels(y[has_label], None)
         if labels.n_columns == 1 and not has_label.all():
             raise ValueError(
@@ -160,48 +166,57 @@ class SemiSupervisedELMClassifier(Classifier):
                 "class_weight."
             )
         backend = first_backend(self.precision, self.device, rows, self._width())
-        stack = Stack.of(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
+        stack = Stack.from_template(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
         self._require_feasible(stack, rows, len(labelled), backend)
+
+        # The autoencoders, the graph and its penalty use all rows, and no labels.
         rows = replace(rows, y=np.broadcast_to(0.0, rows.y.shape))
         context = FitContext.from_rows(
             rows, NO_TARGETS, SUBSAMPLE_SIZE, self._seed, backend, self.verbose
         )
-        code, encoders = stack.learn(context, self.scale_inputs)
-
+        learnt = stack.learn(context, self.scale_inputs, allow_float64=self.precision == "auto")
+        code, context = learnt.code, learnt.context
         subsample = draw_subsample(labelled, SUBSAMPLE_SIZE, context.rng)
-        drawn_from = context
-        # Nodes between unlike classes are better, unless few labels would leave most rows out.
-        if len(subsample) >= min(self._width(), len(context.subsample) / 2):
-            drawn_from = replace(context, rows=labelled, targets=labels, subsample=subsample)
-        layer, scale, narrowest = HiddenLayer.from_parameters(self, self._width()).draw(
-            drawn_from.trial_data(code, keep_sparse=True), drawn_from
+        layer, scale, narrowest = self._draw_layer(code, context, labelled, subsample)
+        graph = neighbour_graph(
+            rows, context.subsample, code, self.n_neighbors, context.backend.dtype
         )
-        graph = neighbour_graph(rows, context.subsample, code, self.n_neighbors, backend.dtype)
-        # The penalty is nearly singular, so its solve, and the few labelled rows, take float64.
-        exact = backend.with_dtype(np.float64)
-        tries = [backend]
-        if self.precision == "auto" and backend.dtype != exact.dtype:
-            tries = [exact] if narrowest == "float64" else [backend, exact]
-        for backend in tries:
+        penalty = ManifoldPenalty(self.graph, self.alpha, self.laplacian_power)
+        narrowest = widest_of(narrowest, "float32")
+        for precision in precisions_to_try(self.precision, context.backend, narrowest):
+            backend = backend.with_dtype(float_type(precision))
             features = code.then(layer).to_backend(NumpyBackend(backend.dtype))
-            geometry = Geometry.of(
+            all_rows = GraphStatistics.accumulate(
                 graph, features, replace(context, backend=backend), self.fit_intercept
             )
-            if not geometry.rounding_limited:
+            if not all_rows.is_rounding_limited(penalty):
                 break
 
-        sampling_key = SamplingKey.draw(context.scaler, subsample, context.rng)
-        statistics = accumulate(
-            labelled, features, labels, sampling_key, exact, context.progress("readout")
-        )
-        given = {"graph": self.graph, "alpha": self.alpha, "laplacian_power": self.laplacian_power}
-        fit, found = solve_manifold(
-            statistics, features, labels, geometry, given, exact, self.fit_intercept
+        # The penalty is nearly singular, so the labelled rows are summed and solved in float64.
+        exact = backend.with_dtype(np.float64)
+        key = SamplingKey.draw(context.scaler, subsample, context.rng)
+        statistics = accumulate(labelled, features, labels, key, exact, context.progress("readout"))
+        fit, penalty = solve_manifold(
+            statistics, all_rows, features, labels, penalty, exact, self.fit_intercept
         )
         calibration = calibrate(statistics.leave_one_out(fit.residuals, labels), labels)
-        attributes: dict[str, Any] = found | {"weight_scale": scale, "loo_error": fit.error}
-        attributes["autoencoder_params"] = [encoder.strengths for encoder in encoders]
+        attributes = penalty._asdict() | {
+            "weight_scale": scale,
+            "loo_error": fit.error,
+            "autoencoder_params": [encoder.penalties for encoder in learnt.encoders],
+        }
         return Predictor(features, fit.readout, backend.dtype.name, labels, calibration, attributes)
+
+    def _draw_layer(
+        self, code: FeatureMap, context: FitContext, labelled: Rows, labelled_subsample: Rows
+    ) -> tuple[Layer, float, str]:
+        """Draw nodes between unlike classes, unless that would leave most of the rows unused."""
+        if len(labelled_subsample) >= min(self._width(), len(context.subsample) / 2):
+            context = replace(
+                context, rows=labelled, targets=self._targets, subsample=labelled_subsample
+            )
+        data = context.trial_data(code, keep_sparse=True)
+        return HiddenLayer.from_parameters(self, self._width()).draw(data, context)
 
     def _require_feasible(
         self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
@@ -217,7 +232,7 @@ class SemiSupervisedELMClassifier(Classifier):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows, so that a search can split y as it is."""
-        y, has_label = _labelled(y)
+        y, has_label = _find_labels(y)
         weight = None if sample_weight is None else np.asarray(sample_weight)[has_label]
         return float(accuracy_score(y[has_label], self.predict(X)[has_label], sample_weight=weight))
 
@@ -227,29 +242,29 @@ class SemiSupervisedELMClassifier(Classifier):
         return tags
 
 
-def _labelled(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """y as one column, and which rows have a label. Among text, -1 may have become text too."""
+def _find_labels(y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """y as one column, and a mask of the labelled rows. Among text labels, -1 may be text too."""
     y = validation.as_array(y)
     if y.ndim != 1:
         y = column_or_1d(y, warn=True)
-    _require_plain_marks(y)
+    _reject_other_markers(y)
     has_label = y != -1 if y.dtype.kind in "biufc" else y.astype(str) != "-1"
     if not has_label.any():
         raise ValueError("Every label in y is -1, which marks a row without one. Label some rows.")
     return y, has_label
 
 
-def _require_plain_marks(y: np.ndarray) -> None:
-    """Refuse rows that seem meant to be unlabelled, or they would become a class in silence."""
+def _reject_other_markers(y: np.ndarray) -> None:
+    """Refuse labels that seem to mean "unlabelled", since they would silently become a class."""
     if y.dtype.kind in "fO":
         texts = [str(label) for label in set(y.tolist()) if not isinstance(label, str)]
         if {"None", "nan", "<NA>"} & set(texts):
             raise ValueError("y holds None or NaN. Mark unlabelled rows with -1.")
     if y.dtype.kind in "uUS":
-        spoilt = np.array(-1).astype(y.dtype)
-        if spoilt.astype(str) != "-1" and (y == spoilt).any():
+        converted = np.array(-1).astype(y.dtype)
+        if converted.astype(str) != "-1" and (y == converted).any():
             raise ValueError(
-                f"y holds {spoilt.item()!r}, which is what -1 becomes in its type, {y.dtype}. "
+                f"y holds {converted.item()!r}, which is what -1 becomes in its type, {y.dtype}. "
                 f"Convert y with astype({'int' if y.dtype.kind == 'u' else 'object'}) first, and "
                 "then mark unlabelled rows with -1."
             )

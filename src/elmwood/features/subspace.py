@@ -12,15 +12,11 @@ from elmwood.backend import HOST, Array, Backend
 RANK_TOLERANCE = 1e-10
 
 
-def orthonormal_basis(rows: np.ndarray) -> np.ndarray:
-    """Orthonormal columns that span these rows."""
-    return linalg.qr(rows.T, mode="economic", check_finite=False)[0]
-
-
 def row_space(rows: Any) -> "Subspace":
     """The subspace that these dense or sparse rows span."""
     if not (sparse.issparse(rows) and rows.count_nonzero()):
-        return DenseSubspace(orthonormal_basis(HOST.asarray(rows)))
+        basis, _ = linalg.qr(HOST.asarray(rows).T, mode="economic", check_finite=False)
+        return DenseSubspace(basis)
     rows = rows.astype(np.float64)
     lengths = np.sqrt(HOST.squared_norms(rows))
     rows = sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows

@@ -1,17 +1,17 @@
-"""The readout of SS-ELM: a ridge whose penalty follows a graph of all rows.
+"""The readout of SS-ELM: ridge regression with manifold regularisation.
 
 With K = HᵀΛH and G = HᵀH over all rows, and M = α I + λ K, the penalty is tr BᵀPB, where
 
     P = M          for power 1, as in the paper
-    P = M G⁻¹ M    for power 2
+    P = M G⁻¹ M    for power 2, which is ours
 
-For any W with W Wᵀ = P⁻¹, that is a plain ridge on H W. So the engine finds the size of P by
-leave-one-out, and only its shape is searched here.
+For any W with W Wᵀ = P⁻¹, this is plain ridge regression on H W. So the ridge solver finds the
+overall scale of P by leave-one-out, and only the power and the ratio α / λ are searched here.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
 from elmwood.features.layers import FeatureMap
 from elmwood.features.subspace import Subspace, row_space
-from elmwood.graph.neighbours import Cell, roughness
+from elmwood.graph.neighbours import Cell, laplacian_penalty
 from elmwood.ridge.penalty import RidgeFit
 from elmwood.ridge.readout import solve_readout
 from elmwood.ridge.statistics import SufficientStatistics
@@ -30,172 +30,163 @@ from elmwood.ridge.systems import rounding_jitter
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import is_significantly_lower
 
-# For each power, the sizes of α that are tried, as a share of the mean diagonal of λ K. Few
-# labels cannot tell shapes apart, so the first is the one that leans most on the graph.
-RIDGE_SHARES = {2: (1e-4, 0.01), 1: (1e-3, 0.03, np.inf)}
-# Rounding forces a least α. Beyond this share, that costs accuracy.
-NOTICEABLE_FLOOR = 0.003
+# For each power, the values of α to try, as a share of the mean diagonal of λ K. A few labels
+# cannot tell these apart, so the first, which is the default, relies most on the graph.
+RIDGE_SHARES = {2: (1e-4, 0.01), 1: (1e-3, 0.03)}
+# Rounding forces a minimum on that share. Beyond this one, it costs accuracy.
+MAX_JITTER_SHARE = 0.003
+
+
+class ManifoldPenalty(NamedTuple):
+    """The parameters of `SemiSupervisedELMClassifier` that define P. Each may be "auto"."""
+
+    graph: Any  # λ
+    alpha: Any
+    laplacian_power: Any
 
 
 @dataclass(frozen=True)
-class Geometry:
-    """What all rows, with a label or without, say about the hidden layer."""
+class GraphStatistics:
+    """Sums over all rows, labelled or not, divided by their total weight N."""
 
     weight: float  # N
-    roughness: np.ndarray  # K / N
-    spread: np.ndarray  # G / N, lower triangle only
-    floor: float  # the least shift that outweighs the rounding in both
-    diagonal: float  # the mean of K / N's, over the nodes
-    # With few rows, B lies in the span of their H, and both matrices are in its coordinates.
+    K: np.ndarray
+    G: np.ndarray  # only the lower triangle
+    mean_diagonal: float  # of K
+    jitter: float  # the least addition to a diagonal that outweighs the rounding in K and G
+    # With few rows, B lies in the span of their H, and K and G are in its coordinates.
     span: Subspace | None
 
     @staticmethod
-    def of(
-        graph: list[Cell], features: FeatureMap, context: FitContext, intercept: bool
-    ) -> "Geometry":
-        backend, rows = context.backend, context.rows
-        is_few = 2 * len(rows) <= features.width
-        span = row_space(features.transform(rows.X, HOST)) if is_few else None
-        placed, total = (
-            (features.then(span) if span else features).to_backend(backend),
-            MomentAccumulator(backend),
-        )
+    def accumulate(
+        graph: list[Cell], features: FeatureMap, context: FitContext, fit_intercept: bool
+    ) -> "GraphStatistics":
+        backend, rows, width, span = context.backend, context.rows, features.width, None
+        if 2 * len(rows) <= width:
+            span = row_space(features.transform(rows.X, HOST))
+            features = features.then(span)
+        features, total = features.to_backend(backend), MomentAccumulator(backend)
 
         def hidden(block: Rows) -> Array:
-            return placed(block.X, backend)
+            return features(block.X, backend)
 
-        penalty = roughness(graph, rows, hidden, backend, context.progress("graph"), total)
-        moments = total.result() if intercept else total.result().about_origin()
-        floor = rounding_jitter(float(moments.covariance.trace()), features.width, backend.dtype)
-        diagonal = float(penalty.trace()) / features.width
-        return Geometry(
-            float(rows.weight.sum()), penalty, moments.covariance, floor, diagonal, span
-        )
+        K = laplacian_penalty(graph, rows, hidden, backend, context.progress("graph"), total)
+        G = (total.result() if fit_intercept else total.result().about_origin()).covariance
+        jitter = rounding_jitter(float(G.trace()), width, backend.dtype)
+        return GraphStatistics(float(rows.weight.sum()), K, G, K.trace() / width, jitter, span)
 
-    @property
-    def rounding_limited(self) -> bool:
-        """Whether neighbours are so alike that rounding hides the smoothest directions."""
-        return self.floor > NOTICEABLE_FLOOR * self.diagonal
+    def is_rounding_limited(self, penalty: ManifoldPenalty) -> bool:
+        """Whether rounding hides the smoothest directions, and α does not make up for it."""
+        return bool(self.jitter > MAX_JITTER_SHARE * self.mean_diagonal)
 
 
-@dataclass(frozen=True)
-class _Shape:
-    """λ = size · graph and α = size · ridge · N. A size of None is left to leave-one-out."""
+class _Candidate(NamedTuple):
+    """M / N = scale · (graph · K + ridge · I). A scale of None is chosen by leave-one-out."""
 
     power: int
     graph: float
     ridge: float
-    size: float | None
+    scale: float | None
+
+
+def solve_manifold(
+    labelled: SufficientStatistics,
+    all_rows: GraphStatistics,
+    features: FeatureMap,
+    targets: Targets,
+    penalty: ManifoldPenalty,
+    backend: Backend,
+    fit_intercept: bool,
+) -> tuple[RidgeFit, ManifoldPenalty]:
+    """The fit of the best candidate for `penalty`, and the values that "auto" stands for in it."""
+    sample, moments, span = labelled.sample, labelled.moments[0], all_rows.span
+    features = features.then(span) if span else features
+    G_factor = np.tril(jittered_cholesky(all_rows.G, all_rows.jitter))
+    # A row that is alone in its class cannot be predicted if it is left out. If most rows are,
+    # leave-one-out would choose to predict nothing, so the labels are fitted exactly instead.
+    n_alone = np.count_nonzero(np.bincount(sample.rows.y[:, 0]) == 1)
+    leave_out = bool(2 * n_alone <= len(sample.rows))
+
+    def solve(candidate: _Candidate) -> tuple[RidgeFit, ManifoldPenalty]:
+        power, graph, ridge, scale = candidate
+        M, jitter = graph * all_rows.K, graph * all_rows.jitter
+        M[np.diag_indices_from(M)] += max(ridge, jitter)
+        whitening = _Whitening(jittered_cholesky(M, jitter), G_factor if power == 2 else None)
+        alpha = "auto" if scale is None else min(scale, 1e50) ** power * all_rows.weight
+        whitened = whitening.moments(moments) if moments else None
+        steps = features.then(whitening)
+        fit = solve_readout(
+            whitened, sample, steps, targets, backend, alpha, fit_intercept, leave_out
+        )
+        B = whitening.fold_into(fit.readout.weights)
+        readout = replace(fit.readout, weights=span.inverse_transform(B.T).T if span else B)
+        scale = (fit.alpha / all_rows.weight) ** (1 / power)
+        chosen = ManifoldPenalty(scale * graph, scale * ridge * all_rows.weight, power)
+        return replace(fit, readout=readout), chosen
+
+    results = map(solve, _candidates(penalty, all_rows))
+    best_fit, best_penalty = next(results)
+    for fit, chosen in results:
+        losses, best_losses = (np.square(each.residuals).sum(axis=1) for each in (fit, best_fit))
+        if is_significantly_lower(losses, best_losses, sample.rows.weight[: len(losses)]):
+            best_fit, best_penalty = fit, chosen
+    return best_fit, best_penalty
+
+
+def _candidates(penalty: ManifoldPenalty, all_rows: GraphStatistics) -> Iterator[_Candidate]:
+    """The penalties to try, which all keep the values that the user fixed."""
+    graph = None if penalty.graph == "auto" else penalty.graph
+    ridge = None if penalty.alpha == "auto" else penalty.alpha / all_rows.weight
+    powers = [*RIDGE_SHARES] if penalty.laplacian_power == "auto" else [penalty.laplacian_power]
+    if graph == 0:
+        yield _Candidate(min(powers), 0.0, 1.0, ridge)
+        return
+    for power in powers:
+        if graph is not None and ridge is not None:
+            yield _Candidate(power, 1.0, ridge / graph, graph)
+        elif ridge == 0:
+            yield _Candidate(power, 1.0, 0.0, None)
+        else:
+            for share in RIDGE_SHARES[power]:
+                ratio = max(share * all_rows.mean_diagonal, all_rows.jitter)
+                yield _Candidate(power, 1.0, ratio, graph if ridge is None else ridge / ratio)
+            if power == 1 and graph is None:  # Plain ridge regression, in case the graph misleads.
+                yield _Candidate(power, 0.0, 1.0, ridge)
 
 
 @dataclass(frozen=True)
 class _Whitening:
     """The step from H to H W. With M = F Fᵀ and G = R Rᵀ, W is F⁻ᵀ, or M⁻¹ R for power 2."""
 
-    factor: Array  # F
-    root: Array | None  # R
+    F: Array
+    R: Array | None
 
     @property
     def width(self) -> int:
-        return len(self.factor)
+        return len(self.F)
 
     def to_backend(self, backend: Backend) -> Self:
-        root = None if self.root is None else backend.asarray(self.root)
-        return replace(self, factor=backend.asarray(self.factor), root=root)
+        R = None if self.R is None else backend.asarray(self.R)
+        return replace(self, F=backend.asarray(self.F), R=R)
 
     def __call__(self, X: Array, backend: Backend) -> Array:
-        half = backend.solve_lower(self.factor, X.T)
-        if self.root is None:
+        half = backend.solve_lower(self.F, X.T)
+        if self.R is None:
             return half.T
-        return backend.matmul(backend.solve_lower(self.factor, half, transposed=True).T, self.root)
+        return backend.matmul(backend.solve_lower(self.F, half, transposed=True).T, self.R)
 
     def moments(self, moments: Moments) -> Moments:
-        whole = symmetric(moments.covariance)
+        """The moments of H W, from those of H."""
+        covariance = self(self(symmetric(moments.covariance), HOST).T, HOST)
         return replace(
             moments,
             mean=self(moments.mean[None], HOST)[0],
-            covariance=np.ascontiguousarray(self(self(whole, HOST).T, HOST)),
+            covariance=np.ascontiguousarray(covariance),
             cross=self(moments.cross.T, HOST).T,
         )
 
-    def folded(self, weights: np.ndarray) -> np.ndarray:
-        """W times the weights of a readout of H W, which gives those of H."""
-        if self.root is not None:
-            weights = HOST.solve_lower(self.factor, HOST.matmul(self.root, weights))
-        return np.ascontiguousarray(HOST.solve_lower(self.factor, weights, transposed=True))
-
-
-def solve_manifold(
-    labelled: SufficientStatistics,
-    features: FeatureMap,
-    targets: Targets,
-    geometry: Geometry,
-    given: dict[str, Any],
-    backend: Backend,
-    intercept: bool,
-) -> tuple[RidgeFit, dict[str, float]]:
-    """The fit, and its `graph`, `alpha` and `laplacian_power`, which may be given as "auto"."""
-    root = np.tril(jittered_cholesky(geometry.spread, geometry.floor))
-    weight, total = labelled.sample.rows.weight, geometry.weight
-    features = features.then(span) if (span := geometry.span) else features
-    by_heart = _has_lone_classes(labelled.sample.rows)
-
-    def attempt(shape: _Shape) -> tuple[RidgeFit, dict[str, float]]:
-        matrix = shape.graph * geometry.roughness
-        matrix.flat[:: len(matrix) + 1] += max(shape.ridge, shape.graph * geometry.floor)
-        factor = jittered_cholesky(matrix, shape.graph * geometry.floor)
-        whitening = _Whitening(factor, root if shape.power == 2 else None)
-        moments = labelled.moments[0] and whitening.moments(labelled.moments[0])
-        penalty = "auto" if shape.size is None else min(shape.size, 1e50) ** shape.power * total
-        fit = solve_readout(
-            moments,
-            labelled.sample,
-            features.then(whitening),
-            targets,
-            backend,
-            penalty,
-            intercept,
-            not by_heart,
-        )
-        size = (fit.alpha / total) ** (1 / shape.power)
-        found = {"graph": size * shape.graph, "alpha": size * shape.ridge * total}
-        weights = whitening.folded(fit.readout.weights)
-        readout = replace(
-            fit.readout, weights=span.inverse_transform(weights.T).T if span else weights
-        )
-        return replace(fit, readout=readout), found | {"laplacian_power": shape.power}
-
-    attempts = map(
-        attempt, _shapes(geometry, given["graph"], given["alpha"], given["laplacian_power"])
-    )
-    best = next(attempts)
-    for trial in attempts:
-        losses, least = (np.square(fit.residuals).sum(axis=1) for fit, _ in (trial, best))
-        if is_significantly_lower(losses, least, weight[: len(losses)]):
-            best = trial
-    return best
-
-
-def _has_lone_classes(rows: Rows) -> bool:
-    """Whether most rows are alone in their class, so that no fit without them could know it."""
-    return bool(2 * np.count_nonzero(np.bincount(rows.y[:, 0]) == 1) > len(rows))
-
-
-def _shapes(geometry: Geometry, graph: Any, alpha: Any, power: Any) -> Iterator[_Shape]:
-    ridge = None if alpha == "auto" else alpha / geometry.weight
-    if graph == 0:
-        yield _Shape(1 if power == "auto" else power, 0.0, 1.0, ridge)
-        return
-    for order in RIDGE_SHARES if power == "auto" else [power]:
-        if graph != "auto" and ridge is not None:
-            yield _Shape(order, 1.0, ridge / graph, graph)
-        elif ridge == 0:
-            yield _Shape(order, 1.0, 0.0, None)
-        else:
-            for share in RIDGE_SHARES[order]:
-                if share < np.inf:
-                    shift = max(share * geometry.diagonal, geometry.floor)
-                    size = ridge / shift if ridge else None if graph == "auto" else graph
-                    yield _Shape(order, 1.0, shift, size)
-                elif graph == "auto":
-                    yield _Shape(order, 0.0, 1.0, ridge)
+    def fold_into(self, weights: np.ndarray) -> np.ndarray:
+        """W times the weights of a readout of H W, which are the weights for H itself."""
+        if self.R is not None:
+            weights = HOST.solve_lower(self.F, HOST.matmul(self.R, weights))
+        return np.ascontiguousarray(HOST.solve_lower(self.F, weights, transposed=True))

@@ -78,7 +78,7 @@ def fit(context: FitContext, sample: GrowthSample, settings: Settings, seed: int
     """Run steps 1 to 5 on a sample of the rows."""
     # Step 1. It runs on the CPU, because the search would magnify another device's rounding.
     context = replace(context, rows=sample.rows, backend=HOST)
-    encoder, _ = autoencoders(settings.hidden_layer_sizes).learn(context, settings.scale_inputs)
+    encoder = autoencoders(settings.hidden_layer_sizes).learn(context, settings.scale_inputs).code
 
     # Steps 2 to 5.
     datasets = sample.datasets(encoder)
@@ -98,7 +98,7 @@ def fit(context: FitContext, sample: GrowthSample, settings: Settings, seed: int
 
 def autoencoders(hidden_layer_sizes: tuple[int, ...]) -> Stack:
     """The layers of step 1. Each learns B = (HᵀH + αI)⁻¹ HᵀX, and encodes X as tanh(X Bᵀ)."""
-    return Stack.of("plain", hidden_layer_sizes, "tanh")
+    return Stack.from_template("plain", hidden_layer_sizes, "tanh")
 
 
 def grow(
