@@ -22,6 +22,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.subsample import MAX_SORTED_ROWS
 from elmwood.data.targets import Targets
 from elmwood.data.tensors import is_tensor
+from elmwood.data.time_units import TimeUnits, count_in_units, find_time_units
 from elmwood.predictor import FittedState, Predictor
 from elmwood.streaming.stream import Stream
 
@@ -97,6 +98,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     _seed: int
     _predictor: Predictor | None  # None while rows from `partial_fit` wait to be solved for
     _input_format: Any = None  # as in `FittedState`
+    _time_units: TimeUnits | None = None
     _training: Any = None
 
     # The rules for the parameters that `COMMON_RULES` does not cover.
@@ -149,6 +151,10 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         """X as a matrix of numbers."""
+        if reset:
+            self._time_units = find_time_units(X) or None
+        if self._time_units:
+            X = count_in_units(X, self._time_units)
         on_gpu = is_tensor(X) and X.ndim == 2 and self._keeps_on_gpu(len(X) if reset else np.inf)
         return validation.check_inputs(self, X, reset=reset, device=self.device if on_gpu else None)
 
@@ -233,6 +239,7 @@ def export_state(estimator: BaseELM, trainable: bool) -> tuple[dict[str, Any], F
         predictor,
         None if can_learn_more(model) and not trainable else model._training,
         getattr(model, "_sklearn_output_config", None),
+        model._time_units,
     )
 
 
@@ -247,6 +254,7 @@ def restore_state(estimator: Model, state: FittedState) -> Model:
         "_predictor": state.predictor,
         "_training": state.training,
         "_sklearn_output_config": state.output_config,
+        "_time_units": state.time_units,
     }
     estimator.__setstate__({name: value for name, value in attributes.items() if value is not None})
     return estimator

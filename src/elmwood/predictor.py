@@ -161,3 +161,4 @@ class FittedState:
     predictor: Predictor
     training: Any  # what learns more rows or nodes; None if the model cannot
     output_config: dict[str, str] | None = None  # from a transformer's `set_output`
+    time_units: dict[int, tuple[str, bool]] | None = None  # of the columns that hold dates

@@ -36,6 +36,10 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool, device: str | None = No
             validate_data(estimator, placed, reset=reset, skip_check_array=True)
             return placed
         X = on_host(X)
+    has_levels = getattr(getattr(X, "columns", None), "nlevels", 1) > 1
+    if has_levels and (reset or hasattr(estimator, "feature_names_in_")):
+        # scikit-learn checks the order of columns only if their names are strings.
+        X = X.set_axis([str(name) for name in X.columns], axis=1)
     if (matrix := _finite_matrix(X)) is not None:
         named = matrix is not X or hasattr(estimator, "feature_names_in_")
         if reset or named or X.shape[1] != getattr(estimator, "n_features_in_", None):

@@ -29,7 +29,7 @@ RECORDS = {
     "fitted_state": Record(
         "predictor:FittedState",
         "n_features", "feature_names", "input_format", "seed", "predictor", "training",
-        "output_config",
+        "output_config", "time_units",
     ),
     "predictor": Record(
         "predictor:Predictor",
