@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,8 @@ def _usable_columns(scan: pl.LazyFrame, expected: Sequence[str]) -> pl.LazyFrame
                     column, json.loads(dtype.ext_metadata() or "")["freq"], name
                 )
             dtype = dtype.ext_storage()  # type: ignore[assignment]
+        if isinstance(dtype, pl.Datetime) and (dtype.time_zone or "").startswith(("+", "-")):
+            column = _with_offset_as_text(column, str(dtype.time_zone))
         if UNNAMED_INDEX.fullmatch(name) and not dtype.is_temporal() and name not in expected:
             note(f"Skipped the column {name!r}, which is the index of a pandas frame.")
         elif dtype.is_nested() or dtype == pl.Binary:
@@ -93,6 +96,14 @@ def _usable_columns(scan: pl.LazyFrame, expected: Sequence[str]) -> pl.LazyFrame
     if skipped:
         note(f"Skipped the columns {skipped}, whose cells are lists, records or bytes.")
     return scan.select(columns)
+
+
+def _with_offset_as_text(times: pl.Expr, offset: str) -> pl.Expr:
+    """Write times as ISO text, since Polars can do little else with a zone such as +05:30."""
+    hours, minutes = offset.split(":")
+    utc = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    local = utc + timedelta(hours=int(hours), minutes=int(offset[0] + minutes))
+    return local.dt.to_string(f"%Y-%m-%dT%H:%M:%S%.f{offset}")
 
 
 def _period_starts(ordinals: pl.Expr, frequency: str, name: str) -> pl.Expr:
