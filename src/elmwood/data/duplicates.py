@@ -11,7 +11,8 @@ from elmwood.backend import HOST, Array
 from elmwood.data.hashing import hash_rows, project_rows
 from elmwood.data.rows import Rows
 
-# A table with more columns than this, or more values in a column, is not a contingency table.
+# A contingency table has at most this many columns, unless all are indicators, and at most this
+# many values in a column.
 MAX_CONTINGENCY_COLUMNS = 256
 MAX_CONTINGENCY_VALUES = 32
 # A row's near-duplicate lies within this share of the distance to its eighth neighbour.
@@ -54,9 +55,9 @@ def find_near_duplicates(rows: Rows) -> np.ndarray:
     low, high = np.fmin.reduce(head), np.fmax.reduce(head)
     directions = np.random.default_rng(0).normal(size=(4, len(low)))
     directions /= np.where(high > low, high / 2 - low / 2, np.inf)
-    fill = np.nan_to_num(low[:n_inputs])
+    center = np.nan_to_num(low[:n_inputs])
     points = np.column_stack(
-        [project_rows(rows, d[:n_inputs], d[n_inputs:], fill) for d in directions]
+        [project_rows(rows, d[:n_inputs], d[n_inputs:], center) for d in directions]
     )
     points = np.nan_to_num(points).clip(-1e100, 1e100)
     tree = KDTree(points)
@@ -82,10 +83,15 @@ def is_contingency_table(distinct_rows: Array, surely_discrete: bool = False) ->
     """
     n_rows, n_columns = distinct_rows.shape
     if n_columns > MAX_CONTINGENCY_COLUMNS:
-        return False
-    counts = [np.unique(column, return_counts=True)[1] for column in HOST.asarray(distinct_rows).T]
-    if max(map(len, counts)) > MAX_CONTINGENCY_VALUES and not surely_discrete:
-        return False
+        ones = (distinct_rows == 1).sum(axis=0)
+        if ones.sum() != (distinct_rows != 0).sum():
+            return False
+        counts = [ones, n_rows - ones]
+    else:
+        columns = HOST.asarray(distinct_rows).T
+        counts = [np.unique(column, return_counts=True)[1] for column in columns]
+        if max(map(len, counts)) > MAX_CONTINGENCY_VALUES and not surely_discrete:
+            return False
     # The summed entropies are the log of the grid's size. One-hot columns can square that size.
     entropy = special.entr(np.concatenate(counts) / n_rows).sum()
     return bool(entropy <= 2.001 * np.log(n_rows))

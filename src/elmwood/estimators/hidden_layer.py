@@ -13,6 +13,7 @@ from elmwood.features.nodes import NODES
 from elmwood.preprocessing.scaling import robust_deviation
 from elmwood.ridge.statistics import working_bytes
 from elmwood.selection.context import FitContext
+from elmwood.selection.linear_nodes import with_linear_nodes
 from elmwood.selection.trial_fit import SCALE_STEPS, TrialData
 from elmwood.selection.weight_scale import FullFit, choose_scale
 
@@ -47,8 +48,12 @@ class HiddenLayer:
         """The feature map `inputs`, followed by a new layer."""
         examples = context.trial_data(inputs, keep_sparse=True)
         layer, scale, precision = self.draw(examples, context)
+        validation = None
+        sees_raw_columns = len(inputs.steps) == 1 and not self.direct_links
+        if sees_raw_columns and self.weights == "data" and self.activation in ADDITIVE:
+            layer, validation = with_linear_nodes(layer, scale, inputs, examples, context)
         features = inputs.then(DirectLinks(layer) if self.direct_links else layer)
-        return BuiltFeatures(features, {"weight_scale": scale}, precision)
+        return BuiltFeatures(features, {"weight_scale": scale}, precision, validation)
 
     def draw(self, examples: TrialData, context: FitContext) -> tuple[Layer, float, str]:
         """The scaled layer, its scale, and the narrowest precision that is likely to be enough."""

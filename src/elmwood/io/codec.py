@@ -54,8 +54,8 @@ class Encoder:
 
     def _array(self, array: np.ndarray, inline: bool = False) -> dict[str, Any]:
         if array.dtype.type is np.longdouble:  # Its bytes differ between CPUs, so it goes as text.
-            items = [np.format_float_scientific(item) for item in array.ravel()]
-            return {"type": "array", "dtype": "g", "shape": list(array.shape), "items": items}
+            texts = [np.format_float_scientific(item) for item in array.ravel()]
+            return {"type": "array", "dtype": "g", "shape": list(array.shape), "items": texts}
         if array.dtype.kind in "biuf" and not inline:
             key, _ = self._written.setdefault(id(array), (str(len(self._written)), array))
             # safetensors writes the buffer as it lies, so any other order would be scrambled.
