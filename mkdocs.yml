@@ -53,6 +53,7 @@ nav:
       - reference/optimize.md
   - The source:
       - architecture.md
+      - model-format.md
       - development.md
 
 validation:

@@ -119,6 +119,12 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     def _fit_rows(self, rows: Rows) -> Predictor:
         """Fit to checked rows. `_targets` and `_seed` have been set."""
 
+    # A model with `partial_fit` also implements these two, and `_add_to_stream`.
+
+    def _update(self, learner: Any, rows: Rows) -> Any:
+        """The stream's learner after it has learnt these rows too."""
+        raise NotImplementedError
+
     def _solve_stream(self) -> tuple[Stream[Any], Predictor]:
         """Learn the rows that `partial_fit` left waiting, and solve for the readout."""
         raise NotImplementedError
@@ -224,20 +230,31 @@ def can_learn_more(estimator: BaseELM) -> bool:
     return isinstance(estimator._training, Stream)
 
 
-def export_state(estimator: BaseELM, trainable: bool) -> tuple[dict[str, Any], FittedState | None]:
-    """The parameters of an estimator, and its fitted state if it has one."""
+def holds_rows(estimator: BaseELM) -> bool:
+    """Whether this fitted estimator has kept training rows for `partial_fit`."""
+    return can_learn_more(estimator) and estimator._training.holds_rows
+
+
+def export_state(
+    estimator: BaseELM, trainable: bool, keep_rows: bool
+) -> tuple[dict[str, Any], FittedState | None]:
+    """The parameters of an estimator, and its fitted state if it has one. See `save`."""
     parameters = estimator._stored_parameters()
     if not estimator.__sklearn_is_fitted__():
         return parameters, None
     model = _with_attributes(estimator, estimator.__dict__)  # Another thread may be adding rows.
-    predictor = model.predictor_
+    predictor, training = model.predictor_, model._training
+    if isinstance(training, Stream) and not trainable:
+        training = None
+    elif isinstance(training, Stream) and not keep_rows:
+        training = training.without_rows(model._update, predictor, model.device)
     return parameters, FittedState(
         model.n_features_in_,
         getattr(model, "feature_names_in_", None),
         model._input_format,
         model._seed,
         predictor,
-        None if can_learn_more(model) and not trainable else model._training,
+        training,
         getattr(model, "_sklearn_output_config", None),
         model._time_units,
     )

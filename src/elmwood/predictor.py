@@ -77,6 +77,12 @@ class Predictor:
         readout = Readout(np.empty((features.width, 0)), np.empty(0), np.empty(0))
         return Predictor(features, readout, precision, NO_TARGETS, None, attributes)
 
+    @property
+    def n_inputs(self) -> int:
+        """The number of columns of X."""
+        first_step: Any = self.features.steps[0]
+        return int(first_step.n_inputs)
+
     def hidden_outputs(self, X: Any, device: str = "cpu") -> np.ndarray:
         return self.features.transform(X, select(device, self.precision))
 

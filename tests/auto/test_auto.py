@@ -95,7 +95,8 @@ def test_many_rows_are_all_learnt_and_judged_at_full_size(n_rows, device):
     for network in (member.learner for member in model._training.learner.models):
         exact = n_rows < 500
         assert (network.n_rows if exact else network.statistics.moments[0].weight) == n_rows
-    assert len(model._training.learner.validation.weight) == 200
+    with pytest.raises(ValueError, match=r"at most 0\.995"):  # That takes 200 validation rows.
+        model.predict_interval(X[:1], 0.998)
     assert 0.85 < coverage(model, X[2000:], y[2000:]) < 0.95
 
 
@@ -180,7 +181,7 @@ def test_single_rows_give_a_late_column_the_scale_of_many(rng, tmp_path, before)
         if number == 10:
             save(model, tmp_path / "lean.elm", trainable=False)
             assert not can_learn_more(load(tmp_path / "lean.elm"))
-            save(model, tmp_path / "model.elm")
+            save(model, tmp_path / "model.elm", keep_rows=True)
             model = load(tmp_path / "model.elm")
     np.testing.assert_allclose(model.predict(later + 0.1), expected, atol=1e-6)
 

@@ -75,7 +75,7 @@ def test_a_closed_stream_keeps_every_penalty_until_it_has_grown(monkeypatch, rng
     model = DeepRVFLRegressor((40, 30), random_state=0).fit(X[:400], y[:400])
     found = model.partial_fit(X[400:401], y[400:401]).alpha_, model.link_alpha_
     assert model.link_alpha_[0] > model.alpha_[0]
-    save(model, tmp_path / "model")
+    save(model, tmp_path / "model", keep_rows=True)
     model = load(tmp_path / "model").partial_fit(X[401:404], y[401:404])
     assert (model.alpha_, model.link_alpha_) == found
     assert_allclose(model.predict(X), mean_of_ridges(model, X[:404], y[:404], None, X), atol=1e-5)

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_array_equal, assert_equal
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import make_classification
@@ -110,7 +110,7 @@ def test_a_loaded_model_is_the_same(path, model, trainable):
 @pytest.mark.parametrize("model", MODELS[:3], ids=repr)
 def test_a_loaded_model_goes_on_learning(path, model, convert, n_first):
     model = clone(model).partial_fit(convert(X[:n_first]), y[:n_first])
-    save(model, path)
+    save(model, path, keep_rows=True)
     loaded = load(path)
     for each in model, loaded:
         each.partial_fit(X[n_first:], y[n_first:] + 1)
@@ -212,6 +212,38 @@ def test_a_newer_file(path, monkeypatch):
         save(ELMRegressor(5).fit(X[:9], y[:9]), path)
     with pytest.raises(ModelFileError, match=r"version 99.*Upgrade"):
         load(path)
+
+
+def edit(path, change):
+    """Change the description of a file, and correct its checksum."""
+    arrays = load_file(path)
+    description = json.loads(arrays["description"].tobytes())
+    change(description["state"]["fitted_state"]["state"])
+    arrays["description"] = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    metadata = {"format": "elmwood", "version": "2", "crc32": model_file.checksum(arrays)}
+    save_file(arrays, path, metadata)
+
+
+HUGE_TEXT = {"type": "array", "dtype": "<U500000000", "shape": [8], "items": ["a"] * 8}
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: state.update(n_features=10**12),
+        lambda state: state.update(feature_names=HUGE_TEXT),
+        lambda state: state.update(predictor=7),
+        lambda state: state["predictor"]["state"].update(precision="float3"),
+        lambda state: state["predictor"]["state"].update(calibration=None),
+        lambda state: state["predictor"]["state"]["features"]["state"]["steps"]["items"].pop(),
+    ],
+)
+def test_an_edited_file_is_refused_when_it_is_opened(saved, change):
+    edit(saved, lambda state: None)
+    load(saved)
+    edit(saved, change)
+    with pytest.raises(ModelFileError, match="edited"):
+        load(saved)
 
 
 def test_only_listed_types_are_built(saved, monkeypatch):

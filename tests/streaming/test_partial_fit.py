@@ -168,7 +168,7 @@ def test_single_rows_give_a_late_column_the_scale_of_many(rng, tmp_path, model, 
     for number, row in enumerate(later[:, None]):
         model.partial_fit(row, row.sum(axis=1)).predict(row)
         if number == 10:
-            save(model, tmp_path / "model.elm")
+            save(model, tmp_path / "model.elm", keep_rows=True)
             model = load(tmp_path / "model.elm")
     # Sorted, since the centres of a kernel come in another order.
     found, expected = (np.sort(each.hidden_outputs(later)) for each in (model, at_once))

@@ -82,15 +82,20 @@ class BaseModel:
             return replace(self, readout=self.readout.widened(settings.targets.n_columns))
         max_rows = EXACT_MARGIN * settings.capacity.max_exact_rows
         if isinstance(learner, ExactKernelLearner) and learner.n_rows + len(rows) > max_rows:
-            setup = KernelSetup(learner.inputs, learner.system.kernel, self.alpha, True, False)
-            rows = Rows.concatenate([*learner.batches, rows])
-            return BaseModel.fit_kernel(setup, rows, learner.sampling_key, settings)
-        learner = learner.updated(rows, ridge)
+            n_centers = settings.capacity.centers_for(learner.n_rows + len(rows))
+            learner = replace(learner.on_centers(rows, n_centers, ridge), earlier=None)
+        else:
+            learner = learner.updated(rows, ridge)
         fit = learner.solve(ridge)
         return BaseModel(learner, fit.alpha, fit.readout)
 
     def should_postpone(self, rows: Rows) -> bool:
         return self.learner.should_postpone(rows)
+
+    def without_rows(self, device: str) -> "BaseModel":
+        # Only the ensemble is calibrated, and the penalty is fixed, so there is no fit to keep.
+        learner = self.learner.without_rows(self.predictor, device)
+        return replace(self, learner=replace(learner, earlier=None))
 
     def without_factor(self) -> "BaseModel":
         """Without an exact kernel's factor, which only speeds up the next rows."""

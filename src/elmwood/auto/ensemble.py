@@ -10,8 +10,9 @@ from elmwood.auto.regional import RegionalModel
 from elmwood.backend import Array, Backend
 from elmwood.data.rows import Rows
 from elmwood.data.targets import Targets
-from elmwood.predictor import Predictor, calibrate
-from elmwood.uncertainty.residuals import OutOfSample
+from elmwood.predictor import Predictor
+from elmwood.uncertainty.calibration import Calibration
+from elmwood.uncertainty.intervals import Intervals
 
 AnyBaseModel: TypeAlias = BaseModel | RegionalModel
 
@@ -22,6 +23,10 @@ class Blend:
 
     models: tuple[Predictor, ...]
     weights: np.ndarray
+
+    @property
+    def n_inputs(self) -> int:
+        return self.models[0].n_inputs
 
     @property
     def width(self) -> int:
@@ -39,7 +44,7 @@ class Blend:
 class Ensemble:
     models: tuple[AnyBaseModel, ...]
     weights: np.ndarray
-    validation: OutOfSample  # the residuals of the blend
+    calibration: tuple[Calibration, ...] | Intervals  # from the blend's validation residuals
     leaderboard: list[dict[str, Any]]
 
     def updated(self, rows: Rows, settings: AutoSettings) -> "Ensemble":
@@ -49,11 +54,14 @@ class Ensemble:
     def should_postpone(self, rows: Rows) -> bool:
         return any(model.should_postpone(rows) for model in self.models)
 
+    def without_rows(self, predictor: Predictor, device: str) -> "Ensemble":
+        return replace(self, models=tuple(model.without_rows(device) for model in self.models))
+
     def predictor(self, targets: Targets) -> Predictor:
         blend = Blend(tuple(model.predictor for model in self.models), self.weights)
         return replace(
             Predictor.from_scoring_step(blend),
             targets=targets,
-            calibration=calibrate(self.validation, targets),
+            calibration=self.calibration,
             attributes={"leaderboard": self.leaderboard},
         )

@@ -127,14 +127,14 @@ class _AutoELM(BaseELM):
             ensemble = build_ensemble(rows, self._splits(rows, None), settings, bool(self.verbose))
             return ensemble, ensemble.predictor(self._targets)
 
-        def update(ensemble: Ensemble, rows: Rows) -> Ensemble:
-            # Even a batch without weight may bring a class, which needs a column of scores.
-            return ensemble.updated(rows[rows.weight > 0], settings)
-
-        ensemble, predictor = self._training.catch_up(search, update)
+        ensemble, predictor = self._training.catch_up(search, self._update)
         return self._training.after_solving(ensemble), predictor or ensemble.predictor(
             self._targets
         )
+
+    def _update(self, learner: Ensemble, rows: Rows) -> Ensemble:
+        # Even a batch without weight may bring a class, which needs a column of scores.
+        return learner.updated(rows[rows.weight > 0], self._settings())
 
     def _stored_parameters(self) -> dict[str, Any]:
         # A splitter is code, and it has done its work.

@@ -27,6 +27,10 @@ class Regions:
     models: tuple[Predictor, ...]
 
     @property
+    def n_inputs(self) -> int:
+        return self.models[0].n_inputs
+
+    @property
     def width(self) -> int:
         return len(self.models[0].readout.unit)
 
@@ -82,6 +86,9 @@ class RegionalModel:
 
     def should_postpone(self, rows: Rows) -> bool:
         return False
+
+    def without_rows(self, device: str) -> "RegionalModel":
+        return replace(self, models=tuple(model.without_rows(device) for model in self.models))
 
     def without_factor(self) -> Self:
         return self

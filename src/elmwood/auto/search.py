@@ -15,6 +15,7 @@ from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import ClassTargets, Targets
 from elmwood.kernel.sample import KernelSample
+from elmwood.predictor import calibrate
 from elmwood.selection.context import FitContext
 from elmwood.selection.validation import Splits, ValidationSet
 
@@ -83,7 +84,8 @@ def build_ensemble(
     ]
     board.sort(key=lambda scores: scores["error"])
     models = tuple(entry.model for entry in chosen if entry.model)
-    return Ensemble(models, np.array(list(weights.values())), blend_residuals(chosen), board)
+    calibration = calibrate(blend_residuals(chosen), targets)
+    return Ensemble(models, np.array(list(weights.values())), calibration, board)
 
 
 def _fit_and_validate(

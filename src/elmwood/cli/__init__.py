@@ -79,6 +79,7 @@ def fit(
     time: Annotated[list[str] | None, o.column("--time", "Score on the latest rows.")] = None,
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the split and the model.")] = 0,
     report: o.Report = None,
+    keep_rows: o.KeepRows = False,
     as_json: o.Json = False,
     *,
     options: "FileOptions",
@@ -120,9 +121,10 @@ def fit(
         fitted, validation = fit_and_score(
             training_data, sample, estimator, seed, is_semi_supervised
         )
-        summary = summarize(fitted)
+        fitted.facts_["keeps_rows"] = keep_rows
+        summary = summarize(fitted, keep_rows)
         if out:
-            save(fitted, out)
+            save(fitted, out, keep_rows=keep_rows)
         if report:
             write_page(
                 report,
@@ -236,6 +238,7 @@ def update(
     force: Annotated[
         bool, Option("--force", help="Learn the rows even if they are not new, or look wild.")
     ] = False,
+    keep_rows: o.KeepRows = False,
     as_json: o.Json = False,
     *,
     options: "FileOptions",
@@ -258,8 +261,10 @@ def update(
             updating.check_updatable(fitted)
             file = open_input_file(fitted, data, options, has_target=True)
             before = updating.update(file, force)
+            keep_rows |= fitted.facts_.get("keeps_rows", False)
+            fitted.facts_["keeps_rows"] = keep_rows
             with replacing(out, source=model) as draft:
-                save(fitted, draft)
+                save(fitted, draft, keep_rows=keep_rows)
         n_rows, n_added = fitted.facts_["rows"], before["scored_rows"]
         lines = [
             f"Scores on {counted(n_added, 'new row')}, before the update",

@@ -105,3 +105,11 @@ def _instantiate(value: Any) -> Any:
     if isinstance(value, str) and value.endswith("Autoencoder") and value in elmwood.__all__:
         return getattr(elmwood, value)()
     return value
+
+
+def centers_are_rows(estimator: Any) -> bool:
+    """Whether the model predicts from copies of training rows, as an SVM does."""
+    if type(estimator).__name__.startswith(("KernelELM", "DeepKernelELM", "AutoELM")):
+        return True
+    parameters = estimator.get_params(deep=False)
+    return parameters.get("activation") == "rbf" and parameters.get("weights") == "data"

@@ -62,6 +62,9 @@ def file(name: str, text: str) -> Any:
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV, Excel, Parquet or NPZ file.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+KeepRows = Annotated[
+    bool, Option("--keep-rows", help="Also store training rows, so that updates can redraw nodes.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Report = Annotated[Path | None, file("--report", "Write scores and plots as an HTML page.")]
 Encoding = Annotated[

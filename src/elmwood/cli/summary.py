@@ -6,8 +6,9 @@ from typing import Any
 
 from sklearn.base import is_classifier
 
-from elmwood.base import can_learn_more
+from elmwood.base import can_learn_more, holds_rows
 from elmwood.cli.console import ScoreWarning, table_lines
+from elmwood.cli.estimators import centers_are_rows
 from elmwood.io.atomic import replacing
 from elmwood.report.metrics import SCORE_NAMES
 from elmwood.tabular.model import TableModel
@@ -19,14 +20,19 @@ MAX_LISTED_COLUMNS = 40
 FITTED_SIZES = ("hidden_layer_sizes", "n_hidden", "n_centers")
 
 
-def summarize(model: Any) -> dict[str, Any]:
-    """The JSON object of `fit` and `info`, for a model from `elmwood fit` or from Python."""
+def summarize(model: Any, keep_rows: bool = True) -> dict[str, Any]:
+    """The JSON object of `fit` and `info`, for a model from `elmwood fit` or from Python.
+
+    `keep_rows` is how the model will be saved, if it was not loaded from a file.
+    """
     estimator = model.estimator_ if isinstance(model, TableModel) else model
     summary = {
         "model": type(estimator).__name__,
         "parameters": estimator.get_params(deep=False),
         "description": " ".join(repr(estimator).split()),
         "updatable": can_learn_more(estimator),
+        "holds_rows": holds_rows(estimator) and keep_rows,
+        "centers_are_rows": centers_are_rows(estimator),
     }
     summary["fitted"] = {
         name: getattr(estimator, f"{name}_")
@@ -79,10 +85,15 @@ def _describe_model(summary: dict[str, Any]) -> dict[str, str]:
     fitted = summary["fitted"]
     widths = [*fitted.get("hidden_layer_sizes", ())]
     widths += [fitted[name] for name in ("n_hidden", "n_centers") if name in fitted]
-    if not widths:
-        return {"Model": summary["description"]}
-    layers = f"{counted(len(widths), 'hidden layer')} of {', '.join(map(str, widths))} nodes"
-    return {"Model": summary["description"], "Fitted": layers}
+    described = {"Model": summary["description"]}
+    if widths:
+        sizes = ", ".join(map(str, widths))
+        described["Fitted"] = f"{counted(len(widths), 'hidden layer')} of {sizes} nodes"
+    if summary["holds_rows"]:
+        described["Privacy"] = "its file holds training rows and their targets"
+    elif summary["centers_are_rows"]:
+        described["Privacy"] = "its centres are training rows, and its file holds them"
+    return described
 
 
 def _column_rows(columns: dict[str, str]) -> list[tuple[str, str]]:

@@ -72,9 +72,10 @@ class _KernelELM(RidgeELM):
 
     def _require_room(self, stream: Stream[AnyLearner], rows: Rows) -> None:
         learner, n_rows = stream.learner, stream.n_buffered + len(rows)
-        if not stream.warming_up and not isinstance(learner, ExactKernelLearner):
-            return  # The centres are fixed, and so is the memory.
-        n_rows += 0 if stream.warming_up else self._n_exact(stream)
+        if not stream.warming_up:
+            if not isinstance(learner, ExactKernelLearner):
+                return  # The centres are fixed, and so is the memory.
+            n_rows += learner.n_rows
         backend = first_backend(self.precision, self.device, rows, self._width_for(n_rows))
         self._require_feasible(rows, n_rows, backend)
 
@@ -117,20 +118,14 @@ class _KernelELM(RidgeELM):
             shared_inputs = replace(context, scaler=scaler).inputs(scaled=True)
         return chooser.by_leave_one_out(shared_inputs)
 
-    @staticmethod
-    def _n_exact(stream: Stream[AnyLearner]) -> int:
-        learner = stream.learner
-        return learner.n_rows if isinstance(learner, ExactKernelLearner) else 0
-
-    def _refit_if_outdated(self, stream: Stream[AnyLearner]) -> Stream[AnyLearner]:
-        """Ask for a new fit if an exact model has grown too large, or its penalty was changed."""
-        learner = stream.learner
+    def _update(self, learner: AnyLearner, rows: Rows) -> AnyLearner:
         if isinstance(learner, ExactKernelLearner):
-            n_rows = self._n_exact(stream) + stream.n_buffered - stream.n_learnt
-            if self._width_for(n_rows) < n_rows or self.alpha not in ("auto", learner.system.alpha):
-                batches = stream.batches if stream.warming_up else learner.batches + stream.batches
-                stream = Stream(stream.warming_up, batches, n_drawn_from=sum(map(len, batches)))
-        return stream
+            if not isinstance(self.alpha, str) and self.alpha != learner.system.alpha:
+                learner = learner.with_alpha(self.alpha)
+            n_rows = learner.n_rows + len(rows)
+            if (n_centers := self._width_for(n_rows)) < n_rows:
+                return learner.on_centers(rows, n_centers, self._settings({}))
+        return super()._update(learner, rows)
 
     @property
     def _layer(self) -> KernelLayer:

@@ -143,7 +143,6 @@ class RidgeELM(BaseELM):
         if len(rows):
             stream = redraw_if_due(stream.with_batch(rows), self._targets, has_new_classes)
             if stream.is_due:
-                stream = self._refit_if_outdated(stream)
                 stream = stream.with_learner(stream.catch_up(self._train, self._update)[0])
             else:
                 stream = stream.with_last_batch_copied()
@@ -151,7 +150,7 @@ class RidgeELM(BaseELM):
 
     def _solve_stream(self) -> tuple[Stream[AnyLearner], Predictor]:
         check_parameters(self, self._rules)
-        stream = self._refit_if_outdated(self._training)
+        stream = self._training
         learner, predictor = stream.catch_up(self._train, self._update)
         if predictor is None:
             fit = learner.solve(self._settings(learner.attributes))
@@ -162,10 +161,6 @@ class RidgeELM(BaseELM):
 
     def _update(self, learner: AnyLearner, rows: Rows) -> AnyLearner:
         return learner.updated(rows, self._settings(learner.attributes))
-
-    def _refit_if_outdated(self, stream: Stream[AnyLearner]) -> Stream[AnyLearner]:
-        """Ask for a new fit if the learner cannot follow the parameters. Sums always can."""
-        return stream
 
     def _require_room(self, stream: Stream[AnyLearner], rows: Rows) -> None:
         """Refuse a batch at once if the model could not learn it later."""

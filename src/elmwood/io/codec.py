@@ -14,12 +14,15 @@ from scipy import sparse
 from elmwood.backend.device_matrix import DeviceMatrix
 from elmwood.io.records import from_record, to_record
 
+# Text is padded to the width of its type, so a few bytes of a file could ask for gigabytes.
+MAX_INLINE_BYTES = 2**28
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 class Encoder:
-    def __init__(self, trainable: bool = True) -> None:
-        self._trainable = trainable
+    def __init__(self, **options: bool) -> None:
+        """`options` say how much of an estimator to keep, as in `save`."""
+        self._options = options
         self.arrays: dict[str, np.ndarray] = {}
         # An array that is held in two places is written once. Keeping it keeps its id unique.
         self._written: dict[int, tuple[str, np.ndarray]] = {}
@@ -49,7 +52,7 @@ class Encoder:
                 return {"type": "RandomState", "state": self.encode(value.get_state(legacy=False))}
             case np.random.Generator():
                 return {"type": "Generator", "state": self.encode(value.bit_generator.state)}
-        tag, fields = to_record(value, self._trainable)
+        tag, fields = to_record(value, **self._options)
         return {"type": tag, "state": {name: self.encode(item) for name, item in fields.items()}}
 
     def _array(self, array: np.ndarray, inline: bool = False) -> dict[str, Any]:
@@ -96,7 +99,7 @@ def decode(
         case "tensor":
             return arrays[node["key"]]
         case "array":
-            return np.array(part("items"), np.dtype(node["dtype"])).reshape(node["shape"])
+            return _inline_array(part("items"), np.dtype(node["dtype"])).reshape(node["shape"])
         case "csr":
             matrix = sparse.csr_array(tuple(part("parts")), shape=tuple(node["shape"]))
             matrix.check_format()  # SciPy's products trust the indices.
@@ -107,6 +110,12 @@ def decode(
             return np.random.Generator(_bit_generator(part("state")))
     fields = {name: decode(item, arrays, build) for name, item in node["state"].items()}
     return build(node["type"], fields)
+
+
+def _inline_array(items: list[Any], dtype: np.dtype[Any]) -> np.ndarray:
+    if dtype.itemsize * len(items) > MAX_INLINE_BYTES:
+        raise ValueError(f"An array of {len(items)} items of type {dtype} is too large.")
+    return np.array(items, dtype)
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:

@@ -17,7 +17,6 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     "Blend": ("blend", {"members": "predictors"}),
     "Calibration": ("calibration", {}),
     "Cascade": ("cascade", {}),
-    "Committee": ("ensemble", {"members": "base_models", "unseen": "validation"}),
     "Convolution": (
         "convolution",
         {"patch": "patch_shape", "rows": "row_pooling", "columns": "column_pooling"},
@@ -121,6 +120,8 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
     if name == "TableModel" and "encoder_" in state:
         state["encoder_"] = state["encoder_"].encoder  # Its schema has the column types.
         state["facts_"].pop("witnesses", None)  # These were hashes of training rows.
+    if name == "ExactNetwork":
+        del state["batches"]  # Its system has the same rows.
     if name in RENAMED:
         tag, renamed = RENAMED[name]
         return from_record(tag, {renamed.get(key, key): value for key, value in state.items()})
@@ -128,6 +129,8 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
         case "Summary" | "EnsembleSummary":
             moments = state.get("layers", (state["moments"],))
             return from_record("statistics", {"sample": state["sample"], "moments": moments})
+        case "Committee":
+            return state  # It needs its estimator's calibration, which `_auto_stream` has.
         case "GrowingFactor":  # It was always stored empty.
             return None
         case "ExactSystem":
@@ -168,13 +171,16 @@ def _fitted_state(state: dict[str, Any]) -> FittedState:
 
 def _auto_stream(state: dict[str, Any]) -> Stream[Any] | None:
     """AutoELM kept its first rows, and those that it had not learnt, in buffers of its own."""
-    if state.get("_committee") is None:
+    if (old := state.get("_committee")) is None:
         return None
+    fields = {"weights": old["weights"], "leaderboard": old["leaderboard"]}
+    fields |= {"base_models": old["members"], "calibration": state["_predictor"].calibration}
+    ensemble = from_record("ensemble", fields)
     if not state["_early"]:
-        return Stream(warming_up=False, batches=state["_waiting"], learner=state["_committee"])
+        return Stream(warming_up=False, batches=state["_waiting"], learner=ensemble)
     batches = tuple(batch[batch.weight > 0] for batch in state["_early"])
     n_learnt = sum(map(len, batches)) - sum(map(len, state["_waiting"]))
-    return Stream(True, batches, state["_n_searched"], n_learnt, state["_committee"])
+    return Stream(True, batches, state["_n_searched"], n_learnt, ensemble)
 
 
 def _frame_encoder(n_columns: int, names: list[str] | None, recipes: list[Any] | None) -> Any:

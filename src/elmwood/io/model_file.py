@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from elmwood.data.targets import ClassTargets
 from elmwood.io.atomic import replacing
 from elmwood.io.codec import Encoder, decode
 from elmwood.io.migration import from_format_1
@@ -28,7 +29,13 @@ class ModelFileError(ValueError):
     """The file is not a model that this release can open."""
 
 
-def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool = True) -> None:
+def save(
+    model: BaseEstimator,
+    path: str | os.PathLike[str],
+    *,
+    trainable: bool = True,
+    keep_rows: bool = False,
+) -> None:
     """Write a fitted model to `path`. An interrupted write leaves any old file whole.
 
     Parameters
@@ -38,17 +45,23 @@ def save(model: BaseEstimator, path: str | os.PathLike[str], *, trainable: bool 
     path : str or path
         The file to write or replace.
     trainable : bool, default=True
-        Whether the loaded model can go on with `partial_fit`. That takes its sums and some of
-        its training rows; without them the file is far smaller.
+        Whether the loaded model can go on with `partial_fit`. That takes its sums, and without
+        them the file is far smaller.
+    keep_rows : bool, default=False
+        Whether the file also holds the training rows that the model has kept, with their targets.
+        The loaded model then learns exactly as this one would. Without them, its nodes are fixed,
+        and it keeps its penalty and calibration until enough new rows can renew them.
     """
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"save takes a model and then a path; got a {type(model).__name__} first.")
     _require_own_model(model)
     check_is_fitted(model)
-    encoder = Encoder(trainable)
+    if keep_rows and not trainable:
+        raise ValueError("Rows serve only to learn more, so keep_rows=True needs trainable=True.")
+    encoder = Encoder(trainable=trainable, keep_rows=keep_rows)
     description = json.dumps(encoder.encode(model), allow_nan=False)
     arrays = encoder.arrays | {DESCRIPTION: np.frombuffer(description.encode(), np.uint8)}
-    metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "crc32": _checksum(arrays)}
+    metadata = {"format": FORMAT, "version": str(FORMAT_VERSION), "crc32": checksum(arrays)}
     with replacing(Path(path)) as draft:
         try:
             save_file(arrays, draft, metadata)
@@ -68,14 +81,28 @@ def load(path: str | os.PathLike[str]) -> Any:
     build = from_format_1 if version == 1 else from_record
     try:
         model = decode(json.loads(arrays[DESCRIPTION].tobytes()), arrays, build)
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
+        _try_to_predict(model)
+    except Exception as error:  # A description that was edited can fail in any way.
         raise ModelFileError(
             f"{path} describes something that this release does not know ({error!r}). "
-            "If a newer release wrote it, upgrade elmwood."
+            "If a newer release wrote it, upgrade elmwood. If it was edited, use the original."
         ) from error
-    if not isinstance(model, BaseEstimator):
-        raise ModelFileError(f"{path} holds a {type(model).__name__}, not a model.")
     return model
+
+
+def _try_to_predict(model: Any) -> None:
+    """Predict one row, so that parts that do not fit together fail here and not in later calls."""
+    estimator = getattr(model, "estimator_", model)
+    predictor = estimator.predictor_
+    if estimator.input_format_ is None and estimator.n_features_in_ != predictor.n_inputs:
+        raise ValueError("The model and its first step take different numbers of columns.")
+    X = np.zeros((1, predictor.n_inputs))
+    if isinstance(predictor.targets, ClassTargets):
+        predictor.predict_proba(X)
+    if predictor.targets.n_columns:
+        predictor.predict(X)
+    else:
+        predictor.hidden_outputs(X)
 
 
 def _require_own_model(model: BaseEstimator) -> None:
@@ -105,7 +132,7 @@ def _read(path: Path) -> tuple[int, dict[str, np.ndarray]]:
         raise ModelFileError(
             f"{path} is cut off, or is not an elmwood model file ({error})."
         ) from error
-    if metadata.get("crc32") != _checksum(arrays):
+    if metadata.get("crc32") != checksum(arrays):
         raise ModelFileError(f"{path} is damaged: its checksum does not match. Copy it again.")
     return int(metadata["version"]), arrays
 
@@ -121,10 +148,10 @@ def _require_known_format(metadata: dict[str, str], path: Path) -> None:
         )
 
 
-def _checksum(arrays: dict[str, np.ndarray]) -> str:
-    checksum = 0
+def checksum(arrays: dict[str, np.ndarray]) -> str:
+    crc = 0
     for key in sorted(arrays):
         array = arrays[key]
         header = f"{key} {array.dtype.name} {'x'.join(map(str, array.shape))}"
-        checksum = zlib.crc32(array.data, zlib.crc32(header.encode(), checksum))
-    return f"{checksum:08x}"
+        crc = zlib.crc32(array.data, zlib.crc32(header.encode(), crc))
+    return f"{crc:08x}"

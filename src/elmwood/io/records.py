@@ -87,13 +87,16 @@ RECORDS = {
     # What learns more rows
     "stream": Record(
         "streaming.stream:Stream",
-        "warming_up", "batches", "n_drawn_from", "n_learnt", "learner",
+        "warming_up", "batches", "n_drawn_from", "n_learnt", "learner", "holds_rows",
     ),
     "rows": Record("data.rows:Rows", "weight", inputs="X", targets="y"),
     "ridge_learner": Record(
         "ridge.learner:RidgeLearner",
         "features", "precision", "attributes", "sampling_key", "statistics",
-        "validation", penalty_search="search",
+        "validation", penalty_search="search", earlier_fit="earlier",
+    ),
+    "earlier_fit": Record(
+        "ridge.without_rows:EarlierFit", "readout", "calibration", "attributes", "rows_to_renew"
     ),
     "statistics": Record("ridge.statistics:SufficientStatistics", "sample", "moments"),
     "moments": Record(
@@ -118,8 +121,9 @@ RECORDS = {
     ),
     "exact_kernel_learner": Record(
         "kernel.learner:ExactKernelLearner",
-        "inputs", "precision", "sampling_key", "batches", "keys", "system", "readout",
+        "inputs", "precision", "sampling_key", "keys", "system", "readout",
         "rounding_limited", "validation", fit_intercept="intercept", leave_one_out="scored",
+        earlier_fit="earlier",
     ),
     "kernel_system": Record(
         "kernel.exact:ExactSystem", "kernel", "points", "alpha", "jitter"
@@ -133,7 +137,7 @@ RECORDS = {
     ),
     "ensemble": Record(
         "auto.ensemble:Ensemble",
-        "weights", "leaderboard", "validation", base_models="models",
+        "weights", "leaderboard", "calibration", base_models="models",
     ),
     "base_model": Record("auto.base_model:BaseModel", "alpha", "readout", "learner"),
     "regional_model": Record("auto.regional:RegionalModel", "router", base_models="models"),
@@ -208,14 +212,16 @@ _TAGS = {record.location: tag for tag, record in RECORDS.items()}
 _ESTIMATOR_TAGS = {name: tag for tag, name in ESTIMATORS.items()}
 
 
-def to_record(value: Any, trainable: bool = True) -> tuple[str, dict[str, Any]]:
-    """The tag and the fields under which `value` is stored. `trainable` is as in `save`."""
+def to_record(
+    value: Any, trainable: bool = True, keep_rows: bool = False
+) -> tuple[str, dict[str, Any]]:
+    """The tag and the fields under which `value` is stored. The options are those of `save`."""
     cls = type(value)
     if tag := _TAGS.get(f"{cls.__module__}:{cls.__name__}"):
         attributes = RECORDS[tag].attributes
         return tag, {field: getattr(value, name) for field, name in attributes.items()}
     if (tag := _ESTIMATOR_TAGS.get(cls.__name__)) and cls is getattr(elmwood, cls.__name__):
-        parameters, state = export_state(value, trainable)
+        parameters, state = export_state(value, trainable, keep_rows)
         return tag, {"parameters": parameters, "fitted_state": state}
     if cls is elmwood.TableModel:
         return "table_model", {field: getattr(value, name) for field, name in TABLE_MODEL.items()}

@@ -1,27 +1,29 @@
 """An exact kernel ELM, which learns further rows by extending its factorisation (KI-ELM)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from elmwood.backend import Backend, select
+from elmwood.backend import HOST, Backend, select
 from elmwood.backend.linalg import retry_with_jitter
-from elmwood.data.rows import Rows
-from elmwood.data.targets import Targets
-from elmwood.features.kernels import Kernel
+from elmwood.data.rows import Rows, stack_rows
+from elmwood.data.targets import RegressionTargets, Targets
+from elmwood.features.kernels import Kernel, as_centers
 from elmwood.features.layers import FeatureMap
 from elmwood.kernel.exact import ExactFit, ExactSystem, min_jitter
 from elmwood.kernel.factor import PANEL_ROWS, GrowingFactor
 from elmwood.kernel.sample import KernelSample
 from elmwood.predictor import Predictor, Readout, calibrate
 from elmwood.preprocessing.scaling import positive_median
+from elmwood.ridge.accumulate import sum_moments
 from elmwood.ridge.learner import RidgeLearner
 from elmwood.ridge.penalty import RidgeFit
 from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.solve import RidgeSettings
+from elmwood.ridge.statistics import MAX_SCORED_ROWS, SufficientStatistics
+from elmwood.ridge.without_rows import EarlierFit
 from elmwood.streaming.new_columns import too_few_to_scale, use_new_columns
-from elmwood.streaming.stream import append_batch
 from elmwood.uncertainty.residuals import OutOfSample
 
 # Rounding cannot explain a failure with a million times the expected jitter.
@@ -37,14 +39,14 @@ class ExactKernelLearner:
     inputs: FeatureMap
     precision: str
     sampling_key: SamplingKey
-    batches: tuple[Rows, ...]  # every row, in case the model must be fitted anew
-    keys: np.ndarray  # their sampling keys, by which a duplicate is recognised
+    keys: np.ndarray  # the sampling keys of the rows, by which a duplicate is recognised
     system: ExactSystem
     intercept: bool
     readout: Readout
     scored: OutOfSample  # leave-one-out residuals of the latest rows, from when they arrived
     rounding_limited: bool
     validation: OutOfSample | None = None  # as in `RidgeLearner`
+    earlier: EarlierFit | None = None  # likewise
 
     @staticmethod
     def fit(
@@ -70,7 +72,6 @@ class ExactKernelLearner:
             inputs,
             backend.dtype.name,
             source.sampling_key,
-            (sample.rows,),
             sample.keys,
             fit.system.stored(backend),
             intercept,
@@ -100,19 +101,82 @@ class ExactKernelLearner:
         inputs = use_new_columns(self.inputs, rows, settings.seed)
         source = KernelSample.from_rows(rows, targets, self.sampling_key, len(rows))
         sample, points = source.sample, source.pooled_rows(inputs, REVERSED, backend.dtype)
-        system = _factorized(self.system.including(points), backend, progress)
+        system = _factorized(self._with_targets().including(points), backend, progress)
         fit = system.solve(backend, self.intercept, targets.is_classification)
         # A row that was learnt before would be predicted from its earlier copy.
         fresh = _scored(source, fit, ~np.isin(sample.keys, self.keys))
         return replace(
             self,
             inputs=inputs,
-            batches=append_batch(self.batches, sample.rows),
             keys=np.concatenate([self.keys, sample.keys]),
             system=system.stored(backend),
             readout=fit.readout,
             scored=fresh.then(self.scored, PANEL_ROWS),
         )
+
+    def on_centers(self, rows: Rows, n_centers: int, settings: RidgeSettings) -> RidgeLearner:
+        """Learn `rows` too, and move to sampled centres, since an exact fit would be too large."""
+        targets, kernel = settings.targets, self.system.kernel
+        earlier = self.without_rows(
+            self.calibrated_predictor(self.solve(settings), targets)
+        ).earlier
+        # Sums over centres square the kernel's eigenvalues, which fall fast unless it is Laplace's.
+        is_delicate = settings.precision == "auto" and kernel.form != "laplace"
+        backend = select(settings.device, "float64" if is_delicate else self.precision)
+        old = self._with_targets().points
+        inputs = use_new_columns(self.inputs, rows, settings.seed)
+        new = KernelSample.from_rows(rows, targets, self.sampling_key, n_centers + MAX_SCORED_ROWS)
+
+        # Old and new rows each give their share of the centres.
+        n_old = round(n_centers * len(old) / (len(old) + len(rows)))
+        picks, scored = new.centers(min(max(n_centers - n_old, 1), new.n_groups))
+        old_centers = old.Z[
+            np.linspace(0, len(old) - 1, min(n_centers - len(picks), len(old)), dtype=int)
+        ]
+        new_centers = as_centers(inputs, new.sample.rows.X, picks, backend.dtype)
+        layer = kernel.at(stack_rows([old_centers.astype(backend.dtype), new_centers]))
+
+        # The old rows are preprocessed already, and their targets are columns of numbers.
+        as_numbers = RegressionTargets(old.T.shape[1], flat=False)
+        old_rows, features = Rows(old.Z, old.T, old.weight), inputs.then(layer)
+        moments = sum_moments(old_rows, FeatureMap((layer,)), as_numbers, backend, None)
+        moments = moments.merge(sum_moments(rows, features, targets, backend, None))
+        statistics = SufficientStatistics(scored.emptied().merge(scored), (moments,))
+        return RidgeLearner(
+            features, backend.precision, self.sampling_key, statistics, {}, earlier=earlier
+        )
+
+    def with_alpha(self, alpha: float) -> "ExactKernelLearner":
+        """With another penalty, which takes effect when the next rows are learnt."""
+        system = self._with_targets()
+        return replace(self, system=replace(system, alpha=alpha, factor=GrowingFactor()))
+
+    def without_rows(self, predictor: Predictor, device: str = "cpu") -> "ExactKernelLearner":
+        """The learner with its centres and readout alone, from which the targets follow."""
+        points, n_scored = self.system.points, max(len(self.scored.weight), self._rows_to_renew)
+        return replace(
+            self,
+            keys=np.empty(0),
+            system=replace(self.system, points=replace(points, T=np.empty((len(points), 0)))),
+            scored=OutOfSample(*(part[:0] for part in astuple(self.scored))),
+            validation=None,
+            earlier=EarlierFit.from_predictor(predictor, n_scored),
+        )
+
+    def _with_targets(self) -> ExactSystem:
+        """The system with any dropped targets restored: T = (K + α diag(1 / w)) A + 1 c."""
+        system, points, readout = self.system, self.system.points, self.readout
+        if points.T.shape[1]:
+            return system
+        centers = FeatureMap((system.layer,))
+        T = np.empty(readout.weights.shape)
+        centers.transform_into(T, points.Z.astype(np.float64), HOST, readout)
+        T += system.penalties[:, None] * readout.weights * readout.unit
+        return replace(system, points=replace(points, T=T))
+
+    @property
+    def _rows_to_renew(self) -> int:
+        return self.earlier.rows_to_renew if self.earlier else 0
 
     def without_factor(self) -> "ExactKernelLearner":
         """Far smaller. The next rows then cost a whole factorisation."""
@@ -125,13 +189,17 @@ class ExactKernelLearner:
         readout = self.readout.widened(targets.n_columns)
         system, scored = self.system, self.scored.widened(targets.n_columns)
         used = max(system.alpha, system.jitter * positive_median(system.points.weight))
-        error = scored.error(readout.unit)
+        error = scored.error(readout.unit) if len(scored.weight) else np.nan
         path = np.array([[used, error]])
         return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def calibrated_predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        calibration = calibrate(self.validation or self.scored, targets)
-        attributes = fit.attributes(self.validation)
+        if self.earlier and len(self.scored.weight) < self._rows_to_renew:
+            calibration = self.earlier.calibration
+            attributes = self.earlier.attributes | {"alpha": fit.alpha}
+        else:
+            calibration = calibrate(self.validation or self.scored, targets)
+            attributes = fit.attributes(self.validation)
         return Predictor(
             self.features, fit.readout, self.precision, targets, calibration, attributes
         )

@@ -25,6 +25,10 @@ class Preprocessor:
     indicator_value: float  # an indicator's value where its column is missing
 
     @property
+    def n_inputs(self) -> int:
+        return self.scaler.width
+
+    @property
     def width(self) -> int:
         return self.scaler.width + len(self.indicator_columns)
 

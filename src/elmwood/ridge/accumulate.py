@@ -54,11 +54,9 @@ def _sum_views(
             in_floats.add(H, targets.expand(block.y), block.weight)
     if in_int8 is None:
         return in_floats.result_on_backend()
-    return (
-        in_int8
-        if in_floats.is_empty
-        else in_int8.merge(in_floats.result_on_backend(), overwrite=True)
-    )
+    if in_floats.is_empty:
+        return in_int8
+    return in_int8.merge(in_floats.result_on_backend(), overwrite=True)
 
 
 def sum_layer_moments(
@@ -73,18 +71,24 @@ def sum_layer_moments(
 
     The moments of all layers together would grow with the square of the depth.
     """
-    cascade = features.steps[-1]
-    assert isinstance(cascade, Cascade)
-    edges = list(pairwise(np.cumsum([cascade.n_inputs, *cascade.widths])))
+    columns = readout_columns(features)
     totals = [MomentAccumulator(backend) if is_wanted else None for is_wanted in wanted]
     placed = features.to_backend(backend)
     for block in rows.blocks(_block_rows(placed, targets, backend), progress):
         H, T = block_features(placed, block.X, backend), targets.expand(block.y)
-        for total, (start, stop) in zip(totals, edges, strict=True):
+        for total, own in zip(totals, columns, strict=True):
             if total:
-                layer_inputs = backend.hstack(H[:, : cascade.n_inputs], H[:, start:stop])
-                total.add(layer_inputs, T, block.weight)
+                total.add(backend.take(H, own), T, block.weight)
     return tuple(total.result_on_backend() if total else None for total in totals)
+
+
+def readout_columns(features: FeatureMap) -> list[np.ndarray]:
+    """The features that each readout sees: [x, hₗ] for each layer of a cascade, and else all."""
+    last = features.steps[-1]
+    if not isinstance(last, Cascade):
+        return [np.arange(last.width)]
+    edges = pairwise(np.cumsum([last.n_inputs, *last.widths]))
+    return [np.r_[: last.n_inputs, start:stop] for start, stop in edges]
 
 
 def _block_rows(features: FeatureMap, targets: Targets, backend: Backend) -> int:

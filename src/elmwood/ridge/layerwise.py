@@ -41,6 +41,17 @@ class LayerwiseFit(RidgeFit):
         return PenaltySearch(weight, self.alpha, self.path, layers, self.link_steps)
 
 
+def search_from_attributes(attributes: dict[str, Any]) -> PenaltySearch:
+    """The inverse of `RidgeFit.attributes`, for a fit of one readout or of one for each layer."""
+    alpha, path = attributes["alpha"], attributes["penalty_path"]
+    if not isinstance(alpha, list):
+        return PenaltySearch(0.0, alpha, path)
+    layers = tuple(PenaltySearch(0.0, *layer) for layer in zip(alpha, path, strict=True))
+    link_alphas = alpha[0] * LINK_FACTOR ** (2 * np.arange(MAX_LINK_STEPS + 1))
+    link_steps = int(np.abs(link_alphas - attributes["link_alpha"][0]).argmin())
+    return PenaltySearch(0.0, alpha[-1], path[-1], layers, link_steps)
+
+
 def solve_layerwise(
     statistics: SufficientStatistics,
     features: FeatureMap,

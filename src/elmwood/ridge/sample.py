@@ -126,6 +126,10 @@ class RowSample:
         parts = "rows", "copies", "keys", "priority", "hashes"
         return replace(self, **{name: getattr(self, name)[kept] for name in parts})
 
+    def emptied(self) -> "RowSample":
+        """A sample without rows. It takes new ones, but it is never complete again."""
+        return replace(self.only(np.arange(0)), limit=1.0)
+
     def merge(self, other: "RowSample") -> "RowSample":
         return RowSample(
             Rows.concatenate([self.rows, other.rows]),

@@ -12,7 +12,12 @@ from elmwood.features.augmentation import n_augmented_copies
 from elmwood.features.cascade import Cascade
 from elmwood.features.kernels import KernelLayer
 from elmwood.features.layers import FeatureMap
-from elmwood.ridge.accumulate import OptionalMoments, sum_layer_moments, sum_moments
+from elmwood.ridge.accumulate import (
+    OptionalMoments,
+    readout_columns,
+    sum_layer_moments,
+    sum_moments,
+)
 from elmwood.ridge.penalty import MAX_SPECTRAL_SIZE
 from elmwood.ridge.sample import RowSample, SamplingKey
 from elmwood.ridge.systems import prefers_dual
@@ -85,10 +90,9 @@ def accumulate(
 
 def _needs_moments(sample: RowSample, features: FeatureMap) -> list[bool]:
     """For each readout, whether it solves the primal system. Kernel centres always do."""
-    last = features.steps[-1]
-    if isinstance(last, KernelLayer):
+    if isinstance(features.steps[-1], KernelLayer):
         return [True]
-    widths = np.add(last.n_inputs, last.widths) if isinstance(last, Cascade) else [last.width]
+    widths = map(len, readout_columns(features))
     n_rows = len(sample.rows) * n_augmented_copies(features)
     return [not (sample.complete and prefers_dual(n_rows, width)) for width in widths]
 

@@ -29,6 +29,8 @@ def use_new_columns(
     With `targets`, a column also gets a missing indicator if its missing values predict them. Any
     earlier missing values stay in the sums without that indicator.
     """
+    if too_few_to_scale(features, rows):  # A wrong scale would last, and harm the other columns.
+        return features
     preprocessor, *later = features.steps
     assert isinstance(preprocessor, Preprocessor)
     first = later[0] if later else None

@@ -20,6 +20,9 @@ class CanLearn(Protocol):
     def should_postpone(self, rows: Rows) -> bool:
         """Whether these rows are too few to be learnt for good, and should wait for more."""
 
+    def without_rows(self, predictor: Predictor, device: str) -> Self:
+        """The learner as a file holds it by default. It keeps what `predictor` got from rows."""
+
 
 Learner = TypeVar("Learner", bound=CanLearn)
 
@@ -32,6 +35,7 @@ class Stream(Generic[Learner]):
     n_drawn_from: int = 0  # how many of the buffered rows the feature map is drawn from
     n_learnt: int = 0  # how many of the buffered rows `learner` has learnt
     learner: Learner | None = None  # None while a new fit is pending
+    holds_rows: bool = True  # False if neither the buffer nor the learner has any
 
     @property
     def n_buffered(self) -> int:
@@ -53,7 +57,7 @@ class Stream(Generic[Learner]):
 
     def with_batch(self, rows: Rows) -> Self:
         """The stream with more rows. They are not copied: `with_last_batch_copied` does that."""
-        return replace(self, batches=(*self.batches, rows))
+        return replace(self, batches=(*self.batches, rows), holds_rows=True)
 
     def with_last_batch_copied(self) -> Self:
         """The stream made safe to keep, since the caller may overwrite its arrays."""
@@ -96,6 +100,17 @@ class Stream(Generic[Learner]):
         ):
             return self
         return self.with_learner(learner)
+
+    def without_rows(
+        self, update: Callable[[Learner, Rows], Learner], predictor: Predictor, device: str
+    ) -> "Stream[Learner]":
+        """A solved stream with no row left in it. That ends the warm-up."""
+        learner = self.learner
+        assert learner is not None
+        if self.n_learnt < self.n_buffered:
+            learner = update(learner, self.rows(self.n_learnt, self.n_buffered))
+        learner = learner.without_rows(predictor, device)
+        return Stream(warming_up=False, learner=learner, holds_rows=False)
 
 
 def append_batch(batches: Sequence[Rows], last: Rows) -> tuple[Rows, ...]:
