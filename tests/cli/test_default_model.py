@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 
 def test_the_default_model_goes_through_every_command(shell, homes):
@@ -21,3 +23,18 @@ def test_the_default_model_goes_through_every_command(shell, homes):
 def test_the_default_model_takes_groups_and_time(shell, homes, option):
     homes[::2].write_csv("data.csv")
     assert shell.json(f"fit data.csv --target y --effort fast --out m.elm {option}")["r2"] > 0.3
+
+
+def test_rows_are_stored_only_on_request_and_info_says_so(shell, homes):
+    def share_of_prices_in_file():
+        return max(np.isin(homes["y"], tensor).mean() for tensor in load_file("m.elm").values())
+
+    homes[150:].write_csv("more.csv")
+    assert not shell.fit(homes[:150])["holds_rows"]
+    assert "Privacy" not in shell("info m.elm").stdout
+    assert share_of_prices_in_file() < 0.02
+    assert shell.fit(homes[:150], "--keep-rows")["holds_rows"]
+    shell("update m.elm more.csv")
+    assert "holds training rows" in shell("info m.elm").stdout
+    assert share_of_prices_in_file() > 0.95
+    assert "centres are training rows" in shell("fit data.csv --target y --model kelm").stdout
