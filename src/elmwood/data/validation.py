@@ -13,6 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from elmwood.data.chunked_rows import ChunkedMatrix, ChunkedRows
+from elmwood.data.polars_frames import is_numeric_polars_frame, stack_columns
 from elmwood.data.rows import Rows, block_slices
 from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import is_tensor, on_device, on_host
@@ -40,6 +41,10 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool, device: str | None = No
     if has_levels and (reset or hasattr(estimator, "feature_names_in_")):
         # scikit-learn checks the order of columns only if their names are strings.
         X = X.set_axis([str(name) for name in X.columns], axis=1)
+    if is_numeric_polars_frame(X):
+        options = {"dtype": KEPT_DTYPES, "ensure_all_finite": "allow-nan", "input_name": "X"}
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return check_array(stack_columns(X.get_columns()), estimator=estimator, **options)
     if (matrix := _finite_matrix(X)) is not None:
         named = matrix is not X or hasattr(estimator, "feature_names_in_")
         if reset or named or X.shape[1] != getattr(estimator, "n_features_in_", None):

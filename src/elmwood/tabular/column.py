@@ -54,10 +54,12 @@ class Column:
         is_categorical = isinstance(dtype, nw.Categorical | nw.Enum)
         if series.implementation.is_polars() and (is_categorical or dtype == nw.String):
             # Polars finds the distinct cells without making a Python string for each row.
-            text = series.cast(nw.String).to_native()
-            unique = text.unique(maintain_order=True)
-            codes = text.replace_strict(unique, np.arange(len(unique))).to_numpy().astype(np.intp)
-            cells = unique.to_numpy()
+            # Neither of these operations uses its thread pool, which hangs in a forked process.
+            text = series.cast(nw.String)
+            unique = text.drop_nulls().unique(maintain_order=True).to_list()
+            codes = text.cast(nw.Enum(unique)).to_native().to_physical().to_numpy()
+            codes = np.nan_to_num(codes, nan=len(unique)).astype(np.intp)
+            cells = np.array([*unique, None], object)
             kind = "category" if is_categorical else "text"
             return cls(name, cells[codes], kind, factorized=(cells.tolist(), codes))
         if is_categorical:
@@ -65,8 +67,7 @@ class Column:
         if isinstance(dtype, nw.Decimal | nw.Int128 | nw.UInt128):  # NumPy has no such types.
             series = series.cast(nw.Float64)
         elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
-            utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-            return cls(name, utc.to_numpy(), "date", time_zone=dtype.time_zone)
+            return cls(name, series.to_numpy(), "date", time_zone=dtype.time_zone)  # gives UTC
         return cls.from_array(name, series.to_numpy())
 
     def to_numbers(self) -> np.ndarray:

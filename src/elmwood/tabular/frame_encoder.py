@@ -6,6 +6,7 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from elmwood.data.polars_frames import stack_columns
 from elmwood.tabular.column import as_table, column_names, get_columns
 from elmwood.tabular.column_types import ColumnType, parse_columns
 from elmwood.tabular.encoder import ColumnEncoder
@@ -85,9 +86,14 @@ def _is_numeric(table: Any) -> bool:
     if not isinstance(table, nw.DataFrame):
         return bool(table.dtype.kind in "biuf")
     is_numeric = all(dtype.is_float() or dtype.is_integer() for dtype in table.schema.values())
+    if table.implementation.is_polars():
+        return is_numeric
     # The nullable types of pandas would come out as objects.
     return is_numeric and np.asarray(table.head(1).to_native()).dtype.kind in "iuf"
 
 
 def _to_matrix(table: Any) -> Any:
-    return table.to_numpy() if isinstance(table, nw.DataFrame) else table
+    if not isinstance(table, nw.DataFrame):
+        return table
+    is_polars = table.implementation.is_polars()
+    return stack_columns(table.to_native().get_columns()) if is_polars else table.to_numpy()
