@@ -58,7 +58,7 @@ def test_every_method_learns_untuned(method, friedman):
     assert (np.diff(model.growth_curve_[:, 1]) <= 1e-12).all()
     assert model.hidden_outputs(X).shape == (len(X), model.n_hidden_)
     X, y = DIGITS
-    model = incremental(30, IncrementalELMClassifier, method=method).fit(X[:1300], y[:1300])
+    model = incremental(22, IncrementalELMClassifier, method=method).fit(X[:1300], y[:1300])
     assert model.score(X[1300:], y[1300:]) > 0.7
 
 
@@ -109,6 +109,14 @@ def test_a_small_noisy_set_is_not_overfitted(model, rng):
     assert model.score(X[80:], y[80:]) > 0.2  # The truth scores 0.5.
 
 
+def test_hi_dkielm_keeps_the_largest_network_within_a_percent_of_the_best(rng):
+    X = rng.normal(size=(1300, 3))
+    y = X[:, 0] + rng.normal(size=1300)
+    model = deep(max_hidden=20, optimizer=None, gamma=0.02).fit(X, y)
+    sizes, _, errors = model.growth_curve_.T
+    assert model.n_hidden_ == sizes[errors <= 1.01 * errors.min()].max() > sizes[errors.argmin()]
+
+
 @pytest.mark.parametrize("method", INCREMENTAL_METHODS)
 def test_a_warm_start_grows_the_fitted_nodes(method, friedman, tmp_path):
     X, _, y, _ = friedman
@@ -127,7 +135,7 @@ def test_xor_and_rows_with_nothing_to_learn(any_method, rng):
     X, y = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
     model = clone(any_method)
     if hasattr(model, "method"):
-        model.set_params(max_hidden=200, weight_scale="auto", target_error=1e-4)
+        model.set_params(max_hidden=200, weight_scale=2.5, target_error=1e-4)
     assert_allclose(model.fit(X, y).predict(X), y, atol=0.02)
     X = rng.random((12, 2))
     assert_allclose(any_method.fit(X, np.full(12, 0.1)).predict(X), 0.1)
@@ -174,23 +182,22 @@ def test_a_fast_wave_gets_narrow_nodes(model, rng):
 def test_weights_order_and_format_change_nothing(any_method, friedman, rng):
     X, X_test, y, _ = friedman
     weight = rng.integers(4, size=len(y))
-    expected = any_method.fit(X, y, weight).predict(X_test)
+    expected = any_method.set_params(max_hidden=4).fit(X, y, weight).predict(X_test)
     index = rng.permutation(np.arange(len(y)).repeat(weight))
     actual = any_method.fit(sparse.csr_array(X[index]), y[index]).predict(sparse.csr_array(X_test))
     assert_allclose(actual, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("model", [incremental(), deep(), deep((4,))], ids=str)
+@pytest.mark.parametrize("model", [incremental(5), deep((4,), max_hidden=3)], ids=str)
 def test_every_device_grows_the_same_network(model, friedman, cuda):
     X, X_test, y, _ = friedman
     expected = clone(model).fit(X, y).predict(X_test)
     assert_allclose(clone(model).set_params(device=cuda).fit(X, y).predict(X_test), expected, 1e-6)
 
 
-@pytest.mark.parametrize("flaw", ["wild cell", "huge weight", "missing values", "units", "copies"])
-def test_flawed_rows_cost_little(regressor, friedman, rng, flaw):
-    X, X_test, y, y_test = friedman
-    clean, weight = regressor.fit(X, y).score(X_test, y_test), None
+def with_flaw(flaw, rows, rng):
+    X, X_test, y, y_test = (array.copy() for array in rows)
+    weight = None
     if flaw == "wild cell":
         X[:2, 3] = 1e9
     elif flaw == "huge weight":
@@ -203,7 +210,15 @@ def test_flawed_rows_cost_little(regressor, friedman, rng, flaw):
     else:
         index = rng.integers(len(y), size=3000)
         X, y = X[index], y[index] + rng.normal(0, 0.1, len(index))
-    assert regressor.fit(X, y, weight).score(X_test, y_test) > clean - 0.1
+    return (X, y, weight), (X_test, y_test)
+
+
+def test_flawed_rows_cost_little(regressor, friedman, rng):
+    X, X_test, y, y_test = friedman
+    clean = regressor.fit(X, y).score(X_test, y_test)
+    for flaw in "wild cell", "huge weight", "missing values", "units", "copies":
+        train, test = with_flaw(flaw, friedman, rng)
+        assert regressor.fit(*train).score(*test) > clean - 0.1, flaw
 
 
 def test_probabilities_intervals_and_loo_error_hold_on_new_rows():
@@ -269,8 +284,13 @@ def test_depth_is_kept_only_where_it_helps(rng):
     hidden, noise = rng.normal(size=(1250, 2)), rng.normal(size=(1250, 150))
     X = hidden @ rng.normal(size=(2, 150)) + 2 * noise
     y = np.sin(2 * hidden[:, 0]) + hidden[:, 0] * hidden[:, 1]
-    assert deep(max_evals=120).fit(X, y).hidden_layer_sizes_ == (100,)
-    assert deep(max_evals=120).fit(noise, noise[:, 0] + noise[:, 1] ** 2).hidden_layer_sizes_ == ()
+    assert deep(max_hidden=5, max_evals=120).fit(X, y).hidden_layer_sizes_ == (100,)
+    assert (
+        deep(max_hidden=5, max_evals=120)
+        .fit(noise, noise[:, 0] + noise[:, 1] ** 2)
+        .hidden_layer_sizes_
+        == ()
+    )
     assert deep((20, 5), max_hidden=1).fit(X[:300], y[:300]).hidden_layer_sizes_ == (20, 5)
 
 

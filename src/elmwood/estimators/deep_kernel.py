@@ -148,8 +148,8 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     target_error : float, default=0.0
         Growth stops at this training error, as a share of the targets' variance: 1 − R².
     patience : int or None, default=20
-        Growth stops once this many nodes have not lowered the validation error, and the nodes
-        after the lowest error are dropped. None keeps every node.
+        Growth stops once this many nodes have not lowered the validation error. The largest
+        network within 1 % of the lowest error is kept. None keeps every node.
     gamma : float or "auto", default="auto"
         The gamma that DKIELM's nodes share, and that the search for a node starts from.
     alpha : float or "auto", default="auto"

@@ -44,6 +44,9 @@ MAX_ROUNDS = 3
 MIN_ROUND_GAIN = 3.0
 # The smallest α / n, which keeps the system solvable. Nodes peak at one, so it needs no scale.
 MIN_PENALTY = 1e-13
+# Under a penalty, later nodes average out the noise in earlier ones. So nodes are kept unless they
+# raise the validation error by more than this share.
+PRUNING_TOLERANCE = 0.01
 # A network with this many times the error of a fold model has had a failed search.
 MAX_ERROR_RATIO = 1.5
 
@@ -141,7 +144,7 @@ def grow(
         # Step 5. Ours: also stop once the validation error no longer falls, and prune back.
         if stopping.should_stop(networks):
             break
-    return stopping.prune(networks)
+    return stopping.prune(networks, PRUNING_TOLERANCE)
 
 
 def search_node(space: SearchSpace, gain: Gain, settings: Settings) -> Gaussian:

@@ -72,11 +72,18 @@ class Stopping:
             return False
         return len(networks[0]) - self._best_size(networks) >= self.patience
 
-    def prune(self, networks: Networks) -> Growth:
-        """Drop the nodes after the lowest validation error, unless the user's target needs them."""
+    def prune(self, networks: Networks, tolerance: float = 0.0) -> Growth:
+        """Drop the nodes after the lowest validation error, unless the user's target needs them.
+
+        With a `tolerance`, keep the largest network whose error is within that share of the lowest.
+        """
         if self.patience is None or (self.target_error > 0 and self.meets_target(networks)):
             return Growth(networks, len(networks[0]))
-        return Growth(networks, self._best_size(networks))
+        size = self._best_size(networks)
+        if tolerance:
+            errors = growth_curve(networks)[:, 2]
+            size = 1 + int(np.flatnonzero(errors <= errors[size - 1] * (1 + tolerance))[-1])
+        return Growth(networks, size)
 
     def _best_size(self, networks: Networks) -> int:
         smallest = max(min(self.min_hidden, len(networks[0])), 1)
