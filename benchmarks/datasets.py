@@ -38,7 +38,7 @@ OPENML = {
 TEST_SHARE = 0.3
 
 
-class Split(NamedTuple):
+class TrainTest(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     X_test: np.ndarray
@@ -52,14 +52,14 @@ def available(names: tuple[str, ...], folder: Path | None) -> list[str]:
     return [name for name in names if (folder / f"{name}.npz").exists()]
 
 
-def load(name: str, folder: Path | None, seed: int = 0) -> Split:
+def load(name: str, folder: Path | None, seed: int = 0) -> TrainTest:
     """The official split of a set, or else a seeded one that keeps each bag on one side."""
     arrays = read(name, folder)
     X, y = arrays["X"], arrays["y"]
     if "X_test" in arrays:
-        return Split(X, y, arrays["X_test"], arrays["y_test"])
+        return TrainTest(X, y, arrays["X_test"], arrays["y_test"])
     train, test = _split(arrays, seed)
-    return Split(X[train], y[train], X[test], y[test])
+    return TrainTest(X[train], y[train], X[test], y[test])
 
 
 def training_bags(name: str, folder: Path | None, seed: int = 0) -> np.ndarray | None:

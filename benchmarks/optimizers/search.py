@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC, SVR
 
-from benchmarks.datasets import REGRESSION, Split, available, load
+from benchmarks.datasets import REGRESSION, TrainTest, available, load
 from elmwood.tuning import SwarmSearchCV
 
 from .journal import Journal
@@ -36,7 +36,7 @@ TRAINING_ROWS = 500
 TEST_ROWS = 5000
 
 
-def sample(name: str, folder: Path | None, seed: int, n_rows: int) -> Split:
+def sample(name: str, folder: Path | None, seed: int, n_rows: int) -> TrainTest:
     """A random part of a set, without constant columns, and with a standardised real target."""
     X, y, X_test, y_test = load(name, folder)
     rng = np.random.default_rng(seed)
@@ -45,7 +45,7 @@ def sample(name: str, folder: Path | None, seed: int, n_rows: int) -> Split:
     y, y_test = y[train], y_test[test]
     if name in REGRESSION:
         y, y_test = (y - y.mean()) / y.std(), (y_test - y.mean()) / y.std()
-    return Split(X[train][:, varying], y, X_test[test][:, varying], y_test)
+    return TrainTest(X[train][:, varying], y, X_test[test][:, varying], y_test)
 
 
 def svm_pipeline(name: str) -> Pipeline:
@@ -53,7 +53,9 @@ def svm_pipeline(name: str) -> Pipeline:
     return Pipeline([("scale", None), ("select", SelectPercentile(relevance)), ("svm", svm)])
 
 
-def tune(model: Any, space: dict, method: str, budget: int, data: Split, seed: int) -> list[float]:
+def tune(
+    model: Any, space: dict, method: str, budget: int, data: TrainTest, seed: int
+) -> list[float]:
     """Return the best cross-validated score that `method` finds, and its test score."""
     common = {"cv": KFold(3, shuffle=True, random_state=seed), "random_state": seed}
     if method == "random":

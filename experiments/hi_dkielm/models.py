@@ -46,21 +46,21 @@ def is_regression(data: Dataset) -> bool:
     return data.name in datasets.REGRESSION
 
 
-def split(data: Dataset, most_rows: int | None, seed: int) -> datasets.Split:
+def split(data: Dataset, most_rows: int | None, seed: int) -> datasets.TrainTest:
     """The set's split for this seed. Real training targets span 0 to 1, as is usual for ELMs."""
     X, y, X_test, y_test = datasets.load(data.name, data.folder, seed)
     kept = np.random.default_rng(seed).permutation(len(X))[:most_rows]
     X, y = X[kept], y[kept]
     if is_regression(data):
         y, y_test = (y - y.min()) / np.ptp(y), (y_test - y.min()) / np.ptp(y)
-    return datasets.Split(X, y, X_test, y_test)
+    return datasets.TrainTest(X, y, X_test, y_test)
 
 
 def rmse(predicted: np.ndarray, y: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(predicted - y))))
 
 
-def error_on_test_rows(fitted: Any, rows: datasets.Split, regression: bool) -> float:
+def error_on_test_rows(fitted: Any, rows: datasets.TrainTest, regression: bool) -> float:
     """100 × the RMSE, or the per cent of wrong classes."""
     predicted = fitted.predict(rows.X_test)
     return 100 * (rmse(predicted, rows.y_test) if regression else np.mean(predicted != rows.y_test))

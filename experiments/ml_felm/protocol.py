@@ -7,7 +7,7 @@ from sklearn.metrics import f1_score, multilabel_confusion_matrix
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import MinMaxScaler
 
-from benchmarks.datasets import Split
+from benchmarks.datasets import TrainTest
 from experiments.data import Dataset
 from experiments.harness import Run
 
@@ -51,7 +51,7 @@ def widths(run: Run, name: str) -> tuple[int, ...]:
     return run.size((100, 100, 500), published, published)
 
 
-def split(data: Dataset, rows: Rows, seed: int) -> Split:
+def split(data: Dataset, rows: Rows, seed: int) -> TrainTest:
     """Shuffled rows, scaled so that the training part spans [0, 1], with numbered labels."""
     X, y = data.pooled()
     y, everything = np.unique(y, return_inverse=True)[1], np.arange(len(y))
@@ -70,7 +70,7 @@ def split(data: Dataset, rows: Rows, seed: int) -> Split:
     X_train, X_test = (X[part].astype("f4").reshape(-1, n_units) for part in (train, test))
     scaler = MinMaxScaler(copy=False).fit(X_train)
     X_train, X_test = (scaler.transform(A).reshape(-1, X.shape[1]) for A in (X_train, X_test))
-    return Split(X_train, y[train], X_test, y[test])
+    return TrainTest(X_train, y[train], X_test, y[test])
 
 
 def measures(y: np.ndarray, predicted: np.ndarray) -> dict[str, float]:
