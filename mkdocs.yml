@@ -71,7 +71,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            extensions: [docs/reference/shared_parameters.py]
+            extensions: [dataclasses, docs/reference/shared_parameters.py]
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true

@@ -17,7 +17,7 @@ from elmwood.backend import is_available, select
 from elmwood.data import validation
 from elmwood.data.chunked_rows import ChunkedMatrix
 from elmwood.data.lazy import chunks_of, first_rows, in_memory
-from elmwood.data.parameters import Rule, check_parameters, draw_seed
+from elmwood.data.parameters import Rules, check_parameters, draw_seed
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import MAX_SORTED_ROWS
 from elmwood.data.targets import Targets
@@ -88,7 +88,11 @@ class FittedAttribute:
 
 
 class BaseELM(BaseEstimator, metaclass=ABCMeta):
-    """The base of every model and autoencoder. A subclass turns checked rows into a `Predictor`."""
+    """The base of every model and autoencoder. A subclass turns checked rows into a `Predictor`.
+
+    Estimators are dataclasses, whose fields are their parameters. The generated constructor only
+    stores them, as scikit-learn asks, and `fit` checks them.
+    """
 
     device: str
     random_state: Any
@@ -102,7 +106,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     _training: Any = None
 
     # The rules for the parameters that `COMMON_RULES` does not cover.
-    _rules: ClassVar[dict[str, Rule]]
+    _rules: ClassVar[Rules]
 
     @property
     def _reads_chunks(self) -> bool:

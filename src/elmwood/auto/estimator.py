@@ -1,6 +1,6 @@
 """The estimators that take a table as it is."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -15,7 +15,7 @@ from elmwood.auto.ensemble import Ensemble
 from elmwood.auto.search import build_ensemble
 from elmwood.base import BaseELM, all_or_nothing
 from elmwood.data import validation
-from elmwood.data.parameters import keep_parameters, one_of
+from elmwood.data.parameters import Rules, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.predictor import Predictor
@@ -25,13 +25,19 @@ from elmwood.tabular.column import with_text_as_objects
 from elmwood.tabular.frame_encoder import FrameEncoder
 
 
+@dataclass(eq=False, repr=False)
 class _AutoELM(BaseELM):
-    _rules: ClassVar = {"effort": one_of(EFFORTS)}
+    effort: str = "normal"
+    _: KW_ONLY
+    cv: Any = None
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
 
-    effort: str
-    cv: Any
-    _input_format: FrameEncoder | None  # None for an array of numbers
-    _training: Stream[Ensemble]
+    _rules: ClassVar[Rules] = {"effort": one_of(EFFORTS)}
+
+    _input_format: FrameEncoder | None = field(init=False)
+    _training: Stream[Ensemble] = field(init=False)
 
     @all_or_nothing
     def fit(
@@ -197,18 +203,8 @@ class AutoELMRegressor(Regressor, _AutoELM):
     leaderboard_ : list of dict
     """
 
-    def __init__(
-        self,
-        effort: str = "normal",
-        *,
-        cv: Any = None,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class AutoELMClassifier(Classifier, _AutoELM):
     """A blend of the ELMs that suit a table best: `AutoELMRegressor` on one-hot targets.
 
@@ -224,14 +220,4 @@ class AutoELMClassifier(Classifier, _AutoELM):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(
-        self,
-        effort: str = "normal",
-        *,
-        cv: Any = None,
-        class_weight: Any = None,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    class_weight: Any = None

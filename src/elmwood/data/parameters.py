@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 from math import inf
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,9 @@ import numpy as np
 class Rule(NamedTuple):
     allows: Callable[[Any], bool]
     expected: str
+
+
+Rules: TypeAlias = dict[str, Rule]  # by the name of the parameter
 
 
 def one_of(options: Collection[str]) -> Rule:
@@ -86,7 +89,7 @@ def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
     vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
 
 
-def check_parameters(estimator: Any, own_rules: dict[str, Rule]) -> None:
+def check_parameters(estimator: Any, own_rules: Rules) -> None:
     for name, rule in (COMMON_RULES | own_rules).items():
         if name in vars(estimator) and not rule.allows(value := getattr(estimator, name)):
             raise ValueError(

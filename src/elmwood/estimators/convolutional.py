@@ -1,6 +1,6 @@
 """The extreme learning machine for images."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import product
 from math import isqrt, prod
 from typing import Any, ClassVar
@@ -14,7 +14,7 @@ from elmwood.backend.convolution import Convolution
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
 from elmwood.data.images import ImageFormat, flatten_images, require_shape, shape_of_rows
-from elmwood.data.parameters import AUTO, COUNT, FLAG, Rule, either, keep_parameters, one_of
+from elmwood.data.parameters import AUTO, COUNT, FLAG, Rule, Rules, either, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier
 from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
@@ -37,6 +37,7 @@ FLIPS: dict[Any, list[tuple[int, ...]]] = {
 MAX_TAPS = 400
 
 
+@dataclass(eq=False, repr=False)
 class ConvELMClassifier(Classifier, RidgeELM):
     """An extreme learning machine with local receptive fields.
 
@@ -85,7 +86,25 @@ class ConvELMClassifier(Classifier, RidgeELM):
     precision_ : str
     """
 
-    _rules: ClassVar = {
+    image_shape: tuple[int, ...] | None = None
+    _: KW_ONLY
+    n_filters: int = 320
+    filters: str = "patches"
+    filter_size: int | str = "auto"
+    pooling: str = "root"
+    pool_grid: int = 5
+    max_pixels: int = 2304
+    shift: int = 0
+    flip: bool | str = False
+    alpha: float | str = "auto"
+    class_weight: Any = None
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _rules: ClassVar[Rules] = {
         "image_shape": Rule(
             lambda value: value is None or _is_shape(value),
             "None, (height, width), (height, width, channels) or (channels, height, width)",
@@ -100,42 +119,10 @@ class ConvELMClassifier(Classifier, RidgeELM):
         "flip": either(FLAG, one_of(["horizontal", "vertical", "both"])),
     }
 
-    image_shape: Any
-    n_filters: int
-    filters: str
-    filter_size: int | str
-    pooling: str
-    pool_grid: int
-    max_pixels: int
-    shift: int
-    flip: bool | str
-
-    _input_format: ImageFormat
+    _input_format: ImageFormat = field(init=False)
 
     filter_size_ = FittedAttribute()
     """The side of a filter, where the image is no smaller."""
-
-    def __init__(
-        self,
-        image_shape: tuple[int, ...] | None = None,
-        *,
-        n_filters: int = 320,
-        filters: str = "patches",
-        filter_size: int | str = "auto",
-        pooling: str = "root",
-        pool_grid: int = 5,
-        max_pixels: int = 2304,
-        shift: int = 0,
-        flip: bool | str = False,
-        alpha: float | str = "auto",
-        class_weight: Any = None,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         """Large images are shrunk here, so that nothing later grows with their size."""

@@ -1,6 +1,7 @@
 """The HI-DKIELM estimators. The algorithm itself is in `growth/hi_dkielm.py`."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ from elmwood.autoencoders.layer import SUBSAMPLE_SIZE
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import AUTO, COMMON_RULES, COUNT, SCALE, Rule, either, keep_parameters
+from elmwood.data.parameters import AUTO, COMMON_RULES, COUNT, SCALE, Rule, Rules, either
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
@@ -25,46 +26,34 @@ from elmwood.selection.context import FitContext
 _EMPTY = Rule(lambda value: np.shape(value) == (0,), "()")
 
 
+@dataclass(eq=False, repr=False)
 class _DeepKernelELM(RidgeELM):
-    _rules: ClassVar = {
+    hidden_layer_sizes: Sequence[int] | str = "auto"
+    _: KW_ONLY
+    max_hidden: int = 50
+    optimizer: str | type[Optimizer] | None = "hcobso"
+    max_evals: int = 900
+    target_error: float = 0.0
+    patience: int | None = 20
+    gamma: float | str = "auto"
+    alpha: float | str = "auto"
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _rules: ClassVar[Rules] = {
         "gamma": SCALE,
         "hidden_layer_sizes": either(AUTO, _EMPTY, COMMON_RULES["hidden_layer_sizes"]),
         "max_evals": COUNT,
     }
 
-    hidden_layer_sizes: Sequence[int] | str
-    optimizer: str | type[Optimizer] | None
-    max_evals: int
-    gamma: float | str
-    max_hidden: int
-    target_error: float
-    patience: int | None
-    scale_inputs: bool
-
     gamma_ = FittedAttribute()
     """The gamma that DKIELM's nodes share, or that the search for each node starts from."""
     growth_curve_ = FittedAttribute()
     """As in `IncrementalELMRegressor`."""
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | str = "auto",
-        *,
-        max_hidden: int = 50,
-        optimizer: str | type[Optimizer] | None = "hcobso",
-        max_evals: int = 900,
-        target_error: float = 0.0,
-        patience: int | None = 20,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _width(self) -> int:
         return int(self.max_hidden)
@@ -174,6 +163,7 @@ class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DeepKernelELMClassifier(Classifier, _DeepKernelELM):
     """HI-DKIELM for classification: `DeepKernelELMRegressor` on one-hot targets.
 
@@ -189,23 +179,4 @@ class DeepKernelELMClassifier(Classifier, _DeepKernelELM):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] | str = "auto",
-        *,
-        max_hidden: int = 50,
-        optimizer: str | type[Optimizer] | None = "hcobso",
-        max_evals: int = 900,
-        target_error: float = 0.0,
-        patience: int | None = 20,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    class_weight: Any = None

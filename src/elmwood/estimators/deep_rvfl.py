@@ -1,7 +1,7 @@
 """The ensemble deep RVFL network: every layer sees the inputs, and has a readout of its own."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import keep_parameters, one_of
+from elmwood.data.parameters import Rules, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
@@ -28,12 +28,22 @@ from elmwood.selection.trial_fit import TrialData
 HIDDEN_SHARE = 0.25
 
 
+@dataclass(eq=False, repr=False)
 class _DeepRVFL(RidgeELM):
-    _rules: ClassVar = HIDDEN_LAYER_RULES | {"activation": one_of(ADDITIVE)}
+    hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000)
+    _: KW_ONLY
+    activation: str = "tanh"
+    alpha: float | str = "auto"
+    weights: str = "data"
+    weight_scale: float | str = "auto"
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
 
-    hidden_layer_sizes: Sequence[int]
-    weights: str
-    scale_inputs: bool
+    _rules: ClassVar[Rules] = HIDDEN_LAYER_RULES | {"activation": one_of(ADDITIVE)}
 
     weight_scale_ = FittedAttribute()
     """For each layer, the factor on its weights."""
@@ -118,24 +128,8 @@ class DeepRVFLRegressor(Regressor, _DeepRVFL):
     precision_ : str
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000),
-        *,
-        activation: str = "tanh",
-        alpha: float | str = "auto",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class DeepRVFLClassifier(Classifier, _DeepRVFL):
     """`DeepRVFLRegressor` on one-hot targets: the layers' class scores are averaged.
 
@@ -151,20 +145,4 @@ class DeepRVFLClassifier(Classifier, _DeepRVFL):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (1000, 1000, 1000),
-        *,
-        activation: str = "tanh",
-        alpha: float | str = "auto",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    class_weight: Any = None

@@ -1,10 +1,11 @@
 """The extreme learning machine with one hidden layer."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
 
 from elmwood.backend import Backend
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import keep_parameters
+from elmwood.data.parameters import Rules
 from elmwood.data.rows import Rows
 from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
@@ -12,33 +13,26 @@ from elmwood.estimators.ridge_elm import BuiltFeatures, RidgeELM
 from elmwood.selection.context import FitContext
 
 
+@dataclass(eq=False, repr=False)
 class _ELM(RidgeELM):
-    _rules: ClassVar = HIDDEN_LAYER_RULES
+    n_hidden: int = 1000
+    _: KW_ONLY
+    activation: str = "tanh"
+    alpha: float | str = "auto"
+    weights: str = "data"
+    weight_scale: float | str = "auto"
+    direct_links: bool = False
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
 
-    n_hidden: int
-    direct_links: bool
-    scale_inputs: bool
+    _rules: ClassVar[Rules] = HIDDEN_LAYER_RULES
 
     weight_scale_ = FittedAttribute()
     """The factor on the hidden layer's weights."""
-
-    def __init__(
-        self,
-        n_hidden: int = 1000,
-        *,
-        activation: str = "tanh",
-        alpha: float | str = "auto",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        direct_links: bool = False,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _width(self) -> int:
         return int(self.n_hidden)
@@ -98,6 +92,7 @@ class ELMRegressor(Regressor, _ELM):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class ELMClassifier(Classifier, _ELM):
     """An extreme learning machine for classes: `ELMRegressor` on one-hot targets.
 
@@ -115,21 +110,4 @@ class ELMClassifier(Classifier, _ELM):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(
-        self,
-        n_hidden: int = 1000,
-        *,
-        activation: str = "tanh",
-        alpha: float | str = "auto",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        direct_links: bool = False,
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    class_weight: Any = None

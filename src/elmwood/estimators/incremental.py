@@ -1,5 +1,6 @@
 """The incremental ELM estimators. Their algorithms are in `growth/incremental.py`."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from elmwood.backend import HOST, select
 from elmwood.backend.memory import require_memory
 from elmwood.base import BaseELM, FittedAttribute
-from elmwood.data.parameters import FLAG, keep_parameters, one_of
+from elmwood.data.parameters import FLAG, Rules, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.features.activations import ADDITIVE
@@ -29,26 +30,31 @@ def _require_match(name: str, now: object, before: object) -> None:
         )
 
 
+@dataclass(eq=False, repr=False)
 class _IncrementalELM(BaseELM):
-    _rules: ClassVar = {
+    max_hidden: int = 200
+    _: KW_ONLY
+    method: str = "em"
+    target_error: float = 0.0
+    patience: int | None = 30
+    warm_start: bool = False
+    activation: str = "tanh"
+    weights: str = "data"
+    weight_scale: float | str = "auto"
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _rules: ClassVar[Rules] = {
         "activation": one_of([*ADDITIVE, "rbf"]),
         "method": one_of(METHODS),
         "warm_start": FLAG,
         "weights": one_of(NODES),
     }
 
-    method: str
-    activation: str
-    weights: str
-    weight_scale: float | str
-    warm_start: bool
-
-    max_hidden: int
-    target_error: float
-    patience: int | None
-    scale_inputs: bool
-    fit_intercept: bool
-    _training: GrowthState | None
+    _training: GrowthState | None = field(init=False)
 
     weight_scale_ = FittedAttribute()
     """The factor on the weights of random nodes."""
@@ -58,25 +64,6 @@ class _IncrementalELM(BaseELM):
     Errors are mean squares, as a share of the targets' variance. The curve goes on past
     `n_hidden_` if the last nodes did not help.
     """
-
-    def __init__(
-        self,
-        max_hidden: int = 200,
-        *,
-        method: str = "em",
-        target_error: float = 0.0,
-        patience: int | None = 30,
-        warm_start: bool = False,
-        activation: str = "tanh",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     @property
     def _reads_chunks(self) -> bool:
@@ -187,6 +174,7 @@ class IncrementalELMRegressor(Regressor, _IncrementalELM):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class IncrementalELMClassifier(Classifier, _IncrementalELM):
     """An incremental ELM for classification: `IncrementalELMRegressor` on one-hot targets.
 
@@ -202,22 +190,4 @@ class IncrementalELMClassifier(Classifier, _IncrementalELM):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(
-        self,
-        max_hidden: int = 200,
-        *,
-        method: str = "em",
-        target_error: float = 0.0,
-        patience: int | None = 30,
-        warm_start: bool = False,
-        activation: str = "tanh",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    class_weight: Any = None

@@ -1,7 +1,7 @@
 """Kernel ELMs: exact, or on sampled centres."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,8 +15,8 @@ from elmwood.data.parameters import (
     NONE,
     SCALE,
     Rule,
+    Rules,
     either,
-    keep_parameters,
     one_of,
 )
 from elmwood.data.rows import Rows
@@ -39,8 +39,24 @@ from elmwood.streaming.stream import Stream
 CAPACITY = Capacity(max_exact_rows=20_000, work=1e12, min_centers=2000)
 
 
+@dataclass(eq=False, repr=False)
 class _KernelELM(RidgeELM):
-    _rules: ClassVar = {
+    kernel: str | Callable[[np.ndarray, np.ndarray], Any] = "rbf"
+    _: KW_ONLY
+    gamma: float | str = "auto"
+    alpha: float | str = "auto"
+    n_centers: int | str | None = "auto"
+    learn_metric: bool | str = False
+    degree: int = 3
+    coef0: float = 1.0
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _rules: ClassVar[Rules] = {
         "kernel": either(one_of(KERNELS), Rule(callable, "a function of two matrices")),
         "gamma": SCALE,
         "degree": COUNT,
@@ -48,14 +64,6 @@ class _KernelELM(RidgeELM):
         "n_centers": either(AUTO, NONE, COUNT),
         "learn_metric": either(FLAG, one_of(["diagonal"])),
     }
-
-    kernel: str | Callable[[np.ndarray, np.ndarray], Any]
-    gamma: float | str
-    degree: int
-    coef0: float
-    n_centers: int | str | None
-    learn_metric: bool | str
-    scale_inputs: bool
 
     def _width_for(self, n_rows: float) -> int:
         if isinstance(self.n_centers, str):
@@ -194,26 +202,8 @@ class KernelELMRegressor(Regressor, _KernelELM):
     precision_ : str
     """
 
-    def __init__(
-        self,
-        kernel: str | Callable[[np.ndarray, np.ndarray], Any] = "rbf",
-        *,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        n_centers: int | str | None = "auto",
-        learn_metric: bool | str = False,
-        degree: int = 3,
-        coef0: float = 1.0,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class KernelELMClassifier(Classifier, _KernelELM):
     """The kernel ELM for classes: `KernelELMRegressor` on one-hot targets.
 
@@ -229,22 +219,4 @@ class KernelELMClassifier(Classifier, _KernelELM):
     classes_ : ndarray of shape (n_classes,)
     """
 
-    def __init__(
-        self,
-        kernel: str | Callable[[np.ndarray, np.ndarray], Any] = "rbf",
-        *,
-        gamma: float | str = "auto",
-        alpha: float | str = "auto",
-        n_centers: int | str | None = "auto",
-        learn_metric: bool | str = False,
-        degree: int = 3,
-        coef0: float = 1.0,
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    class_weight: Any = None

@@ -1,7 +1,7 @@
 """Multilayer ELMs: a stack of autoencoders, then an ELM."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,7 +14,7 @@ from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, LearntLayers
 from elmwood.autoencoders.stack import AUTOENCODER, Stack, needs_labels
 from elmwood.backend import Backend, NumpyBackend, select
 from elmwood.base import FittedAttribute, by_chunks
-from elmwood.data.parameters import keep_parameters, one_of
+from elmwood.data.parameters import Rules, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.hidden_layer import HIDDEN_LAYER_RULES, HiddenLayer
 from elmwood.estimators.outputs import Classifier, Regressor
@@ -24,17 +24,28 @@ from elmwood.selection.context import FitContext
 from elmwood.selection.precision import precisions_to_try
 
 
+@dataclass(eq=False, repr=False)
 class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM):
-    _rules: ClassVar = HIDDEN_LAYER_RULES | {
+    hidden_layer_sizes: Sequence[int] = (500, 500, 2000)
+    _: KW_ONLY
+    autoencoder: str | BaseAutoencoder = "plain"
+    depth: str = "auto"
+    activation: str = "tanh"
+    alpha: float | str = "auto"
+    weights: str = "data"
+    weight_scale: float | str = "auto"
+    direct_links: bool = False
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _rules: ClassVar[Rules] = HIDDEN_LAYER_RULES | {
         "autoencoder": AUTOENCODER,
         "depth": one_of(["auto", "full"]),
     }
-
-    hidden_layer_sizes: Sequence[int]
-    autoencoder: str | BaseAutoencoder
-    depth: str
-    activation: str
-    scale_inputs: bool
 
     weight_scale_ = FittedAttribute()
     """The factor on the last layer's weights."""
@@ -146,27 +157,8 @@ class MultilayerELMRegressor(Regressor, _MultilayerELM):
     hidden_layer_sizes_ : tuple of int
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (500, 500, 2000),
-        *,
-        autoencoder: str | BaseAutoencoder = "plain",
-        depth: str = "auto",
-        activation: str = "tanh",
-        alpha: float | str = "auto",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        direct_links: bool = False,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class MultilayerELMClassifier(Classifier, _MultilayerELM):
     """ML-FELM, or another multilayer ELM if `autoencoder` says so.
 
@@ -196,26 +188,8 @@ class MultilayerELMClassifier(Classifier, _MultilayerELM):
     (1797, 30)
     """
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (500, 500, 2000),
-        *,
-        autoencoder: str | BaseAutoencoder = "fisher",
-        depth: str = "auto",
-        activation: str = "tanh",
-        alpha: float | str = "auto",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        direct_links: bool = False,
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    autoencoder: str | BaseAutoencoder = "fisher"
+    class_weight: Any = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

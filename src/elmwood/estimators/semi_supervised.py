@@ -1,7 +1,7 @@
 """SS-ELM: a classifier that also learns from rows without a label."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,7 +17,7 @@ from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
 from elmwood.data import validation
 from elmwood.data.class_weights import apply_class_weight, require_known_classes
-from elmwood.data.parameters import COUNT, PENALTY, Rule, keep_parameters
+from elmwood.data.parameters import COUNT, PENALTY, Rule, Rules
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import NO_TARGETS, ClassTargets
@@ -33,6 +33,7 @@ from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend, precisions_to_try, widest_of
 
 
+@dataclass(eq=False, repr=False)
 class SemiSupervisedELMClassifier(Classifier):
     """The semi-supervised ELM of Huang et al. The label -1 marks an unlabelled row.
 
@@ -80,7 +81,25 @@ class SemiSupervisedELMClassifier(Classifier):
     1.0
     """
 
-    _rules: ClassVar = HIDDEN_LAYER_RULES | {
+    hidden_layer_sizes: Sequence[int] = (2000,)
+    _: KW_ONLY
+    autoencoder: str | BaseAutoencoder = "plain"
+    graph: float | str = "auto"
+    alpha: float | str = "auto"
+    laplacian_power: int | str = "auto"
+    n_neighbors: int = 10
+    activation: str = "tanh"
+    weights: str = "data"
+    weight_scale: float | str = "auto"
+    class_weight: Any = None
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _rules: ClassVar[Rules] = HIDDEN_LAYER_RULES | {
         "autoencoder": Rule(
             lambda value: AUTOENCODER.allows(value) and not needs_labels(value),
             "the name or an instance of an autoencoder that needs no labels, such as 'plain'",
@@ -89,17 +108,6 @@ class SemiSupervisedELMClassifier(Classifier):
         "laplacian_power": Rule(lambda value: value in (1, 2, "auto"), "1, 2 or 'auto'"),
         "n_neighbors": COUNT,
     }
-
-    hidden_layer_sizes: Sequence[int]
-    autoencoder: str | BaseAutoencoder
-    graph: float | str
-    laplacian_power: int | str
-    n_neighbors: int
-    activation: str
-    alpha: float | str
-    scale_inputs: bool
-    fit_intercept: bool
-    precision: str
 
     graph_ = FittedAttribute()
     """The graph penalty λ in use."""
@@ -113,28 +121,6 @@ class SemiSupervisedELMClassifier(Classifier):
     """The penalties of each autoencoder, such as `{"alpha": α}`."""
     loo_error_ = FittedAttribute()
     """The labelled rows' leave-one-out squared error, as a share of the targets' variance."""
-
-    def __init__(
-        self,
-        hidden_layer_sizes: Sequence[int] = (2000,),
-        *,
-        autoencoder: str | BaseAutoencoder = "plain",
-        graph: float | str = "auto",
-        alpha: float | str = "auto",
-        laplacian_power: int | str = "auto",
-        n_neighbors: int = 10,
-        activation: str = "tanh",
-        weights: str = "data",
-        weight_scale: float | str = "auto",
-        class_weight: Any = None,
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _width(self) -> int:
         return int(self.hidden_layer_sizes[-1])
