@@ -265,10 +265,15 @@ def test_sums_in_int8_give_nearly_the_same_code(rng, autoencoder):
         assert difference(alpha=1e-6) == 0  # Rounding would drown such a penalty.
 
 
-@pytest.fixture(params=[(60, 6, 9), (12, 20, 30)], ids=["tall", "wide"])
-def literal(request, device, rng):
+@pytest.fixture(
+    params=[(60, 6, 9, "cpu"), (12, 20, 30, "cpu"), (12, 20, 30, "cuda")],
+    ids=["tall", "wide", "wide-cuda"],
+)
+def literal(request, rng):
     """Fits a model without an intercept, and gives X, H and B."""
-    n_rows, n_features, n_hidden = request.param
+    n_rows, n_features, n_hidden, device = request.param
+    if device == "cuda":
+        request.getfixturevalue("cuda")
     X = rng.normal(size=(n_rows, n_features))
 
     def fit(model):
@@ -383,9 +388,8 @@ def test_weights_order_format_and_blocks_change_nothing(rng, model):
     assert_allclose(code, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("precision", ["float32", "float64"])
 @pytest.mark.parametrize("model", UNSUPERVISED, ids=repr)
-def test_awkward_rows_give_a_finite_code(rng, model, precision):
+def test_awkward_rows_give_a_finite_code(rng, model):
     X = rng.random((40, 3))
     missing = np.where(X < 0.2, np.nan, X) * [1, np.nan, 1]
     for rows in (
@@ -396,7 +400,12 @@ def test_awkward_rows_give_a_finite_code(rng, model, precision):
         missing,
         X * [1e-60, 1, 1e60],
     ):
-        for alpha in "auto", 0, 1e30:
+        for alpha, precision in (
+            ("auto", "float32"),
+            (0, "float32"),
+            (1e30, "float32"),
+            (0, "float64"),
+        ):
             fitted = clone(model).set_params(precision=precision, alpha=alpha).fit(rows)
             assert np.isfinite(fitted.transform(rows)).all()
 

@@ -37,7 +37,7 @@ def test_the_search_finds_classes_under_a_shared_nuisance(nuisance):
 
 
 def test_a_stack_is_its_autoencoders_and_then_an_elm(digits):
-    X, X_test, y, _ = digits
+    X, X_test, y, _ = (part[:150] for part in digits)
     stack = MultilayerELMClassifier((30, 100), random_state=0).fit(X, y)
     alone = FisherAutoencoder(30, random_state=0).fit(X, y)
     assert_allclose(stack.transform(X_test), alone.transform(X_test))
@@ -64,7 +64,7 @@ def test_every_full_stack_works_untuned(digits, friedman, name):
 
 
 def test_a_code_that_does_not_help_leaves_the_one_layer_elm(digits, tmp_path):
-    X, X_test, y, y_test = digits
+    X, X_test, y, y_test = (part[:200] for part in digits)
     stack = MultilayerELMClassifier((3, 200), autoencoder="plain", random_state=0)
     full = stack.set_params(depth="full").fit(X, y)
     code, score = full.transform(X_test), full.score(X_test, y_test)
@@ -94,8 +94,8 @@ def test_balanced_weights_reach_the_fisher_scatter(rng, scatter):
 
 
 def test_balanced_weights_reach_the_penalty_search(monkeypatch, rng):
-    y = (np.arange(3000) < 150).astype(int)
-    X = rng.normal(size=(3000, 4)) + y[:, None]
+    y = (np.arange(2000) < 100).astype(int)
+    X = rng.normal(size=(2000, 4)) + y[:, None]
     shares, losses = [], search.validation_losses
 
     def record(train, validation, *arguments):

@@ -70,9 +70,11 @@ def test_a_label_or_three_cover_each_moon(per_class, precision):
     assert fit(X, hide(y, per_class), (200,), precision=precision).score(X, y) > 0.99
 
 
-def test_float32_is_left_where_neighbours_differ_by_little_more_than_rounding(monkeypatch, digits):
+def test_float64_is_used_where_rounding_would_outweigh_the_penalty(monkeypatch, digits):
     monkeypatch.setattr("elmwood.selection.precision.SMALL_WORK", 0)
     assert fit(digits[0], hide(digits[2], 3)).precision_ == "float32"
+    tiny_alpha = fit(digits[0], hide(digits[2], 3), graph=1, alpha=1e-9)
+    assert tiny_alpha.precision_ == "float64"
     x = np.linspace(0, 1, 2000)
     assert fit(x[:, None], hide(x > 0.5, 3)).precision_ == "float64"
 

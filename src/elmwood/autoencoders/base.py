@@ -42,7 +42,8 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
     name there, add it to `stack.AUTOENCODERS`; to save it, add it to `io.records.ESTIMATORS`.
     """
 
-    # The values are multiples of the solver's units, and the first is the default.
+    # The values are multiples of the solver's units, and the first is the default. A ridge penalty
+    # below 1e-5 units is no more accurate, and would need float64.
     _penalty_grid: ClassVar[dict[str, Sequence[float]]]
     _rules: ClassVar[dict[str, Rule]] = {
         "activate": FLAG,

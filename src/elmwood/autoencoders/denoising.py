@@ -50,7 +50,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
 
     corruption: str
 
-    _penalty_grid: ClassVar = {"noise": (0.5, 0.02, 0.15, 1.5), "alpha": (1e-5, 1e-9, 1e-3, 0.03)}
+    _penalty_grid: ClassVar = {"noise": (0.5, 0.02, 0.15, 1.5), "alpha": (1e-5, 1e-3, 0.03)}
     _reads_chunks: ClassVar = True
     _is_rotation_invariant: ClassVar = True
 

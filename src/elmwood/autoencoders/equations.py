@@ -106,11 +106,14 @@ class NormalEquations:
         rotated = _divide(HOST.matmul(vectors.T, rhs), values[:, None], jitter)
         return self.solution(HOST.matmul(vectors, rotated), True)
 
-    def solve_diagonal(self, rhs: np.ndarray, penalty: float | np.ndarray) -> Solution:
-        """B = U R, where Rᵢⱼ = rhsᵢⱼ / (eᵢ + penaltyⱼ)."""
-        (e, U), jitter = self.eigh, self.jitter(self.HtH)
-        decoder = HOST.matmul(U, _divide(rhs, e[:, None] + penalty, jitter))
-        return self.solution(decoder, self.is_rounding_limited(float(np.min(penalty))))
+    def solve_diagonal(
+        self, rhs: np.ndarray, penalty: float | np.ndarray, penalty_jitter: float = 0.0
+    ) -> Solution:
+        """B = U R, where Rᵢⱼ = rhsᵢⱼ / (eᵢ + penaltyⱼ). The penalty may have its own rounding."""
+        e, U = self.eigh
+        decoder = HOST.matmul(U, _divide(rhs, e[:, None] + penalty, self.jitter(self.HtH)))
+        least_penalty = float(np.min(penalty)) - MIN_JITTERS * penalty_jitter
+        return self.solution(decoder, self.is_rounding_limited(least_penalty))
 
     def solve_ridge(self, alpha: float) -> Solution:
         """B = (HᵀH + α I)⁻¹ HᵀX = U diag(1 / (e + α)) UᵀHᵀX."""

@@ -110,15 +110,16 @@ def code_scatter_solver(problem: Reconstruction, power: int) -> Solver:
     span = _scatter_span(problem)
     moments, by_class = sum_rows_by_class(problem, "X", span)
     equations = NormalEquations.from_moments(moments, problem)
-    values, V = eigh(fisher_matrix(*scatter_matrices(by_class)), problem.backend)
-    s = values**power
+    S = fisher_matrix(*scatter_matrices(by_class))
+    eigenvalues, V = eigh(S, problem.backend)
+    s, s_jitter = eigenvalues**power, equations.jitter(S) ** power
     inside = span(equations.UtHtX, HOST) if span else equations.UtHtX
     UtHtXV = HOST.matmul(inside, V)
     # Directions outside the span have no scatter, so only the ridge penalty acts on them.
     outside = equations.UtHtX - span.inverse_transform(inside) if span else None
 
     def solve(fisher: float, alpha: float) -> Solution:
-        BV = equations.solve_diagonal(UtHtXV, alpha + fisher * s)
+        BV = equations.solve_diagonal(UtHtXV, alpha + fisher * s, fisher * s_jitter)
         B = HOST.matmul(BV.decoder, V.T)
         if span and outside is not None:
             B = span.inverse_transform(B) + equations.solve_diagonal(outside, alpha).decoder
@@ -184,7 +185,6 @@ class FisherAutoencoder(BaseAutoencoder):
 
     _penalty_grid: ClassVar = {
         "fisher": (0.1, 0.01, 1, 5, 30, 300, 1e4),
-        # A smaller α is no more accurate, and would need float64.
         "alpha": (1e-5, 1e-3, 0.03),
     }
     _rules: ClassVar = BaseAutoencoder._rules | {

@@ -36,7 +36,7 @@ class GraphAutoencoder(BaseAutoencoder):
 
     n_neighbors: int
 
-    _penalty_grid: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-9, 1e-5, 0.03)}
+    _penalty_grid: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-5, 0.03)}
     _rules: ClassVar = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
     _is_rotation_invariant: ClassVar = True
 

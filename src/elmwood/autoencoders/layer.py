@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,8 @@ SUBSAMPLE_SIZE = 4096
 MIN_ROWS_TO_SEARCH = 40
 # Sums in int8 need an α of this many units, which is at least eight times their rounding noise.
 MIN_ALPHA_FOR_INT8 = 1e-3
+# Outputs that vary by less than this share of their size keep too few digits in float32.
+MIN_VARIATION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Encoder:
     # The map from raw rows to the code, learnt without the subsample's validation rows. It is
     # None if there was no penalty search.
     trial_code: FeatureMap | None
+    rounding_limited: bool  # whether a fit in float32 may differ clearly from one in float64
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ def learn_layers(
 ) -> LearntLayers:
     """Learn autoencoders in turn, each on the code of the one before.
 
-    With `allow_float64`, a decoder that is limited by rounding in float32 makes all layers start
+    With `allow_float64`, a layer that is limited by rounding in float32 makes all layers start
     again in float64, with the same random draws. `needs_trial_code` asks for a search even where
     the penalties are fixed.
     """
@@ -65,7 +69,7 @@ def learn_layers(
     code, trial_code, encoders = context.inputs(scale_inputs), None, []
     for spec in specs:
         encoder = learn_layer(spec, code, context, trial_code, allow_int8, needs_trial_code)
-        if may_widen and encoder.solution.rounding_limited:
+        if may_widen and encoder.rounding_limited:
             wide = replace(context, backend=context.backend.with_dtype(np.float64), rng=initial_rng)
             return learn_layers(specs, wide, scale_inputs, needs_trial_code=needs_trial_code)
         code, trial_code = code.then(encoder.layer), encoder.trial_code
@@ -114,4 +118,13 @@ def learn_layer(
 
     layer, code_scale = encoding_layer(spec, solution, some_X, HOST)
     attributes = hidden_attributes | solution.attributes | {"code_scale": code_scale}
-    return Encoder(layer, hidden, solution, penalties, attributes, trial_code)
+    rounding_limited = solution.rounding_limited or any(
+        _is_nearly_constant(step, some_X[:64]) for step in (hidden, layer)
+    )
+    return Encoder(layer, hidden, solution, penalties, attributes, trial_code, rounding_limited)
+
+
+def _is_nearly_constant(step: Step, X: Any) -> bool:
+    """This happens to an unscaled sigmoid with small weights, whose outputs all lie near 0.5."""
+    outputs = step.to_backend(HOST)(X, HOST)
+    return bool(outputs.std(axis=0).mean() < MIN_VARIATION * np.abs(outputs).mean())

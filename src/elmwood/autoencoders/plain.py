@@ -60,7 +60,7 @@ class ELMAutoencoder(BaseAutoencoder):
     (1797, 10)
     """
 
-    _penalty_grid: ClassVar = {"alpha": (1e-3, 1e-9, 1e-6, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
+    _penalty_grid: ClassVar = {"alpha": (1e-3, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
     _reads_chunks: ClassVar = True
     _is_rotation_invariant: ClassVar = True
 

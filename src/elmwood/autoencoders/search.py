@@ -5,10 +5,12 @@ be too optimistic, because a penalty that uses labels has seen the row that is l
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy import sparse
 
+from elmwood.autoencoders.equations import Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.scales import encoding_layer
 from elmwood.autoencoders.spec import LayerSpec
@@ -24,8 +26,7 @@ from elmwood.selection.trial_fit import (
     validation_mask,
 )
 
-# After the first layer, a larger multiple turns the code into class scores. That helps the small
-# ELM which scores it, but leaves the wide last layer less to work with.
+# Layers after the first skip larger multiples. They seldom win there, and each costs a trial fit.
 MAX_DEEP_MULTIPLE = 5
 # With more training rows, finding their span takes longer than it saves.
 MAX_SPAN_ROWS = 1500
@@ -43,29 +44,33 @@ def search_penalties(
     # B lies in the span of the rows of X. If they are few and wide, work in its coordinates.
     is_wide = len(train) <= min(MAX_SPAN_ROWS, problem.inputs.width / 2)
     uses_span = is_wide and spec.is_rotation_invariant
-    # Decoders are solved in float64, so that rounding cannot rule out a small penalty.
     exact = HOST if uses_span else context.subsample_backend(np.float64)
     X, span = problem.inputs.to_backend(exact).apply_keeping_sparse(subsample.X, exact), None
     if uses_span:
         span = row_space(X[~is_validation])
         X = span(X, HOST)
-    solver = spec.solver(replace(problem.on_subsample(train), backend=exact, input_span=span))
-
     backend = exact.with_dtype(context.backend.dtype)
     X = X.astype(backend.dtype) if sparse.issparse(X) else backend.asarray(X)
-    data, single_label = (
-        TrialData.from_rows(X, subsample, context.targets),
-        is_single_label(context.targets),
-    )
+    data = TrialData.from_rows(X, subsample, context.targets)
+    on_train = replace(problem.on_subsample(train), input_span=span)
+
+    @cache
+    def solver(precision: str) -> Solver:
+        return spec.solver(replace(on_train, backend=backend.with_dtype(precision)))
 
     def evaluate(multiples: dict[str, float]) -> tuple[Layer, np.ndarray]:
-        solution = solver.solve(**spec.penalty_values(multiples, solver))
+        penalties = spec.penalty_values(multiples, solver(backend.precision))
+        solution = solver(backend.precision).solve(**penalties)
+        if solution.rounding_limited and backend.precision != "float64":
+            solution = solver("float64").solve(**penalties)  # Rounding must not decide the search.
         layer, _ = encoding_layer(spec, solution, X, backend)
         code = replace(data, Z=backend.as_storable(layer.to_backend(backend)(X, backend)))
-        losses = validation_losses(
-            code[~is_validation], code[is_validation], problem.seed, single_label
+        return layer, validation_losses(
+            code[~is_validation],
+            code[is_validation],
+            problem.seed,
+            is_single_label(context.targets),
         )
-        return layer, losses
 
     is_first_layer = len(problem.inputs.steps) == 1
     best, (best_layer, best_losses) = start, evaluate(start)

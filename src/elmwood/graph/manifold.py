@@ -76,7 +76,12 @@ class GraphStatistics:
         return GraphStatistics(float(rows.weight.sum()), K, G, K.trace() / width, jitter, span)
 
     def is_rounding_limited(self, penalty: ManifoldPenalty) -> bool:
-        """Whether rounding hides the smoothest directions, and α does not make up for it."""
+        """Whether the jitter would be clearly larger than the α / λ that is asked for."""
+        if penalty.graph == 0:
+            return False
+        if penalty.alpha == 0 or "auto" not in (penalty.graph, penalty.alpha):
+            ratio = penalty.alpha / self.weight / penalty.graph if penalty.alpha else 0.0
+            return bool(self.jitter > ratio)
         return bool(self.jitter > MAX_JITTER_SHARE * self.mean_diagonal)
 
 

@@ -4,7 +4,7 @@ A system holds means and not sums, so its penalty is a = α / n, where n is the 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +118,8 @@ def _solve_fixed(
     )
     path = _PenaltyPath(system, cholesky, raised, left_out, importance)
     path.evaluate([raised])
-    return path.best_fit()
+    # The raised penalty hides whatever lies below it, so this fit cannot show what was lost.
+    return replace(path.best_fit(), rounding_limited=True)
 
 
 class _PenaltyPath:
