@@ -62,9 +62,9 @@ class Calibration:
             loss_and_gradient,
             np.zeros(len(pieces)),
             jac=True,
-            method="TNC",  # Unlike L-BFGS-B, it does not wake BLAS's threads.
-            # Converge fully, so that scores that differ by rounding give the same probabilities.
-            options={"ftol": 0, "xtol": 0, "gtol": 1e-10},
+            # L-BFGS-B would wake BLAS's threads, and TNC magnifies rounding errors in the scores.
+            method="SLSQP",
+            options={"ftol": 1e-9},
             bounds=[(-MAX_LOG_SLOPE, MAX_LOG_SLOPE)] * len(pieces),
         )
         return Calibration(KNOTS, np.exp(result.x) / unit)
