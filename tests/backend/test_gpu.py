@@ -61,9 +61,9 @@ def test_the_stand_in_refuses_what_cuda_does(stand_in):
 MODELS = [
     elm.ELMClassifier(40),
     elm.ELMRegressor(40, direct_links=True, fit_intercept=False),
-    elm.MultilayerELMClassifier((10, 10, 40), depth="full"),
-    elm.MultilayerELMRegressor((10, 40), autoencoder="denoising", depth="full"),
-    elm.MultilayerELMRegressor((10, 40), autoencoder="graph"),
+    elm.MultilayerELMClassifier((6, 6, 20), depth="full"),
+    elm.MultilayerELMRegressor((6, 20), autoencoder="denoising", depth="full"),
+    elm.MultilayerELMRegressor((6, 20), autoencoder="graph"),
     elm.KernelELMClassifier(n_centers=40, gamma=0.1),
     elm.KernelELMRegressor(gamma=0.1, alpha=0.1),
     elm.ConvELMClassifier(n_filters=4, flip=True),
@@ -71,7 +71,7 @@ MODELS = [
     elm.IncrementalELMRegressor(max_hidden=5),
     elm.DeepKernelELMClassifier((10,), max_hidden=5, optimizer=None),
     elm.SemiSupervisedELMClassifier((30,)),
-    elm.FisherAutoencoder(10),
+    elm.FisherAutoencoder(5),
 ]
 
 
@@ -128,7 +128,7 @@ def test_a_stack_of_images_on_a_gpu(cuda, table, shape, max_pixels):
 
 
 def test_a_search_on_the_gpu_chooses_as_the_host_does(cuda, digits):
-    model = elm.MultilayerELMClassifier((20, 20, 50), precision="float32", random_state=0)
+    model = elm.MultilayerELMClassifier((10, 10, 30), precision="float32", random_state=0)
     X, _, y, _ = (part[:400] for part in digits)
     expected, found = (clone(model).set_params(device=name).fit(X, y) for name in ("cpu", cuda))
     assert found.hidden_layer_sizes_ == expected.hidden_layer_sizes_

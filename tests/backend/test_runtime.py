@@ -43,25 +43,34 @@ def test_the_runtime_is_loaded_late_and_without_telemetry():
     assert output.split() == [b"imported", b"1"]
 
 
-WITHOUT_THE_RUNTIME = """
-import sys
-sys.modules["onnxruntime"] = None
-import numpy as np, elmwood
-model, (X, y, expected) = elmwood.load("model.elm"), np.load("data.npz").values()
-assert np.quantile(abs(model.decision_function(X) - expected), 0.99) < 1e-4
-assert model.fit(X, y).precision_ == "float32"
-assert model.score(X, y) > 0.9
-"""
+@pytest.fixture
+def uninstall(monkeypatch):
+    """A function that makes the runtime impossible to import, until the test ends."""
+
+    def forget():
+        for cached in runtime._import_runtime, runtime._session, runtime.has_int8_products:
+            cached.cache_clear()
+
+    def uninstall():
+        monkeypatch.setitem(sys.modules, "onnxruntime", None)
+        forget()
+
+    yield uninstall
+    forget()
 
 
 @pytest.mark.skipif(not runtime.has_int8_products(), reason="no exact int8 products")
-def test_without_the_runtime_an_int8_model_opens_and_fits_run_in_floats(rng, tmp_path):
+def test_without_the_runtime_an_int8_model_opens_and_fits_run_in_floats(rng, tmp_path, uninstall):
     X = rng.normal(size=(9000, 100)).astype(np.float32)
     y = X[:, 0] > 0
     model = elmwood.ELMClassifier(130, alpha=1.0, weight_scale=1, precision="int8", random_state=0)
     elmwood.save(model.fit(X, y), tmp_path / "model.elm")
-    np.savez(tmp_path / "data.npz", X, y, model.decision_function(X))
-    subprocess.run([sys.executable, "-c", WITHOUT_THE_RUNTIME], cwd=tmp_path, check=True)
+    expected = model.decision_function(X)
+    uninstall()
+    model = elmwood.load(tmp_path / "model.elm")
+    assert np.quantile(abs(model.decision_function(X) - expected), 0.99) < 1e-4
+    assert model.fit(X, y).precision_ == "float32"
+    assert model.score(X, y) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ def table(rng):
     X = rng.normal(size=(12_000, 9))
     X[:, 0] = np.linspace(-2, 2, len(X))  # The last class is in the last chunks only.
     y = np.digitize(X[:, 0] + np.sin(3 * X[:, 1]) / 2, [-0.5, 1.2])
-    X[:, 5] = np.arange(len(X)) == 7777  # No anchor sees this column vary.
+    X[:, 5] = np.arange(len(X)) == 7777  # This column is constant in the subsample.
     X[9000:9500], y[9000:9500] = X[4000:4500], y[4000:4500]
     X[6000:][rng.random((6000, 9)) < 0.01] = np.nan
     weight = rng.integers(1, 4, len(X)).astype(float)

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 from sklearn.metrics import f1_score
 from sklearn.utils import compute_sample_weight
@@ -7,10 +6,9 @@ from sklearn.utils import compute_sample_weight
 from elmwood import ELMClassifier
 
 
-@pytest.mark.parametrize("class_weight", ["balanced", {1: 19}])
-def test_weighting_many_rare_labels_raises_their_f1(rng, class_weight):
+def test_weighting_many_rare_labels_raises_their_f1(rng):
     X = rng.normal(size=(2500, 10))
-    scores = X @ rng.normal(size=(10, 60))
+    scores = X @ rng.normal(size=(10, 30))
     Y = scores > np.quantile(scores, 0.95, axis=0)
 
     def macro_f1(class_weight):
@@ -18,7 +16,7 @@ def test_weighting_many_rare_labels_raises_their_f1(rng, class_weight):
         predicted = model.fit(X[:1500], Y[:1500]).predict(X[1500:])
         return f1_score(Y[1500:], predicted, average="macro")
 
-    assert macro_f1(class_weight) > macro_f1(None)
+    assert min(macro_f1("balanced"), macro_f1({1: 19})) > macro_f1(None) + 0.03
 
 
 def test_a_row_gets_the_mean_weight_of_its_classes(rng):

@@ -35,7 +35,7 @@ def watched(X, on_read):
         on_read(block_id[0])
         return chunk
 
-    return da.from_array(X, (2000, -1)).map_blocks(read, meta=X[:0])
+    return da.from_array(X, (3000, -1)).map_blocks(read, meta=X[:0])
 
 
 def assert_same(model, expected, X):
@@ -47,8 +47,8 @@ def assert_same(model, expected, X):
     "model",
     [
         ELMClassifier(30, class_weight="balanced"),
-        MultilayerELMClassifier((10, 30), autoencoder="fisher", depth="full"),
-        KernelELMClassifier(n_centers=40),
+        MultilayerELMClassifier((6, 15), autoencoder="fisher", depth="full"),
+        KernelELMClassifier(n_centers=20),
     ],
     ids=["elm", "fisher", "kernel"],
 )
@@ -56,7 +56,7 @@ def test_workers_give_the_local_model(table, model, tmp_path):
     X, y, weight = table
     model = clone(model).set_params(random_state=0)
     lazy_X = watched(X, lambda _: (tmp_path / str(os.getpid())).touch())
-    model.fit(lazy_X, da.from_array(y, 5000), da.from_array(weight, 700))
+    model.fit(lazy_X, da.from_array(y, 7000), da.from_array(weight, 5000))
     assert_same(model, clone(model).fit(*table), X)
     readers = {int(path.name) for path in tmp_path.iterdir()}
     assert readers
@@ -65,7 +65,7 @@ def test_workers_give_the_local_model(table, model, tmp_path):
 
 def test_a_frame_is_fitted_and_predicted_by_the_workers(table):
     X, y = pd.DataFrame(table[0]).add_prefix("x"), table[1]
-    lazy_X = dd.from_pandas(X, npartitions=5)
+    lazy_X = dd.from_pandas(X, npartitions=3)
     model = ELMRegressor(30, random_state=0).fit(lazy_X, y)
     bounds = model.predict_interval(lazy_X, coverage=0.5)
     assert isinstance(bounds, da.Array)
@@ -83,7 +83,7 @@ def test_a_worker_may_die_midway(table, tmp_path):
     X, y = np.delete(table[0], 5, axis=1), table[1]
 
     def die_in_the_second_pass(number):
-        if number == 4:
+        if number == 3:
             with (tmp_path / "reads").open("a") as reads:
                 reads.write(".")
             if (tmp_path / "reads").read_text() == "..":

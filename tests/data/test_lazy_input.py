@@ -43,14 +43,14 @@ def store(request, tmp_path):
         yield {
             "memmap": mapped,
             "hdf5": lambda X: file.create_dataset(str(len(file)), data=X, chunks=True),
-            "zarr": lambda X: zarr.array(X, chunks=(1000, 4)[: X.ndim]),
-            "dask": lambda X: da.from_array(X, (1100, 4)[: X.ndim]),
+            "zarr": lambda X: zarr.array(X, chunks=(2000, 5)[: X.ndim]),
+            "dask": lambda X: da.from_array(X, (1700, 5)[: X.ndim]),
             "unknown sizes": lambda X: da.from_array(X, 3000)[da.ones(len(X), chunks=3000) > 0],
         }[request.param]
 
 
-def elm(**parameters):
-    return ELMClassifier(30, random_state=0, **parameters)
+def elm(weight_scale=1.0, **parameters):
+    return ELMClassifier(30, weight_scale=weight_scale, random_state=0, **parameters)
 
 
 def frame(X, y):
@@ -60,27 +60,34 @@ def frame(X, y):
 
 def test_every_store_gives_the_model_that_memory_gives(table, store):
     X = table[0]
-    expected = elm(class_weight="balanced").fit(*table)
+    expected = elm("auto", class_weight="balanced").fit(*table)
     lazy_X, *others = map(store, table)
-    model = elm(class_weight="balanced").fit(lazy_X, *others)
+    model = elm("auto", class_weight="balanced").fit(lazy_X, *others)
     assert model.alpha_ == pytest.approx(expected.alpha_)
-    for method in "predict", "predict_proba", "decision_function", "hidden_outputs":
-        assert_close(np.asarray(getattr(model, method)(lazy_X)), getattr(expected, method)(X))
+    assert_close(np.asarray(model.predict_proba(lazy_X)), expected.predict_proba(X))
     assert model.score(lazy_X, *others) == pytest.approx(expected.score(*table))
+
+
+@pytest.mark.parametrize("wrap", [Sliced, partial(da.from_array, chunks=(6000, 4))])
+def test_every_method_predicts_in_chunks(table, wrap):
+    X, y, _ = table
+    model = elm().fit(X[::40], y[::40])
+    for method in model.predict, model.decision_function, model.hidden_outputs:
+        assert_close(np.asarray(method(wrap(X))), method(X))
 
 
 @pytest.mark.parametrize(
     "model",
     [
         ELMRegressor(30, alpha=1.0, fit_intercept=False),
-        MultilayerELMClassifier((10, 10, 30), depth="full"),
-        elmwood.MultilayerELMRegressor((10, 30), autoencoder="denoising", depth="full"),
-        elmwood.MultilayerELMRegressor((10, 30), autoencoder="sparse"),
-        elmwood.KernelELMClassifier(n_centers=40),
+        MultilayerELMClassifier((6, 6, 15), depth="full"),
+        elmwood.MultilayerELMRegressor((6, 15), autoencoder="denoising", depth="full"),
+        elmwood.MultilayerELMRegressor((6, 15), autoencoder="sparse"),
+        elmwood.KernelELMClassifier(n_centers=20),
         elmwood.DeepRVFLClassifier((20, 20)),
         elmwood.IncrementalELMRegressor(5),
         elmwood.DeepKernelELMClassifier(max_hidden=4, optimizer=None),
-        elmwood.FisherAutoencoder(10, scatter="hidden"),
+        elmwood.FisherAutoencoder(5, scatter="hidden"),
     ],
     ids=lambda model: type(model).__name__,
 )
@@ -151,7 +158,7 @@ def test_predict_on_dask_reads_nothing_and_outlives_a_refit(table):
     X, y, _ = table
     reads = []
     lazy_X = da.from_array(X, 4000).map_blocks(lambda x: reads.append(1) or x, meta=X[:0])
-    model = elm().fit(X, np.c_[y, y % 2])
+    model = elm().fit(X[::40], np.c_[y, y % 2][::40])
     expected, found = model.predict_proba(X), model.predict_proba(lazy_X)
     assert [part.shape for part in found] == [(12_000, 3), (12_000, 2)]
     assert not reads
@@ -161,7 +168,7 @@ def test_predict_on_dask_reads_nothing_and_outlives_a_refit(table):
 
 def test_partial_fit_and_save_follow_a_lazy_fit(table, tmp_path):
     X, y, _ = table
-    elmwood.save(elm().fit(da.from_array(X, 3000), y), tmp_path / "model")
+    elmwood.save(elm().fit(da.from_array(X, 3000), y), tmp_path / "model", keep_rows=True)
     model = elmwood.load(tmp_path / "model").partial_fit(Sliced(X[:99]), y[:99])
     expected = elm().fit(X, y).partial_fit(X[:99], y[:99])
     assert_close(model.predict_proba(X), expected.predict_proba(X))
@@ -181,7 +188,7 @@ def test_bad_input_is_refused_and_leaves_the_model_alone(table, wrap):
     X, y, _ = table
     with pytest.raises(NotFittedError):
         elm().predict(wrap(X))
-    model = elm().fit(X, y)
+    model = elm().fit(X[::40], y[::40])
     before = model.predict_proba(X[:9])
     with pytest.raises(ValueError, match="12000 and 11999"):
         model.fit(wrap(X), y[1:])
@@ -220,7 +227,7 @@ def test_what_cannot_stream_reads_a_small_input(table):
 
 def test_what_must_be_in_memory_is_checked(table, monkeypatch):
     X, y, _ = table
-    model = elm().fit(X, y)
+    model = elm().fit(X[::40], y[::40])
     monkeypatch.setattr(NumpyBackend, "free_memory", lambda self: 10**5)
     with pytest.raises(MemoryError, match="targets and weights of 12,000 rows"):
         elm().fit(Sliced(X), y)

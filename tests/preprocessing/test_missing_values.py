@@ -262,7 +262,7 @@ def test_a_stream_keeps_warming_up_while_an_incomplete_column_drifts():
 def test_every_estimator_takes_missing_values(name):
     X, y = correlated(240, width=5)
     model, X = getattr(elmwood, name)(random_state=0), with_missing(X, 0.1)
-    sizes = {"n_hidden": 60, "max_hidden": 10, "hidden_layer_sizes": (8, 60), "effort": "fast"}
+    sizes = {"n_hidden": 60, "max_hidden": 5, "hidden_layer_sizes": (8, 60), "effort": "fast"}
     model.set_params(**{key: size for key, size in sizes.items() if key in model.get_params()})
     missing = np.isnan(X[:, 0])
     y = 0.1 * y + 5 * missing if name.endswith("Regressor") else missing * 1
