@@ -2,8 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -18,7 +19,7 @@ from elmwood.backend import NumpyBackend
 from elmwood.backend.memory import require_memory
 from elmwood.base import BaseELM, FittedAttribute, by_chunks
 from elmwood.data import validation
-from elmwood.data.parameters import FLAG, SCALE, Rule, check_parameters, one_of
+from elmwood.data.parameters import FLAG, SCALE, Rules, check_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import NO_TARGETS, Targets
@@ -28,12 +29,16 @@ from elmwood.predictor import Predictor
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
 
+# For each penalty, the values that "auto" tries, in the solver's units. The first is the default.
+PenaltyGrid: TypeAlias = dict[str, Sequence[float]]
 
+
+@dataclass(eq=False, repr=False)
 class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM):
     """Draws H = g(X W + b), solves for a decoder B with H B ≈ X, and encodes rows as g(X Bᵀ).
 
-    A new autoencoder needs a constructor with the parameters of `ELMAutoencoder` and its own
-    penalties, and these two members:
+    A new autoencoder is a dataclass with a field for each parameter that it adds, and with these
+    two members:
 
     - `_solver`, which returns a function from the penalties to B.
     - `_penalty_grid`, which lists the values that "auto" tries for each penalty.
@@ -42,27 +47,29 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
     name there, add it to `stack.AUTOENCODERS`; to save it, add it to `io.records.ESTIMATORS`.
     """
 
-    # The values are multiples of the solver's units, and the first is the default. A ridge penalty
-    # below 1e-5 units is no more accurate, and would need float64.
-    _penalty_grid: ClassVar[dict[str, Sequence[float]]]
-    _rules: ClassVar[dict[str, Rule]] = {
+    n_hidden: int = 500
+    _: KW_ONLY
+    alpha: float | str = "auto"
+    activation: str = "tanh"
+    activate: bool = True
+    weight_scale: float | str = "auto"
+    code_scale: float | str = "auto"
+    scale_inputs: bool = True
+    fit_intercept: bool = True
+    precision: str = "auto"
+    device: str = "cpu"
+    random_state: Any = None
+    verbose: bool = False
+
+    _penalty_grid: ClassVar[PenaltyGrid]
+    _rules: ClassVar[Rules] = {
         "activate": FLAG,
         "activation": one_of(ADDITIVE),
         "code_scale": SCALE,
     }
     # These two are explained in `LayerSpec`.
-    _needs_labels: ClassVar = False
-    _is_rotation_invariant: ClassVar = False
-
-    n_hidden: int
-    alpha: float | str
-    activation: str
-    activate: bool
-    weight_scale: float | str
-    code_scale: float | str
-    scale_inputs: bool
-    fit_intercept: bool
-    precision: str
+    _needs_labels: ClassVar[bool] = False
+    _is_rotation_invariant: ClassVar[bool] = False
 
     alpha_ = FittedAttribute()
     """The penalty α in use."""

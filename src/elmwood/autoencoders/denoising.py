@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST, Array, Backend
 from elmwood.base import FittedAttribute
 from elmwood.data.hashing import hash_rows
-from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
+from elmwood.data.parameters import PENALTY, Rule, one_of
 from elmwood.data.rows import Rows
 from elmwood.preprocessing.scaling import robust_deviation
 
@@ -23,6 +23,7 @@ N_OFFSETS = 2**18
 SHARE_UNIT = 0.4
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DenoisingAutoencoder(BaseAutoencoder):
     """The denoising ELM autoencoder of Zhang et al., the layer of D-ML-ELM.
 
@@ -48,11 +49,15 @@ class DenoisingAutoencoder(BaseAutoencoder):
     precision_ : str
     """
 
-    corruption: str
+    noise: float | str = "auto"
+    corruption: str = "gaussian"
 
-    _penalty_grid: ClassVar = {"noise": (0.5, 0.02, 0.15, 1.5), "alpha": (1e-5, 1e-3, 0.03)}
-    _reads_chunks: ClassVar = True
-    _is_rotation_invariant: ClassVar = True
+    _penalty_grid: ClassVar[PenaltyGrid] = {
+        "noise": (0.5, 0.02, 0.15, 1.5),
+        "alpha": (1e-5, 1e-3, 0.03),
+    }
+    _reads_chunks: ClassVar[bool] = True
+    _is_rotation_invariant: ClassVar[bool] = True
 
     @property
     def _rules(self) -> dict[str, Rule]:  # type: ignore[override]
@@ -67,26 +72,6 @@ class DenoisingAutoencoder(BaseAutoencoder):
 
     noise_ = FittedAttribute()
     """The noise level in use."""
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        noise: float | str = "auto",
-        alpha: float | str = "auto",
-        corruption: str = "gaussian",
-        activation: str = "tanh",
-        activate: bool = True,
-        weight_scale: float | str = "auto",
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _solver(self, problem: Reconstruction) -> Solver:
         # The units and the columns' extremes are measured on a few clean rows.

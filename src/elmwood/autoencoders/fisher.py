@@ -15,13 +15,13 @@ Equations 12 to 19 follow below. Equations 7, 9 and 20 are those of every autoen
 default, comes after the paper's, and the estimator comes last.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import (
     NormalEquations,
     Solution,
@@ -35,7 +35,7 @@ from elmwood.backend import HOST
 from elmwood.backend.linalg import symmetric
 from elmwood.base import FittedAttribute
 from elmwood.data.moments import Moments
-from elmwood.data.parameters import PENALTY, Rule, keep_parameters, one_of
+from elmwood.data.parameters import PENALTY, Rule, Rules, one_of
 from elmwood.features.subspace import Subspace, row_space
 
 # With more columns, the scatter matrices of X would be too large, so they are taken in a subspace.
@@ -138,6 +138,7 @@ def _scatter_span(problem: Reconstruction) -> Subspace | None:
     return row_space(problem.inputs.to_backend(HOST).apply_keeping_sparse(rows.X, HOST))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FisherAutoencoder(BaseAutoencoder):
     """The Fisher ELM autoencoder, which uses labels to draw each class's codes together.
 
@@ -180,45 +181,25 @@ class FisherAutoencoder(BaseAutoencoder):
     (1797, 10)
     """
 
-    scatter: str
-    scatter_power: int
+    fisher: float | str = "auto"
+    scatter: str = "code"
+    scatter_power: int = 2
 
-    _penalty_grid: ClassVar = {
+    _penalty_grid: ClassVar[PenaltyGrid] = {
         "fisher": (0.1, 0.01, 1, 5, 30, 300, 1e4),
         "alpha": (1e-5, 1e-3, 0.03),
     }
-    _rules: ClassVar = BaseAutoencoder._rules | {
+    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {
         "fisher": PENALTY,
         "scatter": one_of(["code", "hidden"]),
         "scatter_power": Rule(lambda value: value in (1, 2), "1 or 2"),
     }
-    _needs_labels: ClassVar = True
-    _reads_chunks: ClassVar = True
-    _is_rotation_invariant: ClassVar = True
+    _needs_labels: ClassVar[bool] = True
+    _reads_chunks: ClassVar[bool] = True
+    _is_rotation_invariant: ClassVar[bool] = True
 
     fisher_ = FittedAttribute()
     """The Fisher penalty λ in use."""
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        fisher: float | str = "auto",
-        alpha: float | str = "auto",
-        scatter: str = "code",
-        scatter_power: int = 2,
-        activation: str = "tanh",
-        activate: bool = True,
-        weight_scale: float | str = "auto",
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _solver(self, problem: Reconstruction) -> Solver:
         if self.scatter == "hidden":

@@ -1,15 +1,17 @@
 """GELM-AE: the autoencoder that is also penalised for telling neighbours apart."""
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import COUNT, PENALTY, keep_parameters
+from elmwood.data.parameters import COUNT, PENALTY, Rules
 from elmwood.graph.neighbours import graph_bytes, laplacian_penalty, neighbour_graph
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class GraphAutoencoder(BaseAutoencoder):
     """The graph ELM autoencoder of Sun et al., the layer of ML-GELM.
 
@@ -34,34 +36,15 @@ class GraphAutoencoder(BaseAutoencoder):
     precision_ : str
     """
 
-    n_neighbors: int
+    graph: float | str = "auto"
+    n_neighbors: int = 10
 
-    _penalty_grid: ClassVar = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-5, 0.03)}
-    _rules: ClassVar = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
-    _is_rotation_invariant: ClassVar = True
+    _penalty_grid: ClassVar[PenaltyGrid] = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-5, 0.03)}
+    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
+    _is_rotation_invariant: ClassVar[bool] = True
 
     graph_ = FittedAttribute()
     """The graph penalty λ in use."""
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        graph: float | str = "auto",
-        alpha: float | str = "auto",
-        n_neighbors: int = 10,
-        activation: str = "tanh",
-        activate: bool = True,
-        weight_scale: float | str = "auto",
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _solver(self, problem: Reconstruction) -> Solver:
         rows, backend = problem.rows, problem.backend

@@ -1,15 +1,15 @@
 """The autoencoder of ML-KELM, whose hidden layer is a kernel."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import HOST
 from elmwood.backend.linalg import symmetric
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import SCALE, keep_parameters, one_of
+from elmwood.data.parameters import SCALE, Rules, one_of
 from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.features.layers import FeatureMap, Step
 from elmwood.graph.neighbours import distinct_inputs
@@ -20,6 +20,7 @@ from elmwood.selection.context import FitContext
 LAPLACE_LENGTH_SCALE = 5
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class KernelAutoencoder(BaseAutoencoder):
     """The kernel autoencoder of Wong et al., the layer of ML-KELM, as we reconstruct it.
 
@@ -51,34 +52,16 @@ class KernelAutoencoder(BaseAutoencoder):
     precision_ : str
     """
 
-    kernel: str
-    gamma: float | str
+    kernel: str = "laplace"
+    gamma: float | str = "auto"
+    weight_scale: float | str = field(default="auto", init=False)  # A kernel has no weights.
 
-    _penalty_grid: ClassVar = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
-    _rules: ClassVar = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
-    _is_rotation_invariant: ClassVar = True
+    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
+    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
+    _is_rotation_invariant: ClassVar[bool] = True
 
     gamma_ = FittedAttribute()
     """The γ in use."""
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        alpha: float | str = "auto",
-        kernel: str = "laplace",
-        gamma: float | str = "auto",
-        activation: str = "tanh",
-        activate: bool = True,
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _draw_hidden(
         self, inputs: FeatureMap, X: Any, context: FitContext

@@ -1,18 +1,18 @@
 """The autoencoder of H-LR21-ELM, with L21 norms for its loss and its penalty."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Block, Reconstruction
 from elmwood.backend import HOST, Backend
 from elmwood.base import FittedAttribute
 from elmwood.data.moments import MomentAccumulator
-from elmwood.data.parameters import AMOUNT, COUNT, keep_parameters
+from elmwood.data.parameters import AMOUNT, COUNT, Rules
 from elmwood.data.subsample import max_subsample_size
 from elmwood.features.subspace import row_space
 from elmwood.preprocessing.scaling import positive_median
@@ -21,6 +21,7 @@ from elmwood.preprocessing.scaling import positive_median
 MIN_NORM = 1e-4
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class L21Autoencoder(BaseAutoencoder):
     """The L21 autoencoder of Li et al., the layer of H-LR21-ELM. It minimises
 
@@ -49,35 +50,15 @@ class L21Autoencoder(BaseAutoencoder):
     precision_ : str
     """
 
-    max_iter: int
-    tol: float
+    max_iter: int = 10
+    tol: float = 0.01
 
-    _penalty_grid: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
-    _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT, "tol": AMOUNT}
-    _is_rotation_invariant: ClassVar = True
+    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
+    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"max_iter": COUNT, "tol": AMOUNT}
+    _is_rotation_invariant: ClassVar[bool] = True
 
     n_iter_ = FittedAttribute()
     """The number of ridge fits."""
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        alpha: float | str = "auto",
-        max_iter: int = 10,
-        tol: float = 0.01,
-        activation: str = "tanh",
-        activate: bool = True,
-        weight_scale: float | str = "auto",
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _solver(self, problem: Reconstruction) -> Solver:
         problem = replace(problem, allow_hidden_span=False)

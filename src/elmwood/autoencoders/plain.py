@@ -1,11 +1,10 @@
 """ELM-AE: the autoencoder with a ridge penalty."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
-from elmwood.data.parameters import keep_parameters
 
 
 class ELMAutoencoder(BaseAutoencoder):
@@ -60,27 +59,9 @@ class ELMAutoencoder(BaseAutoencoder):
     (1797, 10)
     """
 
-    _penalty_grid: ClassVar = {"alpha": (1e-3, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
-    _reads_chunks: ClassVar = True
-    _is_rotation_invariant: ClassVar = True
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        alpha: float | str = "auto",
-        activation: str = "tanh",
-        activate: bool = True,
-        weight_scale: float | str = "auto",
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (1e-3, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
+    _reads_chunks: ClassVar[bool] = True
+    _is_rotation_invariant: ClassVar[bool] = True
 
     def _solver(self, problem: Reconstruction) -> Solver:
         equations = NormalEquations.from_problem(problem)

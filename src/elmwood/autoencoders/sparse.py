@@ -1,19 +1,20 @@
 """The autoencoder of H-ELM, with an L1 penalty."""
 
-from dataclasses import replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
-from elmwood.autoencoders.base import BaseAutoencoder
+from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.backend import Array, Backend
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import COUNT, keep_parameters
+from elmwood.data.parameters import COUNT, Rules
 from elmwood.data.rows import block_slices
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SparseAutoencoder(BaseAutoencoder):
     """The sparse ELM autoencoder, the layer of H-ELM. From B = 0, FISTA minimises
 
@@ -38,33 +39,14 @@ class SparseAutoencoder(BaseAutoencoder):
     precision_ : str
     """
 
-    max_iter: int
+    max_iter: int = 50
 
-    _penalty_grid: ClassVar = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
-    _rules: ClassVar = BaseAutoencoder._rules | {"max_iter": COUNT}
-    _reads_chunks: ClassVar = True
+    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
+    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"max_iter": COUNT}
+    _reads_chunks: ClassVar[bool] = True
 
     n_iter_ = FittedAttribute()
     """The number of FISTA steps."""
-
-    def __init__(
-        self,
-        n_hidden: int = 500,
-        *,
-        alpha: float | str = "auto",
-        max_iter: int = 50,
-        activation: str = "tanh",
-        activate: bool = True,
-        weight_scale: float | str = "auto",
-        code_scale: float | str = "auto",
-        scale_inputs: bool = True,
-        fit_intercept: bool = True,
-        precision: str = "auto",
-        device: str = "cpu",
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _solver(self, problem: Reconstruction) -> Solver:
         equations, backend = NormalEquations.from_problem(problem), problem.backend

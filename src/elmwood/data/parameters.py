@@ -84,11 +84,6 @@ COMMON_RULES = {
 }
 
 
-def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
-    """Store a constructor's `locals()` untouched, as scikit-learn asks."""
-    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
-
-
 def check_parameters(estimator: Any, own_rules: Rules) -> None:
     for name, rule in (COMMON_RULES | own_rules).items():
         if name in vars(estimator) and not rule.allows(value := getattr(estimator, name)):
