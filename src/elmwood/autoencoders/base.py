@@ -30,6 +30,7 @@ from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend
 
 # For each penalty, the values that "auto" tries, in the solver's units. The first is the default.
+# A ridge penalty below 1e-5 units is no more accurate, and would need float64.
 PenaltyGrid: TypeAlias = dict[str, Sequence[float]]
 
 
