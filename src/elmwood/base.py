@@ -234,6 +234,11 @@ def can_learn_more(estimator: BaseELM) -> bool:
     return isinstance(estimator._training, Stream)
 
 
+def set_calibration(estimator: BaseELM, calibration: Any) -> None:
+    """Replace the calibration of the predictor, until `partial_fit` solves for a new one."""
+    estimator._predictor = replace(estimator.predictor_, calibration=calibration)
+
+
 def holds_rows(estimator: BaseELM) -> bool:
     """Whether this fitted estimator has kept training rows for `partial_fit`."""
     return can_learn_more(estimator) and estimator._training.holds_rows

@@ -11,7 +11,7 @@ from sklearn.base import is_classifier, is_regressor
 from typer.testing import CliRunner
 
 import elmwood
-from elmwood.cli import app, fitting
+from elmwood.cli import app, training
 from elmwood.cli.estimators import build_estimator, find_model
 from elmwood.cli.model_names import MODELS
 
@@ -27,10 +27,13 @@ def test_the_saved_model_is_the_estimator_trained_on_all_rows(shell, blobs):
     assert_allclose(output[:, 1:].cast(pl.Float64), direct.predict_proba(X))
 
 
-def test_a_large_table_is_fitted_once_and_its_held_out_rows_are_added(shell, blobs, monkeypatch):
-    blobs = pl.concat([blobs.with_columns(pl.col("a") + k / 1e3) for k in range(14)])
+def test_a_large_table_is_fitted_once_and_its_held_out_rows_are_added(
+    shell, blobs, rng, monkeypatch
+):
+    blobs = pl.concat([blobs] * 14).with_columns(pl.col("a") + rng.normal(0, 0.3, 14 * 120))
+    blobs = blobs.with_columns(pl.col("b") + rng.normal(0, 0.3, 14 * 120))
     twice = shell.fit(blobs)
-    monkeypatch.setattr(fitting, "MIN_REUSED_ROWS", 1000)
+    monkeypatch.setattr(training, "MIN_REUSED_ROWS", 1000)
     seen, learn = [], elmwood.ELMClassifier._check_rows
 
     def counting(self, X, *others, **options):
@@ -316,7 +319,7 @@ def test_set_reads_values_and_reaches_into_the_autoencoder():
     "model",
     [
         "h-elm --set hidden_layer_sizes=8,30",
-        "hi-dkielm --set max_hidden=2",
+        "hi-dkielm --set max_hidden=2 --set hidden_layer_sizes=4 --set max_evals=60",
         "kelm",
         "em-elm --set max_hidden=8",
     ],

@@ -28,9 +28,11 @@ def test_in_a_table_of_few_cells_copies_are_split(shell, rng):
 
 
 def test_groups_stay_on_one_side(shell, noise, rng):
-    visits = pl.concat([noise] * 3).with_columns(pl.nth(0) + rng.normal(0, 0.01, 240))
-    assert shell.fit(visits, MEMORISE)["accuracy"] > 0.9
-    summary = shell.fit(visits, f"{MEMORISE} --group person")
+    # Too far apart to count as near-duplicates, but near enough to be recognised.
+    traits = np.tile(rng.normal(size=(80, 20)), (3, 1)) + rng.normal(0, 0.4, (240, 20))
+    visits = pl.DataFrame(traits).hstack(pl.concat([noise["y", "person"]] * 3))
+    assert shell.fit(visits, "--set n_hidden=300 --set activation=rbf")["accuracy"] > 0.9
+    summary = shell.fit(visits, "--set n_hidden=300 --set activation=rbf --group person")
     assert summary["accuracy"] < 0.7
     assert summary["columns"]["person"].startswith("not used")
 

@@ -165,8 +165,10 @@ def test_the_scored_model_sees_no_scored_group_or_later_row(
 ):
     key = rng.integers(500, size=N_ROWS)
     with in_parts():
-        shell.fit(values.with_columns(a=key, key=key), f"--{role} key")
-    first, final, scored = (np.vstack(given)[:, 0] for given in (*learnt, asked))
+        shell.fit(values.with_columns(a=key, key=key), f"--{role} key --drop key --set alpha=1")
+    # Trial fits read only the sample, in one batch.
+    first, final = (np.vstack(given)[:, 0] for given in learnt if len(given) > 1)
+    scored = asked[0][:, 0]
     assert 0.7 * N_ROWS < len(first) < len(final) == N_ROWS
     assert not np.isin(scored, first).any()
     assert role == "group" or first.max() < scored.min()

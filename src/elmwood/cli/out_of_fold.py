@@ -56,6 +56,18 @@ class OutOfFoldModel(BaseEstimator):
             predicted[rows] = model.predict(X[rows])
         return predicted
 
+    def targets_and_scores(
+        self, X: pl.DataFrame, y: np.ndarray, classes: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The targets and the uncalibrated outputs, with a column for each of any `classes`."""
+        if classes is None:
+            return y[:, None], self.predict(X)[:, None]
+        scores = np.zeros((X.height, len(classes)))
+        for model, rows in self._rows_by_model(X):
+            outputs = model.estimator_.predictor_.scores(model.encode(X[rows]))
+            scores[np.ix_(rows, np.searchsorted(classes, model.classes_))] = outputs
+        return np.asarray(y[:, None] == classes, float), scores
+
     def __sklearn_is_fitted__(self) -> bool:
         return True
 

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from elmwood.data.duplicates import group_by
 from elmwood.tabular.column import IDENTIFIER_NAME, MIN_IDENTIFIER_ROWS, Column
 from elmwood.tabular.column_types import ColumnType
 from elmwood.tabular.encodings import MISSING_LEVEL
@@ -56,7 +57,7 @@ class TrainingData:
     schema: Schema
     inputs: pl.DataFrame
     y: pl.Series
-    # ROW is the row's number in the file. GROUP, a hash, and TIME are there if the user named them.
+    # ROW is the row's number in the file. GROUP and TIME are there if the rows have them.
     keys: pl.DataFrame
     roles: ColumnRoles
     unused: dict[str, str]  # the reason why each other column is not an input
@@ -71,6 +72,28 @@ class TrainingData:
     @property
     def is_classification(self) -> bool:
         return self.schema.target.task == "classification"
+
+    @property
+    def groups(self) -> np.ndarray | None:
+        """A number for each row's group: its value of --group, or its set of near-duplicates."""
+        return group_by(self.keys[GROUP].to_numpy()).of_row if GROUP in self.keys else None
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        return GROUP in self.keys or TIME in self.keys
+
+    def with_groups(self, groups: np.ndarray) -> Self:
+        return replace(self, keys=self.keys.with_columns(pl.Series(GROUP, groups)))
+
+    def with_time(self, times: pl.Series, column_type: ColumnType) -> Self:
+        """Sort the rows by `times`, which becomes their --time."""
+        data = replace(
+            self,
+            keys=self.keys.with_columns(times.alias(TIME)),
+            roles=replace(self.roles, time=times.name),
+            types=self.types | {times.name: column_type},
+        )
+        return data[np.argsort(dense_ranks(times), kind="stable")]
 
     def columns(self, names: list[str]) -> list[Column]:
         """These inputs, in the form that the encoder takes."""
@@ -168,7 +191,7 @@ def _parse(
     if target.number_type:
         types[target.name] = target.number_type
     data = TrainingData(schema, frame[list(inputs)], y, keys, roles, unused, types)
-    return data[np.argsort(dense_ranks(keys[TIME]), kind="stable")] if roles.time else data
+    return data.with_time(keys[TIME].alias(roles.time), types[roles.time]) if roles.time else data
 
 
 def _is_row_number(column: pl.Series, sample: FileSample) -> bool:

@@ -52,7 +52,7 @@ class UnsampledRows:
         self.n_skipped = 0
         held_out = np.unique(self._group_hashes(validation)) if validation else ()
         for part in self._sample.parts("Learning"):
-            rows = self._data.read_part(part)
+            rows = (validation or self._data).read_part(part)  # It may have gained a --time.
             if not (rows := rows[np.flatnonzero(rows.y.is_not_null())]):
                 continue
             if is_first:

@@ -10,6 +10,7 @@ import numpy as np
 from filelock import FileLock
 from sklearn.base import is_classifier
 
+from elmwood.base import set_calibration
 from elmwood.cli.estimators import balanced_weights, needs_all_rows, updatable_models
 from elmwood.cli.input_file import InputFile
 from elmwood.cli.saved_model import Evaluation
@@ -55,7 +56,7 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
     if getattr(model.estimator_, "class_weight", None) == "balanced":  # Keep the fit's weights.
         model.estimator_.set_params(class_weight=balanced_weights(facts["counts"]))
 
-    evaluation = Evaluation(file)
+    evaluation, calibration = Evaluation(file), model.estimator_.predictor_.calibration
     guard = None if force or is_classifier(model) else _WildTargetGuard(model)
     for X, y in evaluation.batches("Updating"):
         if guard:
@@ -68,6 +69,8 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
         )
     if guard:
         guard.check(model.estimator_)
+    if facts.get("dependent_rows"):  # The estimator would calibrate as if they were independent.
+        set_calibration(model.estimator_, calibration)
 
     digest = evaluation.digest
     facts["rows"] += digest.n_rows

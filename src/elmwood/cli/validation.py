@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from elmwood.cli.training_data import GROUP, ROW, TIME, TrainingData, dense_ranks
-from elmwood.data.duplicates import group_by, is_contingency_table
+from elmwood.cli.training_data import ROW, TIME, TrainingData, dense_ranks
+from elmwood.data.duplicates import is_contingency_table
 from elmwood.data.splits import Split, Subset, assign_folds, k_fold_splits
 from elmwood.tabular.duplicates import comparable_values, compared_columns, find_duplicate_rows
 from elmwood.tabular.files.sample import FileSample
@@ -14,6 +14,12 @@ from elmwood.tabular.notes import counted
 N_FOLDS = 5
 # Each fold costs a fit, so folds are held out only until this many rows and groups are scored.
 MIN_SCORED_ROWS, MIN_SCORED_GROUPS = 300, 40
+# Neighbours in time err together, so the margin treats the latest rows as this many blocks.
+N_TIME_BLOCKS = 10
+
+
+class NoSplitError(ValueError):
+    """The times or groups leave no rows to hold out, or none to train on."""
 
 
 class ValidationPlan(NamedTuple):
@@ -23,39 +29,33 @@ class ValidationPlan(NamedTuple):
 
 
 def plan_validation(data: TrainingData, sample: FileSample, seed: int) -> ValidationPlan:
-    """Hold out the latest rows with --time, and else random folds of whole groups."""
-    roles = data.roles
+    """Hold out the latest rows if they have a time, and else random folds of whole groups."""
+    roles, groups = data.roles, data.groups
     method = f", in whole groups of {roles.group!r}" if roles.group else ""
-    groups = user_groups(data)
     if roles.time:
         method = f", the latest by {roles.time!r}{method}"
         splits = [_split_off_latest(dense_ranks(data.keys[TIME]), groups)]
-        groups = np.arange(len(data)) if groups is None else groups
+        if not roles.group:
+            groups = np.arange(len(data)) * N_FOLDS * N_TIME_BLOCKS // len(data)
     else:
-        if groups is None:
-            groups = duplicate_groups(data)[0]
-            if sample.is_whole and (n_repeated := len(data) - groups.max() - 1):
-                method = f", with {counted(n_repeated, 'repeated row')} kept with their copies"
-        splits = _shuffled_splits(
-            groups, dense_ranks(data.y) if data.is_classification else None, seed
-        )
+        kind = "repeated row" if groups is None else "near-duplicate row"
+        groups = duplicate_groups(data)[0] if groups is None else groups
+        n_repeated = len(data) - groups.max() - 1
+        if n_repeated and sample.is_whole and not roles.group:
+            method = f", with {counted(n_repeated, kind)} kept with their copies"
+        strata = dense_ranks(data.y) if data.is_classification else None
+        splits = _shuffled_splits(groups, strata, seed)
     if not sample.is_whole:
-        splits, method = (
-            _score_only_random_rows(splits, data, sample),
-            f" from a random sample{method}",
-        )
+        splits = _score_only_random_rows(splits, data, sample)
+        method = f" from a random sample{method}"
+    assert groups is not None
     folds = f" in {len(splits)} folds" if len(splits) > 1 else ""
     return ValidationPlan(splits, groups, f"held out{folds}{method}")
 
 
-def user_groups(data: TrainingData) -> np.ndarray | None:
-    """A number for each row's value of --group, if the user gave that option."""
-    return group_by(data.keys[GROUP].to_numpy()).of_row if data.roles.group else None
-
-
 def _shuffled_splits(groups: np.ndarray, strata: np.ndarray | None, seed: int) -> list[Split]:
     if not groups.any():
-        raise ValueError("Every row is in the same group, so none can be held out for a score.")
+        raise NoSplitError("Every row is in the same group, so none can be held out for a score.")
     folds = assign_folds(groups, N_FOLDS, strata, np.random.default_rng(seed))
     for n_folds in range(1, N_FOLDS + 1):
         scored = groups[folds < n_folds]
@@ -68,11 +68,11 @@ def _split_off_latest(times: np.ndarray, groups: np.ndarray | None) -> Split:
     """Hold out the latest fifth. `times` are sorted, and rows of the same time stay together."""
     later = times[times > times[0]]
     if not later.size:
-        raise ValueError("Every row has the same --time, so none can be held out as the latest.")
+        raise NoSplitError("Every row has the same --time, so none can be held out as the latest.")
     is_latest = times >= max(times[len(times) * (N_FOLDS - 1) // N_FOLDS], later[0])
     is_train = ~is_latest if groups is None else ~np.isin(groups, groups[is_latest])
     if not is_train.any():
-        raise ValueError(
+        raise NoSplitError(
             "Every --group has rows among the latest. Pass only --time to score the future of "
             "known groups, or only --group to score new groups."
         )
@@ -83,9 +83,8 @@ def _score_only_random_rows(
     splits: list[Split], data: TrainingData, sample: FileSample
 ) -> list[Split]:
     """Leave unscored the rows that were sampled for their rare values, which would bias a score."""
-    is_random = (
-        data.keys[ROW].is_in(sample.table.rows.filter(sample.is_random).implode()).to_numpy()
-    )
+    random_rows = sample.table.rows.filter(sample.is_random).implode()
+    is_random = data.keys[ROW].is_in(random_rows).to_numpy()
     scored = [rows[is_random[rows]] for rows in (split.validation.positions for split in splits)]
     if not all(map(len, scored)):  # So few rows have a target that they are all rare.
         return splits

@@ -1,0 +1,121 @@
+"""Time series and near-duplicates, on which a shuffled split would flatter the model."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.signal import lfilter
+
+import elmwood
+
+DAYS = np.datetime64("2020-01-01") + np.arange(1000)
+WIDE = "--set n_hidden=150"
+
+
+def slow_noise(rng, *shape):
+    return lfilter([0.2], [1, -0.98], rng.normal(size=shape), axis=0)
+
+
+@pytest.fixture
+def sensors(rng):
+    """Drifting sensors, of which one follows the target. The others only tell the day."""
+    X = slow_noise(rng, 1000, 4)
+    return pl.DataFrame(X).with_columns(date=DAYS, y=X[:, 0] + slow_noise(rng, 1000))
+
+
+def coverage(rows):
+    lower, upper = elmwood.load("m.elm").predict_interval(rows, 0.9).T
+    return rows["y"].is_between(pl.Series(lower), pl.Series(upper)).mean()
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "name"),
+    [
+        (lambda frame: frame, "", "date"),
+        (lambda frame: frame.reverse(), "", "date"),
+        (lambda frame: frame.sample(fraction=1, shuffle=True, seed=0), "", "date"),
+        (lambda frame: frame, "--drop date", "date"),
+        (lambda frame: frame.drop("date").with_row_index("day"), "", "day"),
+    ],
+    ids=["sorted", "newest first", "shuffled", "dropped", "numbered"],
+)
+def test_a_series_is_scored_on_its_latest_rows_with_no_option(
+    shell, sensors, change, options, name
+):
+    summary = shell.fit(change(sensors[:600]), f"{WIDE} {options}")
+    assert (summary["validation"], summary["scored_rows"]) == (
+        f"held out, the latest by {name!r}",
+        120,
+    )
+    assert summary["r2"] < 0.6
+    assert f"ordered by {name!r}" in summary["notes"][0]
+
+
+def test_intervals_hold_on_later_rows_even_after_an_update(shell, sensors):
+    shell.fit(sensors[:600].drop("date"), WIDE)
+    assert coverage(sensors[700:]) < 0.6
+    shell.fit(sensors[:600], WIDE)
+    assert coverage(sensors[700:]) > 0.75
+    sensors[600:700].write_csv("new.csv")
+    shell("update m.elm new.csv")
+    assert coverage(sensors[700:]) > 0.75
+
+
+def test_the_rise_of_a_random_walk_scores_near_chance_and_is_not_claimed_surely(shell, rng):
+    price = rng.normal(size=1020).cumsum()
+    frame = pl.DataFrame({"date": DAYS, "close": price[:1000], "y": price[20:] > price[:1000]})
+    assert shell.fit(frame[:800], WIDE)["accuracy"] < 0.75
+    assert elmwood.load("m.elm").predict_proba(frame[800:]).max(axis=1).mean() < 0.75
+
+
+def test_later_rows_choose_a_model_that_carries_a_trend(shell, rng):
+    x = rng.normal(size=300)
+    frame = pl.DataFrame({"date": DAYS[:300], "x": x, "y": np.arange(300) / 20 + x})
+    frame[:200].write_csv("data.csv")
+    shell("fit data.csv --target y --out m.elm --effort fast --time date")
+    assert elmwood.load("m.elm").score(frame[200:], frame["y"][200:]) > 0.9
+
+
+def test_time_changes_no_choice_where_later_rows_give_no_reason(shell, rng):
+    x = rng.normal(size=300)
+    frame = pl.DataFrame({"date": DAYS[:300], "x": x, "y": np.sin(2 * x) + rng.normal(0, 0.3, 300)})
+    frame[:200].write_csv("data.csv")
+    predictions = []
+    for option, validation in [("", "in 5 folds"), ("--time date", "the latest")]:
+        summary = shell.json(f"fit data.csv --target y --out m.elm --effort fast {option}")
+        assert validation in summary["validation"]
+        predictions.append(elmwood.load("m.elm").predict(frame[200:]))
+    np.testing.assert_array_equal(*predictions)
+
+
+def test_a_date_of_birth_or_a_month_does_not_order_the_rows(shell, rng):
+    age = rng.permutation(600)
+    frame = pl.DataFrame({"born": DAYS[age], "month": np.arange(600) // 5 % 12 + 1})
+    y = np.exp(age / 200) + 5 * (frame["month"].to_numpy() > 9) + rng.normal(size=600)
+    assert "folds" in shell.fit(frame.with_columns(y=y))["validation"]
+
+
+def test_the_margin_of_r2_is_at_most_one(shell, rng):
+    x = rng.normal(size=60)
+    frame = pl.DataFrame({"step": np.arange(60), "x": x, "y": np.r_[99 * x[:48], x[48:]]})
+    assert shell.fit(frame, "--time step")["margin"] == 1
+
+
+@pytest.mark.parametrize(
+    ("n_copies", "n_columns", "noise"), [(4, 6, 0.01), (2, 40, 0.1), (10, 3, 0.001)]
+)
+def test_near_duplicates_stay_on_one_side(shell, rng, n_copies, n_columns, noise):
+    X = np.repeat(rng.normal(size=(80, n_columns)), n_copies, axis=0)
+    y, colour = np.repeat(rng.normal(size=(2, 80)), n_copies, axis=1)
+    frame = pl.DataFrame(X + noise * rng.normal(size=X.shape)).with_columns(
+        y=y, colour=np.where(colour > 0, "red", "blue"), id=pl.format("r{}", pl.int_range(len(X)))
+    )
+    summary = shell.fit(frame.sample(fraction=1, shuffle=True, seed=0), WIDE)
+    assert "near-duplicate rows" in summary["validation"]
+    assert summary["r2"] < 0.15
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_rows_that_are_near_by_chance_are_independent(shell, rng, noise):
+    x = rng.normal(size=300)
+    frame = pl.DataFrame({"x": x, "y": np.sin(2 * x) + noise * rng.normal(size=300)})
+    assert shell.fit(frame)["validation"] == "held out in 5 folds"
