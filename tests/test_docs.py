@@ -30,7 +30,7 @@ def commands(page):
     return [shlex.split(call[1], comments=True) for call in calls if call]
 
 
-def subsample(page):
+def anchors(page):
     titles = re.findall(r"^#+ (.*)", BLOCK.sub("", text(page)), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
@@ -68,7 +68,7 @@ def test_the_benchmarks_and_experiments_that_are_named_exist():
 def test_links_lead_somewhere(page):
     def leads_somewhere(path, anchor):
         target = page.parent / path if path else page
-        return target.exists() and (not anchor or anchor in subsample(target))
+        return target.exists() and (not anchor or anchor in anchors(target))
 
     links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text(page)))
     assert [link for link in links if not leads_somewhere(*link)] == []

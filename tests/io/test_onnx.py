@@ -97,7 +97,7 @@ def assert_agrees(model, X, path, tolerance=1e-4, **options):
         assert_allclose(got, wanted, rtol=0, atol=tolerance)
 
 
-def with_gaps(X, share=0.15):
+def with_missing(X, share=0.15):
     return np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
 
 
@@ -109,7 +109,7 @@ def test_onnxruntime_agrees_with_predict(path, model, precision, tolerance):
         model.set_params(precision=precision)
     model.fit(X[:200], y[:200])
     assert_agrees(model, X[200:], path, tolerance, input_dtype="float64")
-    assert_agrees(model, with_gaps(X[200:]), path, tolerance, input_dtype=precision)
+    assert_agrees(model, with_missing(X[200:]), path, tolerance, input_dtype=precision)
 
 
 def test_every_model_and_step_is_covered():
@@ -123,8 +123,8 @@ def test_every_model_and_step_is_covered():
     assert [cls for cls in steps if convert.dispatch(cls) is convert.dispatch(object)] == []
 
 
-def test_gaps_that_tell_the_class_are_marked(path):
-    holed = with_gaps(X)
+def test_missing_indicators_are_exported(path):
+    holed = with_missing(X)
     holed[labels == 1, 2] = holed[0] = np.nan
     model = ELMClassifier(40, random_state=0).fit(holed, labels)
     assert len(model.predictor_.features.steps[0].indicator_columns)
@@ -143,7 +143,7 @@ def test_gaps_that_tell_the_class_are_marked(path):
     ],
 )
 def test_the_input_is_as_wide_as_the_columns_need(path, offset, unit, expected):
-    shifted = with_gaps(X, 0.02)
+    shifted = with_missing(X, 0.02)
     shifted[:, 1] = shifted[:, 1] * unit + offset
     model = ELMRegressor(40, precision="float32", random_state=0).fit(shifted, 1e12 + values)
     assert_agrees(model, shifted, path, 1e-3)
@@ -165,7 +165,7 @@ def test_a_timestamp_that_varies_rarely_or_late_gets_a_wide_input(path, rng, str
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])
 def test_onnxruntime_has_nothing_to_warn_of(path, capfd, precision):
-    holed = with_gaps(X)
+    holed = with_missing(X)
     holed[labels == 1, 2] = np.nan
     for model in ELMClassifier(10), ConvELMClassifier(n_filters=3):
         run(model.set_params(precision=precision).fit(holed, labels), holed, path)
@@ -215,7 +215,7 @@ def test_a_loaded_stream_with_a_late_class_exports(path, tmp_path):
 def test_a_model_of_sparse_rows_exports(path):
     rows = sparse.random_array((60, 5000), density=0.005, rng=0, format="csr")
     model = KernelELMRegressor("rbf", random_state=0).fit(rows, values[:60])
-    assert_agrees(model, with_gaps(rows.toarray(), 0.001), path)
+    assert_agrees(model, with_missing(rows.toarray(), 0.001), path)
 
 
 @pytest.mark.parametrize(
@@ -233,7 +233,7 @@ def test_images_go_in_as_they_did_at_the_fit(path, rng, shape, parameters):
     images[labels[:60] == 1] *= 2
     model = ConvELMClassifier(n_filters=10, random_state=0, **parameters).fit(images, labels[:60])
     assert_agrees(model, images, path, input_dtype="uint8")
-    assert_agrees(model, with_gaps(images, 0.4), path)
+    assert_agrees(model, with_missing(images, 0.4), path)
 
 
 def test_names_of_columns_and_classes_are_noted(path):
@@ -253,7 +253,7 @@ def test_a_blend_of_two_precisions_and_of_ranks_exports(path, rng, ramps_of):
     ranked = replace(single, features=features, readout=readout, precision="float64")
     blend = FeatureMap((Blend((single, ranked), np.array([0.25, 0.75])),))
     model._predictor = replace(ranked, features=blend, readout=replace(readout, weights=np.eye(1)))
-    assert_agrees(model, with_gaps(np.exp(1.5 * X)), path)
+    assert_agrees(model, with_missing(np.exp(1.5 * X)), path)
 
 
 @pytest.mark.filterwarnings("ignore:These columns are not used")
@@ -265,9 +265,9 @@ def test_unused_columns_of_a_frame_keep_their_place(path):
     assert_agrees(model, frame[200:], path, 1e-3)
 
 
-@pytest.mark.parametrize("options", [[], ["--model", "elm"]])
+@pytest.mark.parametrize("options", [["--effort", "fast"], ["--model", "elm"]])
 def test_the_model_of_the_command_line_exports(path, tmp_path, options):
-    frame = pd.DataFrame(with_gaps(X, 0.05)).add_prefix("x").assign(id=np.arange(300))
+    frame = pd.DataFrame(with_missing(X, 0.05)).add_prefix("x").assign(id=np.arange(300))
     frame.assign(kind=np.array(["a", "b", "c"])[labels]).to_csv(tmp_path / "t.csv", index=False)
     data, saved = str(tmp_path / "t.csv"), str(tmp_path / "t.elm")
     result = CliRunner().invoke(app, ["fit", data, "--target", "kind", "--out", saved, *options])

@@ -1,4 +1,4 @@
-"""From a fitted estimator to a whole graph: its input, its scores and what it makes of them."""
+"""Convert a fitted estimator to a graph, from the raw input to labels or predictions."""
 
 import json
 from collections.abc import Iterator
@@ -21,21 +21,24 @@ from elmwood.preprocessing.preprocessor import Preprocessor
 from elmwood.tabular.encoder import UNCHANGED, ColumnEncoder
 from elmwood.tabular.frame_encoder import FrameEncoder
 from elmwood.tabular.model import TableModel
+from elmwood.tabular.notes import listed
 from elmwood.tuning import SwarmSearchCV
 from elmwood.uncertainty.calibration import Calibration
 
 ROWS = "rows"
 # Inputs are float32 unless that rounds a column by more than this share of its spread.
-MAX_BLUR = 1e-4
+MAX_ROUNDING = 1e-4
 
 Outputs = dict[str, tuple[Value, Shape]]
 
 
 def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
-    model, encoders = _unwrapped(estimator)
+    model, encoders = _unwrap(estimator)
     predictor = model.predictor_
     if input_dtype == "auto":
-        input_dtype = "float64" if any(map(_needs_float64, _inputs(predictor))) else "float32"
+        input_dtype = (
+            "float64" if any(map(_needs_float64, _preprocessors(predictor))) else "float32"
+        )
     raw = Graph().variable(input_dtype, "X")
     X = raw.astype(np.result_type(input_dtype, np.float32))
     shape: Shape = (len(encoders[0].encodings) if encoders else model.n_features_in_,)
@@ -47,38 +50,38 @@ def convert_estimator(estimator: Any, input_dtype: str) -> onnx.ModelProto:
     scores, targets = convert(predictor, X, None), predictor.targets
     if isinstance(targets, ClassTargets):
         assert isinstance(predictor.calibration, tuple)
-        outputs = _classes(scores, targets, predictor.calibration)
+        outputs = _classification_outputs(scores, targets, predictor.calibration)
     else:
-        outputs = _values(scores, targets)
+        outputs = _regression_outputs(scores, targets)
 
-    graph = raw.graph.finished(type(model).__name__, raw, (ROWS, *shape), outputs)
+    graph = raw.graph.to_model(type(model).__name__, raw, (ROWS, *shape), outputs)
     graph.producer_name, graph.producer_version = "elmwood", __version__
-    notes = {
+    metadata = {
         "columns": getattr(model, "feature_names_in_", None),
         "classes": getattr(model, "classes_", None),
     }
     if isinstance(estimator, TableModel):
-        notes["columns"] = list(estimator.encoder_.encodings)
-    for key, value in notes.items():
+        metadata["columns"] = list(estimator.encoder_.encodings)
+    for key, value in metadata.items():
         if value is not None:
             graph.metadata_props.add(key=key, value=json.dumps(value, default=np.ndarray.tolist))
     return graph
 
 
-def _unwrapped(estimator: Any) -> tuple[BaseELM, list[ColumnEncoder]]:
+def _unwrap(estimator: Any) -> tuple[BaseELM, list[ColumnEncoder]]:
     """The model inside, and the encoders that a table passes on its way there."""
     if not isinstance(estimator, Classifier | Regressor | TableModel | SwarmSearchCV):
         raise TypeError(
             f"Cannot export a {type(estimator).__name__}: to_onnx takes one of elmwood's "
-            "classifiers or regressors. They scale and fill their input, so need no pipeline."
+            "classifiers or regressors. They scale and impute by themselves, so need no pipeline."
         )
     check_is_fitted(estimator)
     if isinstance(estimator, SwarmSearchCV):
         if not hasattr(estimator, "best_estimator_"):
             raise ValueError("Cannot export a SwarmSearchCV that kept no model. Use refit=True.")
-        return _unwrapped(estimator.best_estimator_)
+        return _unwrap(estimator.best_estimator_)
     if isinstance(estimator, TableModel):
-        model, inner = _unwrapped(estimator.estimator_)
+        model, inner = _unwrap(estimator.estimator_)
         return model, [estimator.encoder_, *inner]
     encoder = estimator.input_format_
     return estimator, [encoder.encoder] if isinstance(encoder, FrameEncoder) else []
@@ -89,61 +92,65 @@ def _numeric_columns(encoder: ColumnEncoder, X: Value) -> Value:
         return X
     described, positions = encoder.describe(), {n: k for k, n in enumerate(encoder.encodings)}
     used = [positions[name] for name in encoder.used]
-    if others := [(n, described[n]) for n in encoder.used if encoder.encodings[n] not in UNCHANGED]:
-        listed = ", ".join(f"{name!r} ({text})" for name, text in others[:8])
+    if names := [name for name in encoder.used if encoder.encodings[name] not in UNCHANGED]:
+        others = [f"{name!r} ({described[name]})" for name in names]
         raise ValueError(
-            f"Cannot export a model with columns of text or dates: {listed}"
-            f"{' and others' * (len(others) > 8)}. Turn them into numbers or drop them, and refit."
+            f"Cannot export a model with columns of text or dates: {listed(others, 8)}. "
+            "Turn them into numbers or drop them, and refit."
         )
     return X[:, used]
 
 
-def _inputs(part: Any) -> Iterator[Preprocessor]:
-    """The input steps within a predictor."""
+def _preprocessors(part: Any) -> Iterator[Preprocessor]:
+    """All preprocessors within a predictor. A blend has one for each of its models."""
     if isinstance(part, Preprocessor):
         yield part
     elif isinstance(part, tuple):
         for item in part:
-            yield from _inputs(item)
+            yield from _preprocessors(item)
     elif is_dataclass(part):
-        yield from _inputs(tuple(getattr(part, field.name) for field in fields(part)))
+        yield from _preprocessors(tuple(getattr(part, field.name) for field in fields(part)))
 
 
 def _needs_float64(inputs: Preprocessor) -> bool:
-    # The filler knows a column's spread even if it is not scaled, unless it varied rarely or late.
+    # The imputer knows a column's spread even if it is not scaled, unless it is nearly constant.
     gain = np.where(inputs.imputer.gain > 0, inputs.imputer.gain, inputs.scaler.gain)
-    varies, single = gain > 0, np.finfo(np.float32)
+    varies, float32 = gain > 0, np.finfo(np.float32)
     size, spread = np.abs(inputs.imputer.mean[varies]), 1 / gain[varies]
-    rounding = np.maximum(size * (float(single.eps) / 2), float(single.tiny))
-    return bool((rounding > MAX_BLUR * spread).any() or (spread > MAX_BLUR * single.max).any())
+    rounding = np.maximum(size * (float(float32.eps) / 2), float(float32.tiny))
+    return bool(
+        (rounding > MAX_ROUNDING * spread).any() or (spread > MAX_ROUNDING * float32.max).any()
+    )
 
 
-def _values(scores: Value, targets: RegressionTargets) -> Outputs:
+def _regression_outputs(scores: Value, targets: RegressionTargets) -> Outputs:
     if targets.flat:
         return {"prediction": (scores[:, 0], [ROWS])}
     return {"prediction": (scores, [ROWS, targets.n_columns])}
 
 
-def _classes(
+def _classification_outputs(
     scores: Value, targets: ClassTargets, calibrations: tuple[Calibration, ...]
 ) -> Outputs:
     graph, labels = scores.graph, []
-    chances: list[tuple[Value, Shape]] = []
+    probabilities: list[tuple[Value, Shape]] = []
     for classes, columns, calibration in zip(
         targets.classes, targets.columns, calibrations, strict=True
     ):
-        own = scores[:, columns]
-        best = graph.node("ArgMax", own, dtype=np.int64, axis=1, keepdims=0)
-        names = graph.constant(_storable(classes))
+        class_scores = scores[:, columns]
+        best = graph.node("ArgMax", class_scores, dtype=np.int64, axis=1, keepdims=0)
+        names = graph.constant(_as_onnx_labels(classes))
         labels.append(graph.node("Gather", names, best, dtype=names.dtype))
-        chances.append((_probabilities(own, calibration), [ROWS, len(classes)]))
+        probabilities.append((_probabilities(class_scores, calibration), [ROWS, len(classes)]))
     if len(labels) == 1:
-        return {"label": (labels[0], [ROWS]), "probabilities": chances[0]}
+        return {"label": (labels[0], [ROWS]), "probabilities": probabilities[0]}
     shape: Shape = ROWS, len(labels)
     outputs: Outputs = {"label": (concatenate([label[:, None] for label in labels]), shape)}
     if targets.multilabel:
-        return outputs | {"probabilities": (concatenate([p[:, 1:] for p, _ in chances]), shape)}
-    return outputs | {f"probabilities_{k}": pair for k, pair in enumerate(chances)}
+        return outputs | {
+            "probabilities": (concatenate([p[:, 1:] for p, _ in probabilities]), shape)
+        }
+    return outputs | {f"probabilities_{k}": pair for k, pair in enumerate(probabilities)}
 
 
 def _probabilities(scores: Value, calibration: Calibration) -> Value:
@@ -152,7 +159,7 @@ def _probabilities(scores: Value, calibration: Calibration) -> Value:
     return sum(later, first).apply("Softmax", axis=1)
 
 
-def _storable(classes: np.ndarray) -> np.ndarray:
+def _as_onnx_labels(classes: np.ndarray) -> np.ndarray:
     if classes.dtype.kind in "UO":
         return classes.astype(object)
     if classes.dtype.kind not in "biuf":

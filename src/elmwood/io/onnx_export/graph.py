@@ -66,18 +66,18 @@ class Graph:
         output = self.node("Identity", build(*inputs))
         nodes, self._nodes = self._nodes, outer
         return helper.make_graph(
-            nodes, output.name, [value.described() for value in inputs], [output.described()]
+            nodes, output.name, [value.value_info() for value in inputs], [output.value_info()]
         )
 
-    def finished(
+    def to_model(
         self, name: str, X: "Value", shape: Shape, outputs: dict[str, tuple["Value", Shape]]
     ) -> onnx.ModelProto:
-        described = []
+        output_infos = []
         for output, (value, output_shape) in outputs.items():
             self._nodes.append(helper.make_node("Identity", [value.name], [output]))
-            described.append(self.variable(value.dtype, output).described(output_shape))
+            output_infos.append(self.variable(value.dtype, output).value_info(output_shape))
         model = helper.make_model_gen_version(
-            helper.make_graph(self._nodes, name, [X.described(shape)], described),
+            helper.make_graph(self._nodes, name, [X.value_info(shape)], output_infos),
             opset_imports=[helper.make_opsetid("", OPSET)],
         )
         for key, array in self._constants.items():  # One at a time, since each is copied.
@@ -169,7 +169,7 @@ class Value:
     def replaced(self, where: "Value", other: Any) -> "Value":
         return self.graph.node("Where", where, self.like(other), self)
 
-    def described(self, shape: Shape | None = None) -> onnx.ValueInfoProto:
+    def value_info(self, shape: Shape | None = None) -> onnx.ValueInfoProto:
         kind = helper.np_dtype_to_tensor_dtype(self.dtype)
         return helper.make_tensor_value_info(self.name, kind, shape)
 

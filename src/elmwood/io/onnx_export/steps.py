@@ -41,7 +41,7 @@ def _recorded(
     X: Value,
     backend: Any,
 ) -> Value:
-    """These use nothing but operators and the backend."""
+    """These steps use only operators and the backend, so running them records their graph."""
     return step(X, backend)
 
 
@@ -62,8 +62,8 @@ def _cascade(step: Cascade, X: Value, backend: Any) -> Value:
 
 
 @convert.register
-def _ramps(step: PiecewiseLinear, X: Value, backend: Any) -> Value:
-    """Piece by piece, since all at once would take as many times the memory."""
+def _piecewise_linear(step: PiecewiseLinear, X: Value, backend: Any) -> Value:
+    """Add up the pieces one by one, since all of them at once would take too much memory."""
     Z, features = X[:, step.columns], X.like(-step.offset)
     for start, slope, rise in zip(step.start, step.slope, step.rise, strict=True):
         features += ((Z - start) * slope).clip(0, 1) * rise
@@ -73,7 +73,7 @@ def _ramps(step: PiecewiseLinear, X: Value, backend: Any) -> Value:
 @convert.register
 def _blend(step: Blend, X: Value, backend: Any) -> Value:
     pairs = zip(step.models, step.weights, strict=True)
-    first, *later = (convert(member, X, backend) * weight for member, weight in pairs)
+    first, *later = (convert(model, X, backend) * weight for model, weight in pairs)
     return sum(later, first)
 
 
@@ -88,11 +88,11 @@ def _regions(step: Regions, X: Value, backend: Any) -> Value:
 
 
 @convert.register
-def _inputs(step: Preprocessor, X: Value, backend: Any) -> Value:
+def _preprocessor(step: Preprocessor, X: Value, backend: Any) -> Value:
     graph = X.graph
     missing: Any = X.is_nan()
 
-    def filled() -> Value:
+    def imputed() -> Value:
         at_means: Any = X.astype(np.float64).replaced(missing, step.imputer.mean)
         Z = step.scaler(at_means, backend)
         if step.imputer.factors.size:
@@ -103,7 +103,7 @@ def _inputs(step: Preprocessor, X: Value, backend: Any) -> Value:
         "If",
         missing.astype(np.uint8).apply("ReduceMax", keepdims=0).astype(bool),
         dtype=backend.dtype,
-        then_branch=graph.subgraph(filled),
+        then_branch=graph.subgraph(imputed),
         else_branch=graph.subgraph(lambda: step.scaler(X, backend)),
     )
     if not len(step.indicator_columns):
@@ -114,7 +114,7 @@ def _inputs(step: Preprocessor, X: Value, backend: Any) -> Value:
 
 
 @convert.register
-def _shrunk(step: ImageFormat, X: Value, backend: Any) -> Value:
+def _downscale(step: ImageFormat, X: Value, backend: Any) -> Value:
     if step.factor == 1:
         return X
     down, across = (
@@ -142,5 +142,5 @@ def _feature_map(step: FeatureMap, X: Value, backend: Any) -> Value:
 @convert.register
 def _predictor(step: Predictor, X: Value, backend: Any) -> Value:
     """The scores, in float64. A predictor has a precision of its own."""
-    own: Any = Recorder(step.precision)
-    return cast(Value, step.readout(convert(step.features, X, own), own))
+    recorder: Any = Recorder(step.precision)
+    return cast(Value, step.readout(convert(step.features, X, recorder), recorder))
