@@ -114,6 +114,10 @@ def test_near_duplicates_stay_on_one_side(shell, rng, n_copies, n_columns, noise
     assert summary["r2"] < 0.15
 
 
+def test_a_few_close_pairs_in_a_small_table_are_no_near_duplicates(shell, blobs):
+    assert shell.fit(blobs)["validation"] == "held out in 5 folds"
+
+
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_rows_that_are_near_by_chance_are_independent(shell, rng, noise):
     x = rng.normal(size=300)

@@ -48,10 +48,10 @@ def near_duplicate_groups(data: TrainingData) -> np.ndarray | None:
     if len(np.unique(row)) < MIN_SHARE * len(tested):
         return None
     y = dense_ranks(data.y)[first_rows]
-    near = _disagreement(y[tested[row]], y[neighbours[row, rank]], data)
-    further = _disagreement(y[tested[row]], y[neighbours[row, n_near[row]]], data)
-    # If the further neighbour tells the target nearly as well, the score is not flattered.
-    if further < MIN_TARGET_RATIO * near + 0.05 * _disagreement(y, rng.permutation(y), data):
+    first = np.unique(row, return_index=True)[1]  # one pair for each row
+    own, near = tested[row[first]], neighbours[row, rank][first]
+    further = neighbours[row, n_near[row]][first]
+    if not _shares_targets(y, own, near, further, data.is_classification):
         return None
 
     # Bounding the distance makes the search of all rows quick.
@@ -88,5 +88,19 @@ def _pairs(
     return row[is_pair], rank[is_pair]
 
 
-def _disagreement(first: np.ndarray, second: np.ndarray, data: TrainingData) -> float:
-    return float(np.mean(first != second if data.is_classification else (first - second) ** 2))
+def _shares_targets(
+    y: np.ndarray, rows: np.ndarray, near: np.ndarray, further: np.ndarray, is_classification: bool
+) -> bool:
+    """Whether the `near` neighbours of these rows tell their targets far better than `further`."""
+
+    def errors(others: np.ndarray) -> np.ndarray:
+        differences = (y[rows] - y[others]).astype(float)
+        return np.abs(np.sign(differences)) if is_classification else np.square(differences)
+
+    gains = errors(further) - errors(near)
+    # Each pair is seen from both of its ends, so only half of the rows are independent.
+    is_significant = gains.mean() > 2.5 * gains.std() / np.sqrt(len(rows) / 2)
+    # If the further neighbour is nearly right too, as on a smooth curve, little is given away.
+    chance = errors(np.random.default_rng(0).integers(len(y), size=len(rows))).mean()
+    allowed = MIN_TARGET_RATIO * errors(near).mean() + 0.05 * chance
+    return bool(is_significant and errors(further).mean() > allowed)
