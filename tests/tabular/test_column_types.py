@@ -162,5 +162,7 @@ def test_a_value_beyond_a_limit_is_read_as_just_beyond_it():
 
 def test_what_was_missing_at_the_fit_stays_missing():
     with pytest.warns(TableWarning, match="such as '<1'"):
-        values = typed({"x": ["<1", "2"]}, {"x": ColumnType("number", unparsed=("<1",))})[0]
+        values = typed(
+            {"x": ["<1", "2"]}, {"x": ColumnType("number", n_unparsed=1, ignores_limits=True)}
+        )[0]
     assert values == {"x": [None, 2]}

@@ -11,6 +11,7 @@ from elmwood.data.targets import RegressionTargets
 from elmwood.io.records import ESTIMATORS, from_record
 from elmwood.predictor import FittedState, Predictor
 from elmwood.streaming.stream import Stream
+from elmwood.tabular.cells import PLACEHOLDERS
 
 # For each class of format 1: its tag in format 2, and the fields that have another name there.
 RENAMED: dict[str, tuple[str, dict[str, str]]] = {
@@ -87,7 +88,7 @@ RENAMED: dict[str, tuple[str, dict[str, str]]] = {
     # Tables
     "Effects": ("target_encoding", {"effects": "values"}),
     "Marks": ("one_hot_encoding", {"levels": "categories"}),
-    "Reading": ("column_type", {"strays": "unparsed_words"}),
+    "Reading": ("column_type", {}),
     "Schema": (
         "table_schema",
         {"layout": "columns", "readings": "column_types", "closes_rows": "trailing_separator"},
@@ -115,8 +116,15 @@ def from_format_1(name: str, state: dict[str, Any]) -> Any:
         return _frame_encoder(**state)
     if name == "Effects":
         state["tokenizer"] = "word" if state.pop("by_word") else "category"
-    if name == "Reading" and state["kind"] == "clock":
-        state["kind"] = "time"
+    if name == "Reading":
+        state["kind"] = state["kind"].replace("clock", "time")
+        unparsed = state.pop("strays")  # These were cells of the training file.
+        state["n_unparsed"] = len(unparsed)
+        state["ignores_limits"] = any(cell.startswith(tuple("<>≤≥")) for cell in unparsed)
+    if name == "Target" and "n.a." in state["gap_words"]:  # Its labels are numbers.
+        words = state["gap_words"]  # Any but the placeholders and "no label" were cells too.
+        state["gap_words"] = tuple(word for word in words if word in PLACEHOLDERS | {"-1"})
+        state["ignores_text"] = len(state["gap_words"]) < len(words)
     if name == "TableModel" and "encoder_" in state:
         state["encoder_"] = state["encoder_"].encoder  # Its schema has the column types.
         state["facts_"].pop("witnesses", None)  # These were hashes of training rows.

@@ -150,11 +150,12 @@ RECORDS = {
     ),
     "column_type": Record(
         "tabular.column_types:ColumnType",
-        "kind", "convention", "unit", "ignores_text", "time_zone", unparsed_words="unparsed",
+        "kind", "convention", "unit", "ignores_text", "time_zone", "n_unparsed", "ignores_limits",
     ),
     "target_column": Record(
         "tabular.target:Target",
-        "name", "labels", "missing_words", "is_integer", "is_verbatim", column_type="number_type",
+        "name", "labels", "missing_words", "ignores_text", "is_integer", "is_verbatim",
+        column_type="number_type",
     ),
     "frame_encoder": Record(
         "tabular.frame_encoder:FrameEncoder", "encoder", "has_names", column_types="types"

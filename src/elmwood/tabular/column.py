@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.tabular.cells import category_key, is_missing
+from elmwood.tabular.shapes import factorize
 
 KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("iuf", "number")
 # With fewer rows, any column may happen to have no repeated value.
@@ -25,6 +26,8 @@ IDENTIFIER_NAME = re.compile(
     r"|.*[a-z](Id|ID)"
 )
 
+Factors = tuple[np.ndarray, np.ndarray]  # some distinct cells, and each row's index among them
+
 
 @dataclass(frozen=True)
 class Column:
@@ -39,8 +42,7 @@ class Column:
     kind: str = "text"
     convention: str | None = None  # as in `ColumnType`, if a file reader has parsed the cells
     time_zone: str | None = None  # of dates that had one. Their cells are then in UTC.
-    # The distinct cells and each row's index among them, if the frame's library has found them.
-    factorized: tuple[list[Any], np.ndarray] | None = None
+    known_factors: Factors | None = None  # `factors`, if the frame's library has found them
 
     @classmethod
     def from_array(cls, name: str, cells: np.ndarray) -> Self:
@@ -51,23 +53,16 @@ class Column:
         """Convert a series of pandas, Polars or any other library that Narwhals knows."""
         series = nw.from_native(native, series_only=True)
         dtype = series.dtype
-        is_categorical = isinstance(dtype, nw.Categorical | nw.Enum)
-        if series.implementation.is_polars() and (is_categorical or dtype == nw.String):
-            # Polars finds the distinct cells without making a Python string for each row.
-            # Neither of these operations uses its thread pool, which hangs in a forked process.
-            text = series.cast(nw.String)
-            unique = text.drop_nulls().unique(maintain_order=True).to_list()
-            codes = text.cast(nw.Enum(unique)).to_native().to_physical().to_numpy()
-            codes = np.nan_to_num(codes, nan=len(unique)).astype(np.intp)
-            cells = np.array([*unique, None], object)
-            kind = "category" if is_categorical else "text"
-            return cls(name, cells[codes], kind, factorized=(cells.tolist(), codes))
-        if is_categorical:
-            return cls(name, series.to_numpy(), "category")
+        if isinstance(dtype, nw.String | nw.Categorical | nw.Enum):
+            kind = "text" if dtype == nw.String else "category"
+            if series.implementation.is_polars():
+                cells, codes = _factorize_polars(series.cast(nw.String))
+                return cls(name, cells[codes], kind, known_factors=(cells, codes))
+            return cls(name, series.to_numpy(), kind)
+        if isinstance(dtype, nw.Datetime):
+            return cls(name, series.to_numpy(), "date", time_zone=dtype.time_zone)  # in UTC
         if isinstance(dtype, nw.Decimal | nw.Int128 | nw.UInt128):  # NumPy has no such types.
             series = series.cast(nw.Float64)
-        elif isinstance(dtype, nw.Datetime) and dtype.time_zone:
-            return cls(name, series.to_numpy(), "date", time_zone=dtype.time_zone)  # gives UTC
         return cls.from_array(name, series.to_numpy())
 
     def to_numbers(self) -> np.ndarray:
@@ -78,26 +73,26 @@ class Column:
         return elapsed / np.timedelta64(1, "s")
 
     @cached_property
-    def distinct(self) -> tuple[list[Any], np.ndarray]:
-        """The distinct cells that are not missing, and each row's index among them, or −1."""
-        cells, codes = self.factorized or self._factorize()
-        is_available = np.array([not is_missing(cell) for cell in cells], bool)
-        present = [cell for cell, keep in zip(cells, is_available, strict=True) if keep]
-        return present, np.where(is_available, is_available.cumsum() - 1, -1)[codes]
-
-    def _factorize(self) -> tuple[list[Any], np.ndarray]:
+    def factors(self) -> Factors:
+        """All the distinct cells, and each row's index among them."""
+        if self.known_factors:
+            return self.known_factors
         if self.cells.dtype.kind in KIND_OF_DTYPE:
-            values, codes = np.unique(self.cells, return_inverse=True)
-            return list(values), codes
-        cells = self.cells.tolist()
+            return np.unique(self.cells, return_inverse=True)
         try:
-            indices = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+            cells, codes = factorize(self.cells.tolist())
         except TypeError as error:
             raise TypeError(
                 f"Column {self.name!r} holds collections ({error}). Each cell of the argument "
                 "must be a string, a number, a date or missing: split the column or drop it."
             ) from error
-        return list(indices), np.fromiter(map(indices.get, cells), np.intp, len(cells))
+        return np.fromiter(cells, object), codes
+
+    @cached_property
+    def distinct(self) -> Factors:
+        """The distinct cells that are not missing, and each row's index among them, or −1."""
+        cells, codes = self.factors
+        return keep_cells(cells, codes, np.array([not is_missing(cell) for cell in cells], bool))
 
     @cached_property
     def categories(self) -> tuple[list[str], np.ndarray]:
@@ -130,6 +125,19 @@ class Column:
         sample = [str(cell).strip() for cell in spread_sample(self.distinct[0], 1000)]
         n_texts = sum(bool(" " in cell or UNSPACED_BIGRAM.search(cell)) for cell in sample)
         return 2 * n_texts < len(sample)
+
+
+def _factorize_polars(text: nw.Series[Any]) -> Factors:
+    """Make no Python string for each row, and avoid the thread pool, which hangs after a fork."""
+    cells = text.unique(maintain_order=True).drop_nulls().to_native()
+    enum = nw.get_native_namespace(text).Enum(cells)
+    codes = text.to_native().cast(enum).to_physical().to_numpy()
+    return np.append(cells.to_numpy(), [None]), np.nan_to_num(codes, nan=len(cells)).astype(np.intp)
+
+
+def keep_cells(cells: np.ndarray, codes: np.ndarray, keep: np.ndarray) -> Factors:
+    """Keep some of the distinct cells. The rows of the others get the index −1."""
+    return cells[keep], np.where(keep, keep.cumsum() - 1, -1)[codes]
 
 
 def spread_sample(items: Any, max_size: int) -> Any:

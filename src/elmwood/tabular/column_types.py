@@ -6,34 +6,35 @@ The types are inferred once, at the fit. Later tables are parsed as those types.
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from elmwood.tabular.cells import (
-    BOOLEAN_WORDS,
-    CURRENCY,
-    DIGIT_CODE,
-    PLACEHOLDERS,
-    ParsedNumber,
-    parse_limit,
-    parse_number,
-    plain_number,
+from elmwood.tabular.cells import BOOLEAN_WORDS, PLACEHOLDERS
+from elmwood.tabular.column import Column, keep_cells, spread_sample
+from elmwood.tabular.dates import (
+    DATE_AS_DIGITS,
+    ORDERS,
+    SECONDS_PER_DAY,
+    date_as_text,
+    parse_dates,
+    parse_durations,
 )
-from elmwood.tabular.column import Column, spread_sample
-from elmwood.tabular.dates import DATE_AS_DIGITS, SECONDS_PER_DAY, parse_date, parse_duration
 from elmwood.tabular.notes import counted, note, note_count
+from elmwood.tabular.numbers import CURRENCY, are_digit_codes, parse_numbers, plain_number
+from elmwood.tabular.shapes import Shape, group_by_shape
 from elmwood.tabular.time_zones import in_time_zone, infer_time_zone, zone_of_offsets
 
 # Up to this share of a column may be typing errors or remarks, which count as missing.
 MAX_UNPARSED_SHARE = 0.1
 # A column with no more distinct numbers than this may be a scale, such as 1, 2, 3 and "4+".
 MAX_SCALE_LEVELS = 12
+# A later table may have this many more unparsed cells, if the fit had as many distinct ones.
+MAX_EXCUSED_CELLS = 20
 # A type is tried on this many rows before all cells are parsed as it.
 TRIAL_ROWS = 500
 # With these separators between fields, 1.234 has a decimal point unless the file shows otherwise.
@@ -56,8 +57,11 @@ class ColumnType:
         The decimal mark, or the order of day, month and year, if the cells showed it.
     unit : str or None
         What stands beside the numbers, such as "kg", "$" or "%".
-    unparsed : tuple of str
-        A few of the cells that were not of this kind. They count as missing.
+    n_unparsed : int
+        How many distinct cells were not of this kind, and so counted as missing. They may be
+        private remarks, so they are not kept.
+    ignores_limits : bool
+        Whether cells such as "<5" were among those, and so stay missing.
     ignores_text : bool
         Whether every cell that is not a plain number counts as missing, without a note.
     time_zone : str or None
@@ -67,7 +71,8 @@ class ColumnType:
     kind: str
     convention: str | None = None
     unit: str | None = None
-    unparsed: tuple[str, ...] = ()
+    n_unparsed: int = 0
+    ignores_limits: bool = False
     ignores_text: bool = False
     time_zone: str | None = None
 
@@ -148,7 +153,7 @@ class _Parse:
 
     column: Column
     kind: str
-    cells: list[Any]
+    cells: np.ndarray
     codes: np.ndarray  # each row's index in `cells`, or −1 if it is missing
     values: dict[str, np.ndarray]  # of `cells` under each convention, NaN where it does not apply
     unit: str | None = None
@@ -161,7 +166,7 @@ class _Parse:
 
     @cached_property
     def unparsed(self) -> list[str]:
-        return [str(self.cells[index]) for index in np.flatnonzero(~self.is_parsed)]
+        return [str(cell).strip() for cell in self.cells[~self.is_parsed]]
 
     @cached_property
     def possible_conventions(self) -> list[str]:
@@ -176,11 +181,15 @@ class _Parse:
         return self.possible_conventions[0] if is_shown else None
 
     @cached_property
-    def ambiguous(self) -> list[str]:
-        """The cells whose value depends on which of the possible conventions is chosen."""
+    def is_ambiguous(self) -> np.ndarray:
+        """For each distinct cell, whether the possible conventions give it different values."""
         values = [self.values[name] for name in self.possible_conventions or self.values]
-        differs = np.fmin.reduce(values) < np.fmax.reduce(values)
-        return [self.cells[index] for index in np.flatnonzero(differs)]
+        return np.asarray(np.fmin.reduce(values) < np.fmax.reduce(values))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The number of rows of each distinct cell."""
+        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.cells))
 
     def by_row(self, of_cells: np.ndarray, if_missing: Any) -> np.ndarray:
         return np.append(of_cells, if_missing)[self.codes]
@@ -197,79 +206,76 @@ def _parse(column: Column, known: ColumnType | None, source: Source) -> _Parse |
 
 
 def _parse_as(kind: str, column: Column, known: ColumnType | None, source: Source) -> _Parse:
-    distinct, codes = column.distinct
-    cells = [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
-    is_value = np.array([str(cell).lower() not in PLACEHOLDERS for cell in cells], bool)
-    cells = [cell for cell, keep in zip(cells, is_value, strict=True) if keep]
-    codes = np.append(np.where(is_value, is_value.cumsum() - 1, -1), -1)[codes]
+    cells, codes = column.factors
+    shapes = group_by_shape([*map(date_as_text, cells)] if kind == "date" else cells)
+    is_value, truth = np.ones(len(cells), bool), np.full(len(cells), np.nan)
+    for shape in shapes:
+        is_value[shape.indices] = shape.text.lower() not in PLACEHOLDERS
+        truth[shape.indices] = BOOLEAN_WORDS.get(shape.text.lower(), np.nan)
     unit = zone = None
     if known and known.ignores_text:
         values = {"": np.array([plain_number(cell) for cell in cells])}
     elif kind == "boolean" and not known:
-        values = {"": np.array([BOOLEAN_WORDS.get(str(cell).lower(), np.nan) for cell in cells])}
+        values = {"": truth}
     elif kind in {"number", "boolean"}:
-        values, unit = _numbers(cells, known)
+        values, unit = _numbers(cells, shapes, is_value, known)
+        if known:  # A later table may have true and false where the fit had 1 and 0.
+            values = {mark: np.fmax(numbers, truth) for mark, numbers in values.items()}
     elif kind == "date":
-        values, zone = _dates(cells, "ymd" in (source.dates, known.convention if known else None))
+        expects_year_first = "ymd" in (source.dates, known.convention if known else None)
+        values, zone = _dates(len(cells), shapes, expects_year_first)
     else:
-        values = {"": np.array([parse_duration(cell) for cell in cells])}
-    if known and known.unparsed:  # The model has learnt these as missing values.
-        was_unparsed = np.array([str(cell) in known.unparsed for cell in cells], bool)
-        for array in values.values():
-            array[was_unparsed] = np.nan
-    return _Parse(column, kind, cells, codes, values, unit, zone)
+        values = {"": parse_durations(cells, shapes)}
+    values = {convention: of_cells[is_value] for convention, of_cells in values.items()}
+    return _Parse(column, kind, *keep_cells(cells, codes, is_value), values, unit, zone)
 
 
 def _numbers(
-    cells: list[Any], known: ColumnType | None
+    cells: np.ndarray, shapes: list[Shape], is_value: np.ndarray, known: ColumnType | None
 ) -> tuple[dict[str, np.ndarray], str | None]:
     """Return the values under each decimal mark, and the unit. Another unit gives no value."""
-    if known:  # A later table may have true and false where the fit had 1 and 0.
-        cells = [BOOLEAN_WORDS.get(str(cell).lower(), cell) for cell in cells]
-    numbers = [parse_number(cell) for cell in cells]
-    is_unparsed = [math.isnan(n.with_point) and math.isnan(n.with_comma) for n in numbers]
-    if known or is_unparsed.count(False) > MAX_SCALE_LEVELS:  # On a short scale, ">3" is a level.
-        for index in np.flatnonzero(is_unparsed):
-            numbers[index] = parse_limit(cells[index])
-    unit = known.unit if known else _usual_unit(numbers)
-
-    def has_right_unit(number: ParsedNumber) -> bool:
-        if number.unit is None and unit == "%":  # Beside 12%, 0.5 is a share, but 50 is unclear.
-            return abs(number.with_point) <= 1 or abs(number.with_comma) <= 1
-        if number.unit is None or number.unit == unit:
-            return True
-        # A spreadsheet shows a currency that its cells do not hold, and may export it.
-        return known is not None and unit is None and bool(CURRENCY.search(number.unit))
-
-    pairs = [number[:2] if has_right_unit(number) else (np.nan, np.nan) for number in numbers]
-    with_point, with_comma = _unzip(pairs, 2)
-    return {".": with_point, ",": with_comma}, unit
+    values, units, is_limit = parse_numbers(cells, shapes)
+    if known:
+        unit, ignores_limits = known.unit, known.ignores_limits
+    else:
+        if are_digit_codes(cells, shapes):
+            values[:] = np.nan
+        unit = _usual_unit(Counter(units[is_value]))
+        # On a short scale, ">3" is a level.
+        ignores_limits = np.isfinite(values[:, ~is_limit]).any(axis=0).sum() <= MAX_SCALE_LEVELS
+    is_bare = units == ""
+    if unit == "%":  # Beside 12%, 0.5 is a share, but 50 is unclear.
+        is_bare &= (abs(values) <= 1).any(axis=0)
+    if known and not unit:  # A spreadsheet may export a currency that its cells only show.
+        is_bare |= np.isin(units, [*filter(CURRENCY.search, set(units))])
+    values[:, ~(is_bare | (units == unit)) | (is_limit & ignores_limits)] = np.nan
+    return {".": values[0], ",": values[1]}, unit
 
 
-def _usual_unit(numbers: list[ParsedNumber]) -> str | None:
-    counts = Counter(number.unit for number in numbers if number.unit)
-    if 2 * counts.total() > len(numbers) or any(map(CURRENCY.search, counts)):
-        return max(sorted(counts), key=counts.__getitem__)
-    return None
+def _usual_unit(counts: Counter[str]) -> str | None:
+    """Return the most frequent unit if most cells have one, and else the most frequent currency."""
+    n_bare = counts.pop("", 0)
+    units = [unit for unit in sorted(counts) if counts.total() > n_bare or CURRENCY.search(unit)]
+    return max(units, key=counts.__getitem__, default=None)
 
 
-def _dates(cells: list[Any], expects_year_first: bool) -> tuple[dict[str, np.ndarray], str | None]:
+def _dates(
+    n_cells: int, shapes: list[Shape], expects_year_first: bool
+) -> tuple[dict[str, np.ndarray], str | None]:
     """Return the seconds since 1970 under each order of day and month, and the time zone."""
-    dmy, mdy, ymd, utc_offset = _unzip(map(parse_date, cells), 4)
+    seconds, utc_offset = parse_dates(n_cells, shapes)
+    dmy, _, ymd = seconds
     if not expects_year_first and not np.array_equal(dmy, ymd, equal_nan=True):
         # 24/01/31 seldom has the year first, unless day first would scatter it over many years.
         n_years_dmy, n_years_ymd = (len(np.unique(_years(s[~np.isnan(s)]))) for s in (dmy, ymd))
         if np.isnan(ymd).sum() > np.isnan(dmy).sum() or n_years_dmy < 3 * n_years_ymd:
-            ymd[[bool(TWO_DIGIT_PARTS.match(str(cell))) for cell in cells]] = np.nan
+            for shape in shapes:
+                if TWO_DIGIT_PARTS.match(shape.text):
+                    ymd[shape.indices] = np.nan
     # A cell without an offset gets that of the others, if they agree.
     offsets = np.unique(utc_offset[~np.isnan(utc_offset)])
-    utc_offset = np.nan_to_num(utc_offset, nan=offsets[0] if len(offsets) == 1 else 0)
-    values = {"dmy": dmy - utc_offset, "mdy": mdy - utc_offset, "ymd": ymd - utc_offset}
-    return values, zone_of_offsets(offsets)
-
-
-def _unzip(rows: Iterable[tuple[float, ...]], width: int) -> np.ndarray:
-    return np.fromiter(chain.from_iterable(rows), float).reshape(-1, width).T
+    seconds -= np.nan_to_num(utc_offset, nan=offsets[0] if len(offsets) == 1 else 0)
+    return dict(zip(ORDERS, seconds, strict=True)), zone_of_offsets(offsets)
 
 
 def _as_timedelta(seconds: np.ndarray) -> np.ndarray:
@@ -285,44 +291,30 @@ def _years(seconds: np.ndarray) -> np.ndarray:
 
 def _infer(column: Column, source: Source) -> _Parse | None:
     """Parse a text column as the first kind that fits it. Return None if none does."""
-    distinct, codes = column.distinct
-    trial_cells = [distinct[k] for k in np.unique(spread_sample(codes[codes >= 0], TRIAL_ROWS))]
-    trial = Column(column.name, np.fromiter(trial_cells, object))
-    kinds = ["boolean", "number", "date", "time"]
-    if _are_dates_as_digits(distinct):
-        kinds.remove("number")
-    for kind in kinds:
+    head = (str(cell) for cell in column.cells[:20] if isinstance(cell, str))
+    if any(map(DATE_AS_DIGITS.fullmatch, head)):  # 20240131 is a date if all the cells are dates.
+        parse = _parse_as("date", column, None, source)
+        if not parse.unparsed:
+            return parse
+    trial = Column(column.name, spread_sample(column.cells, TRIAL_ROWS))
+    for kind in ("boolean", "number", "date", "time"):
         is_parsed = _parse_as(kind, trial, None, source).is_parsed
         if 2 * is_parsed.sum() < len(is_parsed):
             continue
         parse = _parse_as(kind, column, None, source)
-        if kind == "number" and _are_digit_codes(parse.cells):
-            return None
         if _fits(parse):
             return parse
-        if parse.is_parsed.sum() > MAX_SCALE_LEVELS:
+        # Codes such as the seats 12A and 12B are no numbers that went wrong.
+        if parse.is_parsed.sum() > MAX_SCALE_LEVELS and not re.fullmatch("[A-Z]", parse.unit or ""):
             example = parse.unparsed[0][:40]
             note(f"Column {column.name!r} is read as text, for its many cells like {example!r}.")
     return None
 
 
-def _are_dates_as_digits(cells: list[Any]) -> bool:
-    """Whether every cell is a valid date, and some are written like 20240131."""
-    if not any(isinstance(cell, str) and DATE_AS_DIGITS.fullmatch(cell) for cell in cells[:20]):
-        return False
-    texts = (str(cell).strip() for cell in cells)
-    return all(t.lower() in PLACEHOLDERS or not math.isnan(parse_date(t).ymd) for t in texts)
-
-
-def _are_digit_codes(cells: list[Any]) -> bool:
-    texts = [cell for cell in cells if isinstance(cell, str)]
-    return any(map(DIGIT_CODE.match, texts)) and not any(re.search(r"\d[.,]\d", t) for t in texts)
-
-
 def _fits(parse: _Parse) -> bool:
     """Whether the unparsed cells are typing errors or placeholders, and not categories."""
-    counts = np.bincount(parse.codes[parse.codes >= 0], minlength=len(parse.cells))
-    n_parsed, n_unparsed = int(counts[parse.is_parsed].sum()), int(counts[~parse.is_parsed].sum())
+    n_parsed = int(parse.counts[parse.is_parsed].sum())
+    n_unparsed = int(parse.counts.sum()) - n_parsed
     if parse.kind == "boolean":
         return n_parsed > 0 and n_unparsed == 0
     if n_unparsed <= 1:
@@ -350,9 +342,10 @@ def _choose_convention(
     """
     if source.has_final_types and at_fit:
         return at_fit
-    if parse.shown_convention or not parse.ambiguous:
+    if parse.shown_convention or not parse.is_ambiguous.any():
         return parse.shown_convention
-    example = parse.ambiguous[0]
+    first = int(parse.by_row(parse.is_ambiguous, False).argmax())
+    example = str(parse.column.cells[first]).strip()
     hints: list[set[str | None]] = [{source.decimal, source.dates}]
     if parse.possible_conventions:
         hints += [changed, {at_fit}, in_table]
@@ -375,19 +368,22 @@ def _choose_convention(
         doubt, remedy = "have a decimal mark or a thousands mark", "Pass --decimal . or --decimal ,"
     if source.row_numbers is None:
         remedy = f"Convert the column from text to {parse.kind}s."
-    row = source.row_number(int(np.argmax(parse.codes == parse.cells.index(example))))
+    row = source.row_number(first)
     raise ValueError(
         f"In column {parse.column.name!r}, {example!r} (row {row}) could {doubt}. {remedy}"
     )
 
 
 def _likely_decimal_mark(parse: _Parse, separator: str | None) -> str | None:
-    has_point = "." in parse.ambiguous[0]
+    ambiguous = [cell.strip() for cell in parse.cells[parse.is_ambiguous]]
+    has_point = "." in ambiguous[0]
     if has_point and separator in POINT_SEPARATORS:
         return "."
     # A program writes decimals to a fixed length or without trailing zeros, never 1,830 and 7.
-    has_short_integer = any(re.fullmatch(r"[1-9]\d{0,2}", str(cell)) for cell in parse.cells)
-    if has_short_integer and any(cell.endswith("0") for cell in parse.ambiguous):
+    has_short_integer = any(
+        re.fullmatch(r"[1-9]\d{0,2}", str(cell).strip()) for cell in parse.cells
+    )
+    if has_short_integer and any(cell.endswith("0") for cell in ambiguous):
         mark = "," if has_point else "."
         if mark != UNLIKELY_MARKS.get(separator):
             return mark
@@ -418,7 +414,10 @@ def _convert(
         cells = _as_timedelta(cells % SECONDS_PER_DAY)
     elif kind == "duration":
         cells = _as_timedelta(cells)
-    column_type = ColumnType(kind, convention, parse.unit, tuple(parse.unparsed[:20]))
+    n_unparsed = min(len(parse.unparsed), MAX_EXCUSED_CELLS)
+    is_scale = parse.is_parsed.sum() <= MAX_SCALE_LEVELS
+    ignores_limits = bool(is_scale) and any(cell[0] in "<>≤≥" for cell in parse.unparsed)
+    column_type = ColumnType(kind, convention, parse.unit, n_unparsed, ignores_limits)
     return Column(parse.column.name, cells, kind, time_zone=parse.time_zone), column_type
 
 
@@ -426,10 +425,13 @@ def _check_unparsed(parse: _Parse, known: ColumnType | None, source: Source) -> 
     """Note the unparsed cells, or refuse the column if it has far more of them than at the fit."""
     column, what = parse.column, f"{parse.kind} in {parse.unit}" if parse.unit else parse.kind
     if known and not source.has_final_types:
-        # A spreadsheet's errors, such as #DIV/0!, are no sign of a wrong column.
-        is_expected = [str(c) in known.unparsed or str(c).startswith("#") for c in parse.cells]
-        is_new = parse.by_row(~parse.is_parsed & ~np.array(is_expected), False)
-        if is_new.sum() > MAX_UNPARSED_SHARE * len(is_new) + len(known.unparsed):
+        # A spreadsheet's errors, such as #DIV/0!, are no sign of a wrong column. Nor are as many
+        # distinct words as the fit had, since they may be the same ones.
+        is_error = np.array([cell.startswith("#") for cell in parse.unparsed])
+        unexpected = np.flatnonzero(~parse.is_parsed)[~is_error]
+        unexpected = unexpected[np.argsort(-parse.counts[unexpected], kind="stable")]
+        is_new = np.isin(parse.codes, unexpected[known.n_unparsed :])
+        if is_new.sum() > MAX_UNPARSED_SHARE * len(is_new) + known.n_unparsed:
             first = int(is_new.argmax())
             raise ValueError(
                 f"Column {column.name!r} held a {what} in each row of the fit, but row "
@@ -453,8 +455,8 @@ def _note_unparsed(column: Column, is_unparsed: np.ndarray, what: str, source: S
 
 
 def _note_limits(parse: _Parse, values: np.ndarray) -> None:
-    parsed = np.flatnonzero(parse.is_parsed)
-    index = next((k for k in parsed if str(parse.cells[k]).startswith(("<", ">"))), None)
+    limits = (k for k, cell in enumerate(parse.cells) if str(cell).startswith(("<", ">")))
+    index = next((k for k in limits if parse.is_parsed[k]), None)
     if index is not None:
         note(
             f"Column {parse.column.name!r} has values beyond a limit. Each is read as just beyond "

@@ -1,174 +1,158 @@
-"""Parse a cell that holds a date, a time of day or a duration. All results are in seconds."""
+"""Parse dates, times of day and durations. All results are in seconds."""
 
-import math
 import re
-from contextlib import suppress
-from datetime import date, datetime, time, timedelta
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from datetime import time, timedelta
+from typing import Any
 
 import numpy as np
 
-from elmwood.tabular.cells import category_key, normalized
+from elmwood.tabular.shapes import Shape
 
 SECONDS_PER_DAY = 86400
-EPOCH = datetime(1970, 1, 1)
+ORDERS = ("dmy", "mdy", "ymd")
 # Dates of birth reach further back than other dates reach ahead.
 MAX_TWO_DIGIT_YEAR = 2039
-# Longer text is no date, and would only slow the regular expressions down.
-MAX_DATE_LENGTH = 80
-
+# Outside these years, digits such as 4711-05 or 12345678 are a code and not a date.
+MIN_YEAR, MAX_YEAR = 1600, 2199
+DATE_AS_DIGITS = re.compile(r"(19|20)\d{6}")
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
 MONTHS = {
     spelling: number
     for number, name in enumerate(MONTH_NAMES.split(), start=1)
-    for spelling in (name, name[:3])
-} | {"sept": 9}
-DATE_AS_DIGITS = re.compile(r"(19|20)\d{6}")
-ISO_START = re.compile(r"\d{4}-?W?\d\d")
-CLOCK = re.compile(
-    r"(?i)(?:^|[T ,]+)(?P<hour>\d{1,4}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))?"
-    r" ?(?P<half>[ap])?(?:\.?m\.?)? ?(?P<utc>Z|UTC|GMT)?"
-    r"(?:(?P<sign>[-+])(?P<offset_hours>\d\d):?(?P<offset_minutes>\d\d)?)?$"
+    for spelling in (name, name[:3], name[:4])
+}
+
+# The patterns below match shapes in lower case, in which 0 stands for any digit.
+CLOCK_END = (
+    r"(?:[.,](?P<fraction>0+))? ?(?:(?P<half>[ap])\.?(?:m\.?)?(?![a-z]))? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<offset_hours>00):?(?P<offset_minutes>00)?)?"
 )
-QUARTER = re.compile(r"(?i)(\d{4})[- ]?Q([1-4])|Q([1-4])[- /]?(\d{4})")
-# Rare formats, and how to rewrite them as a usual one.
-REWRITES = {
-    r"^([a-z]{3} +[a-z]{3} +\d\d?) ([\d:]+(?: UTC| GMT)?) (\d{4})$": r"\1 \3 \2",  # Unix's date
-    r"^(\d\d/?[a-z]{3}/?\d{4}):": r"\1 ",  # web servers and SAS
-    r"^(\d\d?:\d\d(?::\d\d)?(?: ?[ap]m)?),? (.*\d{4})$": r"\2 \1",  # the time first
-    r" (?:of|at) | '": " ",
-    r"(:\d\d),(\d+)": r"\1.\2",
-    r"([-./]\d{4} \d\d?)\.(\d\d)$": r"\1:\2",  # 31.01.2024 10.15
-    r"(\d,? \d\d?) ?([ap]m)$": r"\1:00 \2",
-    r"^([a-z]{3,9})(\d\d?, )": r"\1 \2",
-}
-# Dates that can be read in only one way, once their parts are separated by single spaces.
+DURATION = re.compile(r"-?(?P<hour>0{1,4}):(?P<minute>00)(?::(?P<second>00))?" + CLOCK_END)
+CLOCKS = [
+    re.compile(start + CLOCK_END)
+    for start in (
+        r"(?<!0)(?P<hour>00?):(?P<minute>00)(?::(?P<second>00))?",  # 10:15:00
+        r"(?:(?<=0t)|(?<=-00-00 ))(?P<hour>00)(?P<minute>00)?(?P<second>00)?",  # T101500
+        r"(?<=[-./]0000 )(?P<hour>00?)\.(?P<minute>00)$",  # 31.01.2024 10.15
+        r"(?<!0)(?P<hour>00?)(?= ?[ap]m\b)",  # 3pm
+    )
+]
+# The parts of a date. Eight digits in a row are three parts, and any odd sign is a part too.
+PART = re.compile(r"^0000(?=0000\b|0000t)|(?<=^0000)00(?=00\b|00t)|0+|[a-z]+|[^-/.,:' 年月日]")
+FILLER = re.compile(r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*|st|nd|rd|th|of|at|t")
+# The parts of the dates that have only one meaning, and what each is: a year, month, day,
+# quarter or week. M is the name of a month.
 UNAMBIGUOUS_DATES = {
-    re.compile(r"(\d{4}) (\d\d?|[a-z]+) (\d\d?)"): "ymd",
-    re.compile(r"(\d{4}) (\d\d)"): "ym",
-    re.compile(r"(\d\d?) ((?:19|20)\d\d)"): "my",
-    re.compile(r"(\d\d?) ([a-z]+) (\d{4}|\d\d)"): "dmy",
-    re.compile(r"([a-z]+) (\d\d?) (\d{4}|\d\d)"): "mdy",
-    re.compile(r"([a-z]+) (\d{4})"): "my",
+    "0000 (00?|M) 00?": "ymd",
+    "0000 00": "ym",
+    "(00?|M) 0000": "my",
+    "00? M (00|0000)": "dmy",
+    "M 00? (00|0000)": "mdy",
+    "0000 q 0": "y-q",
+    "q 0 0000": "-qy",
+    "0000 w 00( 0)?": "y-wd",
 }
 
 
-class ParsedDate(NamedTuple):
-    """Seconds since 1970 under each order of day, month and year, or NaN where that gives no date.
+def parse_dates(n_cells: int, shapes: list[Shape]) -> tuple[np.ndarray, np.ndarray]:
+    """Parse dates with an optional time, such as "2024-01-31T10:15Z" or "31/01/2024 3pm".
 
-    They count the clock time as it is written. Subtract `utc_offset`, if it is known, to get UTC.
+    Returns the seconds since 1970 as they are written, under each of `ORDERS`, and the offsets from
+    UTC. Both are NaN where a cell has none.
     """
-
-    dmy: float = math.nan
-    mdy: float = math.nan
-    ymd: float = math.nan
-    utc_offset: float = math.nan
-
-
-def parse_date(cell: Any) -> ParsedDate:
-    """Parse a date with an optional time, such as "2024-01-31T10:15Z" or "31/01/2024 3pm"."""
-    if isinstance(cell, float | np.floating):  # A CSV reader takes 20240131 for a number.
-        cell = category_key(cell)
-    text = normalized(str(getattr(cell, "start_time", cell)))  # A pandas period has a start.
-    if len(text) > MAX_DATE_LENGTH:
-        return ParsedDate()
-    if parsed := _parse_iso(text) or _parse_day_and_clock(text):
-        return parsed
-    return _parse_day_and_clock(_rewritten(text)) or ParsedDate()
+    seconds, utc_offsets = np.full((len(ORDERS), n_cells), np.nan), np.full(n_cells, np.nan)
+    for shape in shapes:
+        text, clock_seconds = shape.text.lower(), np.zeros(1)
+        if clock := next(filter(None, (pattern.search(text) for pattern in CLOCKS)), None):
+            clock_seconds, utc_offsets[shape.indices] = _read_clock(shape, clock)
+            text = text[: clock.start()] + " " * len(clock[0]) + text[clock.end() :]
+        for order, days in _read_days(shape, text).items():
+            seconds[ORDERS.index(order), shape.indices] = SECONDS_PER_DAY * days + clock_seconds
+    utc_offsets[np.isnan(seconds).all(axis=0)] = np.nan
+    return seconds, utc_offsets
 
 
-def parse_duration(cell: Any) -> float:
-    """Parse a duration such as "36:00:00", or a time such as "9:30 pm" counted from midnight."""
-    if isinstance(cell, timedelta | np.timedelta64):
-        return float(np.timedelta64(cell) / np.timedelta64(1, "s"))
-    if isinstance(cell, time):
-        cell = cell.replace(tzinfo=None)
-    text = normalized(str(cell))[:MAX_DATE_LENGTH]
-    if not (clock := CLOCK.fullmatch(text.removeprefix("-"))):
-        return math.nan
-    seconds, utc_offset = _clock_seconds(clock)
-    if not math.isnan(utc_offset):
-        return (seconds - utc_offset) % SECONDS_PER_DAY
-    return -seconds if text.startswith("-") else seconds
+def parse_durations(cells: Collection[Any], shapes: list[Shape]) -> np.ndarray:
+    """Parse durations such as "36:00:00", and times such as "9:30 pm" counted from midnight."""
+    values = np.full(len(cells), np.nan)
+    for shape in shapes:
+        if clock := DURATION.fullmatch(shape.text.lower()):
+            seconds, utc_offset = _read_clock(shape, clock)
+            if clock["utc"] or clock["sign"]:
+                seconds = (seconds - utc_offset) % SECONDS_PER_DAY
+            values[shape.indices] = -seconds if shape.text.startswith("-") else seconds
+    for index, cell in enumerate(cells):
+        if isinstance(cell, timedelta | np.timedelta64):
+            values[index] = np.timedelta64(cell) / np.timedelta64(1, "s")
+        elif isinstance(cell, time) and cell.tzinfo:  # It stays the time on its own clock.
+            values[index] = 3600 * cell.hour + 60 * cell.minute + cell.second
+    return values
 
 
-def _parse_iso(text: str) -> ParsedDate | None:
-    if not ISO_START.match(text):
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        return None
-    utc_offset = math.nan
-    if (offset := moment.utcoffset()) is not None:
-        moment, utc_offset = moment.replace(tzinfo=None), offset.total_seconds()
-    seconds = (moment - EPOCH).total_seconds()
-    return ParsedDate(seconds, seconds, seconds, utc_offset)
+def date_as_text(cell: Any) -> Any:
+    """Return what has the text of a date, for the objects whose own text is none."""
+    if isinstance(cell, float):  # A CSV reader takes 20240131 for a number.
+        return f"{cell:.15g}"
+    return getattr(cell, "start_time", cell)  # of a pandas period
 
 
-def _parse_day_and_clock(text: str) -> ParsedDate | None:
-    seconds, utc_offset = 0.0, math.nan
-    if clock := CLOCK.search(text):
-        text, (seconds, utc_offset) = text[: clock.start()], _clock_seconds(clock)
-    dmy, mdy, ymd = _parse_day(text)
-    if math.isnan(dmy) and math.isnan(mdy) and math.isnan(ymd):
-        return None
-    return ParsedDate(dmy + seconds, mdy + seconds, ymd + seconds, utc_offset)
-
-
-def _clock_seconds(clock: re.Match[str]) -> tuple[float, float]:
+def _read_clock(shape: Shape, clock: re.Match[str]) -> tuple[np.ndarray, np.ndarray | float]:
     """Return the seconds since midnight, and the offset from UTC or NaN."""
-    hour, minute, second, half, utc, sign, offset_hours, offset_minutes = clock.groups()
-    hours = int(hour)
-    if half:
-        hours = hours % 12 + (12 if half in "pP" else 0)
-    utc_offset = 0.0 if utc else math.nan
-    if sign:
-        utc_offset = 3600 * int(sign + offset_hours) + 60 * int(sign + (offset_minutes or "0"))
-    return 3600 * hours + 60 * int(minute) + float(second or 0), utc_offset
+
+    def read(name: str) -> np.ndarray:
+        return shape.integers(clock.span(name) if name in clock.re.groupindex else (0, 0))
+
+    hours, minutes, seconds = read("hour"), read("minute"), read("second")
+    if clock["half"]:
+        hours = hours % 12 + (12 if clock["half"] == "p" else 0)
+    fraction = read("fraction") / 10.0 ** len(clock["fraction"] or "")
+    total = 3600 * hours + 60 * minutes + seconds + fraction
+    total[(minutes >= 60) | (seconds >= 60)] = np.nan
+    if not clock["sign"]:
+        return total, 0.0 if clock["utc"] else np.nan
+    offset = 3600 * read("offset_hours") + 60 * read("offset_minutes")
+    return total, -offset if clock["sign"] == "-" else offset
 
 
-def _rewritten(text: str) -> str:
-    if quarter := QUARTER.fullmatch(text):
-        year, number = quarter[1] or quarter[4], quarter[2] or quarter[3]
-        return f"{year}-{3 * int(number) - 2}-1"
-    for pattern, replacement in REWRITES.items():
-        text = re.sub(pattern, replacement, text, flags=re.IGNORECASE)
-    return text
+def _read_days(shape: Shape, text: str) -> dict[str, np.ndarray]:
+    """Return the days since 1970 under each order that could apply. `text` has no clock time."""
+    parts = [part for part in PART.finditer(text) if not FILLER.fullmatch(part[0])]
+    layout = " ".join("M" if part[0] in MONTHS else part[0] for part in parts)
+    if re.fullmatch(r"0+[., ]0+", text.strip()):  # 2024.05 is a number.
+        return {}
+    for pattern, order in UNAMBIGUOUS_DATES.items():
+        if re.fullmatch(pattern, layout):
+            return dict.fromkeys(ORDERS, _days(shape, dict(zip(order, parts, strict=False))))
+    orders = []
+    is_version = not re.search(r"[-/]|00\.00\.|0000", text)  # such as 1.2.10
+    if re.fullmatch("00? 00? (00|0000)", layout) and not is_version:
+        orders += ["dmy", "mdy"]
+    if layout == "00 00 00":
+        orders.append("ymd")
+    return {order: _days(shape, dict(zip(order, parts, strict=True))) for order in orders}
 
 
-@lru_cache(maxsize=2**15)  # A column of timestamps has few distinct days.
-def _parse_day(text: str) -> tuple[float, float, float]:
-    """Return the start of the day under the orders dmy, mdy and ymd."""
-    if iso := _parse_iso(text):
-        return iso.dmy, iso.mdy, iso.ymd
-    spaced = re.sub(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "", text.lower())
-    spaced = re.sub(r"(\d)(st|nd|rd|th)\b", r"\1", spaced)
-    spaced = re.sub(r"^(\d\d?)([a-z]{3})(\d)", r"\1 \2 \3", spaced)
-    spaced = re.sub(r"[-/., 年月日]+", " ", spaced).strip()
-    parts = spaced.split()
-    if re.search(r"[^\d., ]|\..*\.", text):  # 2024.05 is a number.
-        for pattern, order in UNAMBIGUOUS_DATES.items():
-            if pattern.fullmatch(spaced):
-                return (_day_start(parts, order),) * 3
-    dmy = mdy = ymd = math.nan
-    is_version = not re.search(r"[-/]|\d\d\.\d\d\.", text)  # such as 1.2.10
-    if re.fullmatch(r"\d\d? \d\d? (\d{4}|\d\d)", spaced) and (len(parts[2]) == 4 or not is_version):
-        dmy, mdy = _day_start(parts, "dmy"), _day_start(parts, "mdy")
-    if re.fullmatch(r"\d\d \d\d \d\d", spaced):
-        ymd = _day_start(parts, "ymd")
-    return dmy, mdy, ymd
+def _days(shape: Shape, parts: dict[str, re.Match[str]]) -> np.ndarray:
+    """Return the days since 1970, or NaN where there is no such date."""
 
+    def read(name: str) -> Any:
+        if name not in parts:
+            return 1
+        return MONTHS.get(parts[name][0]) or shape.integers(parts[name].span()).astype(int)
 
-def _day_start(parts: list[str], order: str) -> float:
-    fields = dict(zip(order, parts, strict=True))
-    year = int(fields["y"])
-    if len(fields["y"]) == 2:
-        year += 2000 if 2000 + year <= MAX_TWO_DIGIT_YEAR else 1900
-    with suppress(ValueError):
-        day = date(year, MONTHS.get(fields["m"]) or int(fields["m"]), int(fields.get("d", 1)))
-        return (day - EPOCH.date()).total_seconds()
-    return math.nan
+    year, day = read("y"), read("d")
+    month = 3 * read("q") - 2 if "q" in parts else read("m")
+    if len(parts["y"][0]) == 2:
+        year += np.where(2000 + year <= MAX_TWO_DIGIT_YEAR, 2000, 1900)
+    months = (12 * (year - 1970) + month - 1).astype("M8[M]")
+    start, end = (months + np.arange(2).astype("m8[M]")[:, None]).astype("M8[D]").astype(int)
+    is_valid = (month >= 1) & (month <= 12) & (day >= 1) & (start + day <= end)
+    if "d" not in parts or shape.text.isdigit():
+        is_valid &= (year >= MIN_YEAR) & (year <= MAX_YEAR)
+    if "w" in parts:  # Week 1 starts on the Monday on or before 4 January. Day 4 was a Monday.
+        start += 3 - (start + 3 - 4) % 7 + 7 * (read("w") - 1)
+        is_valid &= (read("w") >= 1) & (read("w") <= 53)
+    return np.where(is_valid, start + day - 1, np.nan)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,8 @@ from elmwood.tabular.cells import (
 )
 from elmwood.tabular.column_types import ColumnType
 from elmwood.tabular.notes import counted, listed, note
+from elmwood.tabular.numbers import parse_numbers
+from elmwood.tabular.shapes import group_by_shape
 
 # Whole numbers with no more distinct values than this are taken for classes.
 MAX_GUESSED_CLASSES = 10
@@ -30,6 +33,7 @@ class Target:
     number_type: ColumnType | None  # None for classes
     labels: dict[str, str] = field(default_factory=dict)  # the usual spelling, by `category_key`
     missing_words: tuple[str, ...] = ()  # in lower case
+    ignores_text: bool = False  # whether the labels are numbers, and any word is a missing value
     is_integer: bool = False  # whether labels are returned as integers
     is_verbatim: bool = False  # whether each spelling is a class of its own
 
@@ -57,10 +61,13 @@ class Target:
             )
         if kind == "category":
             return cls(name, None, missing_words=("",), is_verbatim=True)
-        missing_words = MISSING_WORDS
         if kind == "number":
-            missing_words = PLACEHOLDERS | {cell.lower() for cell in column_type.unparsed}
-        elif kind == "text" and _is_na_a_class(values):
+            has_words = column_type.n_unparsed > 0
+            return cls(
+                name, None, missing_words=tuple(sorted(PLACEHOLDERS)), ignores_text=has_words
+            )
+        missing_words = MISSING_WORDS
+        if kind == "text" and _is_na_a_class(values):
             missing_words = MISSING_WORDS - {"na"}
         return cls(name, None, missing_words=tuple(sorted(missing_words)))
 
@@ -90,6 +97,10 @@ class Target:
 
     def _spellings_by_frequency(self, text: pl.Series) -> pl.Series:
         present = text.filter(~text.str.to_lowercase().is_in(self.missing_words))
+        if self.ignores_text:
+            cells = present.unique().to_list()
+            is_number = ~np.isnan(parse_numbers(cells, group_by_shape(cells)).values).all(axis=0)
+            present = present.filter(present.is_in([*compress(cells, is_number)]))
         counts = present.rename("label").value_counts()
         are_mostly_unique = not self.labels and len(counts) > max(20, len(present) / 2)
         if are_mostly_unique or len(counts) > MAX_CLASSES:

@@ -1,50 +1,21 @@
-"""Fast paths in Polars for the numbers and dates that programs write.
+"""A fast path in Polars for the numbers that programs write.
 
-They give the values that `parse_columns` would give, ten times as fast, and leave to it every
+It gives the values that `parse_columns` would give, twenty times as fast, and leaves to it every
 column that is in any doubt.
 """
 
-import re
 from collections.abc import Callable
-from itertools import product
 
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.cells import AMBIGUOUS_MARK, DIGIT_CODE, PLACEHOLDERS
+from elmwood.tabular.cells import PLACEHOLDERS
+from elmwood.tabular.numbers import AMBIGUOUS_MARK, MAX_INTEGER_DIGITS
 
 STACK_CELLS = 2**20
 # The first rows rule out most columns of text.
 HEAD_ROWS = 100
-# For the shape of a day or a clock time, its formats by the convention that they show.
-DAY_FORMATS: dict[str, dict[str | None, str]] = {
-    r"\d{4}-\d\d-\d\d": {None: "%Y-%m-%d"},
-    r"\d\d?/\d\d?/\d{4}": {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y"},
-    r"\d\d?\.\d\d?\.\d{4}": {"dmy": "%d.%m.%Y", "mdy": "%m.%d.%Y"},
-}
-CLOCK_FORMATS = {
-    "": "",
-    r" \d\d?:[0-5]\d": " %H:%M",
-    r" \d\d?:[0-5]\d:[0-5]\d(\.\d+)?": " %H:%M:%S%.f",
-    r"T\d\d:[0-5]\d:[0-5]\d(\.\d+)?": "T%H:%M:%S%.f",
-    r"T\d\d:[0-5]\d:[0-5]\d(\.\d+)?Z": "T%H:%M:%S%.fZ",
-}
-
-
-def parse_plain_dates(column: pl.Series) -> tuple[pl.Series, str | None] | None:
-    """Return the dates and the order of day and month, if only one format fits all the cells."""
-    first = next(iter(column.drop_nulls().head(1)), "")
-    for day, clock in product(DAY_FORMATS, CLOCK_FORMATS):
-        if not re.fullmatch(day + clock, first) or not column.str.contains(f"^{day}{clock}$").all():
-            continue
-        zone, fitting = "UTC" if clock.endswith("Z") else None, []
-        for convention, day_format in DAY_FORMATS[day].items():
-            form = day_format + CLOCK_FORMATS[clock]
-            dates = column.str.to_datetime(form, time_unit="us", time_zone=zone, strict=False)
-            if dates.null_count() == column.null_count():
-                fitting.append((dates, convention))
-        return fitting[0] if len(fitting) == 1 else None
-    return None
+DIGIT_CODE = rf"^(0\d+|\d{{{MAX_INTEGER_DIGITS + 1},}})$"  # as in `are_digit_codes`
 
 
 def parse_plain_numbers(
@@ -120,10 +91,12 @@ class _Stack:
         if not among.any():
             return among
         lengths = self.text.str.len_bytes()
-        may_be_code = ((lengths > 1) & self.text.str.starts_with("0")) | (lengths > 16)
+        may_be_code = ((lengths > 1) & self.text.str.starts_with("0")) | (
+            lengths > MAX_INTEGER_DIGITS
+        )
         has_code = self._any_passes(
             may_be_code & pl.Series(among.repeat(self.n_rows)),
-            lambda cells: cells.str.contains(DIGIT_CODE.pattern),
+            lambda cells: cells.str.contains(DIGIT_CODE),
         )
         return among & ~has_code & self._any(self.values.is_not_null())
 

@@ -14,10 +14,12 @@ from itertools import chain, islice, pairwise
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.cells import PLACEHOLDERS, parse_number
+from elmwood.tabular.cells import PLACEHOLDERS
 from elmwood.tabular.files.grid import HEAD_ROWS, Grid
 from elmwood.tabular.names import POSITION, name_key
 from elmwood.tabular.notes import counted, note, note_count, summed_notes
+from elmwood.tabular.numbers import parse_numbers
+from elmwood.tabular.shapes import group_by_shape
 
 Row = tuple[str | None, ...]
 QUANTITY = re.compile(r"[-+−($€£¥ ]*[.,]?\d.*")
@@ -326,7 +328,8 @@ def _ends_in_sum(cells: pl.Series, read_earlier: Callable[[], Iterable[pl.Series
 
 def _numbers(cells: Iterable[str | None]) -> np.ndarray:
     """Return the values with a decimal point and with a decimal comma, of shape (2, n_cells)."""
-    return np.array([parse_number(cell)[:2] for cell in cells]).reshape(-1, 2).T
+    cells = list(cells)
+    return parse_numbers(cells, group_by_shape(cells)).values
 
 
 def _check_row_lengths(body: Grid, n_fields: int, header: Row | None) -> None:

@@ -14,7 +14,7 @@ from elmwood.tabular.column_types import (
     without_infinity,
 )
 from elmwood.tabular.dates import DATE_AS_DIGITS
-from elmwood.tabular.files.fast_paths import parse_plain_dates, parse_plain_numbers
+from elmwood.tabular.files.fast_paths import parse_plain_numbers
 from elmwood.tabular.files.table import Table
 
 # NumPy has no type for these, or none that holds missing values.
@@ -60,18 +60,13 @@ def read_columns(
 def _parse_fast(
     table: Table, names: list[str], known: Mapping[str, ColumnType]
 ) -> dict[str, tuple[pl.Series, str | None]]:
-    """Return the values and the convention of each text column that a fast path can parse."""
+    """Return the values and the convention of each text column that holds plain numbers."""
     texts = [cells for name in names if (cells := table.frame[name]).dtype == pl.String]
     marks = {table.options.decimal, *(column_type.convention for column_type in known.values())}
-    parsed = parse_plain_numbers(
+    return parse_plain_numbers(
         [cells for cells in texts if _may_be_plain_numbers(cells, known.get(cells.name))],
         trusts_points=table.options.separator in POINT_SEPARATORS and "," not in marks,
     )
-    for cells in texts:
-        may_be_dates = cells.name not in known or known[cells.name].kind == "date"
-        if may_be_dates and cells.name not in parsed and (dates := parse_plain_dates(cells)):
-            parsed[cells.name] = dates
-    return parsed
 
 
 def _may_be_plain_numbers(cells: pl.Series, known: ColumnType | None) -> bool:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.cells import AMBIGUOUS_MARK
 from elmwood.tabular.files.fast_paths import parse_plain_numbers
 from elmwood.tabular.files.table import Table
+from elmwood.tabular.numbers import AMBIGUOUS_MARK
 
 # A column is tracked until it has more values, labels or patterns than this.
 MAX_VALUES, MAX_LABELS, MAX_PATTERNS = 100, 2000, 100

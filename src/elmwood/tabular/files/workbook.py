@@ -8,9 +8,9 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
-from elmwood.tabular.cells import AMBIGUOUS_MARK
 from elmwood.tabular.files.grid import Grid
 from elmwood.tabular.notes import note
+from elmwood.tabular.numbers import AMBIGUOUS_MARK
 
 # A number that was typed as text, with a comma or a point whose meaning must be inferred.
 NUMBER_AS_TEXT = re.compile(r"(?=.*(,\d|\d\.\d{3}))\D{0,5}\d[\d.,'’\s]{0,30}(\D.{0,8})?")
