@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from importlib.util import find_spec
+from itertools import filterfalse
 from pathlib import Path
 
 import pytest
@@ -30,6 +31,12 @@ def commands(page):
     return [shlex.split(call[1], comments=True) for call in calls if call]
 
 
+def is_run_elsewhere(arguments):
+    """Whether another example is the same command with further options."""
+    others = (other for page in PAGES for other in commands(page) if other != arguments)
+    return any(other[: len(arguments)] == arguments for other in others)
+
+
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", BLOCK.sub("", text(page)), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
@@ -46,7 +53,9 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
         request.getfixturevalue("cuda")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    for arguments in commands(page):
+    homes = Path("examples/homes.csv")  # The commands run sooner on a part of it.
+    homes.write_text("".join(text(homes).splitlines(keepends=True)[:61]), "utf-8")
+    for arguments in filterfalse(is_run_elsewhere, commands(page)):
         result = CliRunner().invoke(app, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
     exec(compile(code, page.name, "exec"), {"__name__": "example"})

@@ -12,7 +12,7 @@ from elmwood.cli import app
 class Shell:
     """Runs commands in a folder of its own. An exception that escapes one fails the test."""
 
-    quick = "--model elm --set n_hidden=40"
+    quick = "--model elm --set n_hidden=40 --set weight_scale=1"
 
     def __call__(self, command, code=0):
         result = CliRunner().invoke(app, command, catch_exceptions=False)

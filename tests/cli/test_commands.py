@@ -20,7 +20,7 @@ def test_the_saved_model_is_the_estimator_trained_on_all_rows(shell, blobs):
     summary = shell.fit(blobs.drop("colour"))
     assert 0.75 < summary["accuracy"] < summary["auc"]
     X = blobs["a", "b"].to_numpy()
-    direct = elmwood.ELMClassifier(40, random_state=0).fit(X, blobs["y"])
+    direct = elmwood.ELMClassifier(40, weight_scale=1, random_state=0).fit(X, blobs["y"])
     output = shell.table("predict m.elm data.csv --probabilities")
     assert output.columns == ["prediction", "probability_no", "probability_yes"]
     assert_array_equal(output["prediction"], direct.predict(X))

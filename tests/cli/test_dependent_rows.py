@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 import elmwood
 
 DAYS = np.datetime64("2020-01-01") + np.arange(1000)
-WIDE = "--set n_hidden=150"
+WIDE = "--set n_hidden=150 --set weight_scale=auto"
 
 
 def slow_noise(rng, *shape):

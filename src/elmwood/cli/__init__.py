@@ -89,6 +89,7 @@ def fit(
     from elmwood.cli.fitting import fit_and_score
     from elmwood.cli.summary import summarize, summary_lines, write_page
     from elmwood.cli.training_data import ColumnRoles, read_training_data
+    from elmwood.cli.updating import locked
     from elmwood.io import save
 
     roles = ColumnRoles(
@@ -124,7 +125,8 @@ def fit(
         fitted.facts_["keeps_rows"] = keep_rows
         summary = summarize(fitted, keep_rows)
         if out:
-            save(fitted, out, keep_rows=keep_rows)
+            with locked(out, create=False):  # A running update would overwrite the new model.
+                save(fitted, out, keep_rows=keep_rows)
         if report:
             write_page(
                 report,

@@ -25,10 +25,17 @@ MAX_PROBE_ROWS = 1000
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Wait until no other `update` is at work on this model file, and keep the others waiting."""
+def locked(path: Path, create: bool = True) -> Iterator[None]:
+    """Wait until no other `update` is at work on this model file, and keep the others waiting.
+
+    Without `create`, a model that has never been updated gets no lock file.
+    """
     path = path.resolve()
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    lock_file = path.with_name(f".{path.name}.lock")
+    if not (create or lock_file.exists()):
+        yield
+        return
+    lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=0)
     except TimeoutError:
