@@ -52,3 +52,11 @@ def test_an_output_is_no_more_readable_than_its_model(shell, blobs, command):
     Path("output").chmod(0o666)
     shell(f"{command} output")
     assert mode("output") == 0o640
+
+
+@pytest.mark.parametrize(("model", "is_told"), [("kelm", True), ("elm --set n_hidden=9", False)])
+def test_export_says_if_the_graph_holds_rows(shell, blobs, model, is_told):
+    pytest.importorskip("onnx")
+    blobs[:20].drop("colour").write_csv("data.csv")
+    shell(f"fit data.csv --target y --out m.elm --model {model}")
+    assert ("are training rows" in shell("export m.elm --onnx m.onnx").stderr) == is_told

@@ -250,6 +250,15 @@ def test_a_table_is_known_again_whether_it_is_read_whole_or_in_parts(shell, valu
     assert "already learnt" in shell("update m.elm data.csv", code=1).stderr
 
 
+def test_a_large_series_is_scored_on_its_latest_rows_and_learnt_whole(shell, values):
+    day = np.datetime64("2000-01-01") + np.arange(N_ROWS)
+    sign = np.where(np.arange(N_ROWS) < 2400, 1, -1)
+    with in_parts():
+        summary = shell.fit(values.with_columns(day=day, y=values["a"] * sign))
+    assert summary["validation"] == "held out from a random sample, the latest by 'day'"
+    assert (summary["rows"], summary["r2"] < 0) == (N_ROWS, True)
+
+
 def test_a_late_fault_is_found_before_any_output(shell, values):
     shell.fit(values[:100])
     Path("new.csv").write_text(values.write_csv() + "1,2,3,4\n1,2,3\n")

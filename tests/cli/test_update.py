@@ -81,6 +81,12 @@ def test_wild_targets_never_leave_a_ruined_model(shell, fitted, n_rows, n_wild):
     assert shell.json("evaluate m.elm test.csv")["r2"] > before - 0.05
 
 
+def test_a_file_in_the_wrong_unit_is_learnt_only_by_force(shell, fitted):
+    fitted.with_columns(pl.col("y") * 100).write_csv("new.csv")
+    assert "in 80 rows" in shell("update m.elm new.csv", code=1).stderr
+    assert shell.json("update m.elm new.csv --force")["rows"] == 200
+
+
 def test_a_real_change_of_level_is_learnt(shell, fitted):
     fitted.with_columns(pl.col("y") * 2).write_csv("new.csv")
     before = shell.json("update m.elm new.csv")["before"]

@@ -297,17 +297,22 @@ def export(
     ] = o.InputDtype.auto,
 ) -> None:
     """Write a model whose columns are numbers as an ONNX graph."""
+    from elmwood.cli.estimators import centers_are_rows
     from elmwood.io import load
     from elmwood.io.atomic import replacing
     from elmwood.io.onnx_export import to_onnx
+    from elmwood.tabular.notes import note
 
     with report_problems():
         check_outputs([model], graph=onnx)
+        fitted = load(model)
         try:
             with replacing(onnx, source=model) as draft:
-                to_onnx(load(model), draft, input_dtype=input_dtype)
+                to_onnx(fitted, draft, input_dtype=input_dtype)
         except TypeError as error:  # The file holds something else than a predictor.
             raise ValueError(error) from error
+        if centers_are_rows(getattr(fitted, "estimator_", fitted)):
+            note("This model's centres are training rows, and the graph holds them.")
         typer.echo(f"Wrote {onnx}. Its metadata lists the columns that its input X takes.")
 
 

@@ -30,9 +30,9 @@ MIN_TRAIN_SHARE = 0.4
 # Later rows are clearly worse if their loss is this much higher, or their R² this much lower,
 # by two standard errors.
 MIN_LOSS_RISE, MIN_R2_FALL = 0.25, 0.05
-# Other settings must beat the estimator's own by this many standard errors, or by half as many if
-# they halve the loss. Following a short stretch of a series blindly makes forecasts worse.
-MIN_T_STATISTIC = 2
+# Other settings replace the estimator's own if they cut the loss by one of these shares, with at
+# least this t-statistic. A smaller gain on one stretch of a series often reverses on the next.
+CLEAR_GAINS = ((0.25, 2), (0.5, 1))
 PENALTY_FACTORS = (1e2, 1e4, 1e6)
 # Fewer validation rows cannot give a 95 % interval.
 MIN_CALIBRATION_ROWS = 20
@@ -166,8 +166,10 @@ def _is_clearly_better(candidate: Validation, current: Validation) -> bool:
     gains = np.bincount(groups, before - after)
     if len(gains) < 2:
         return False
-    min_t = MIN_T_STATISTIC / 2 if after.sum() < before.sum() / 2 else MIN_T_STATISTIC
-    return bool(gains.mean() > min_t * gains.std(ddof=1) / np.sqrt(len(gains)))
+    standard_error = gains.std(ddof=1) * np.sqrt(len(gains))  # of their sum
+    return any(
+        gains.sum() > max(share * before.sum(), t * standard_error) for share, t in CLEAR_GAINS
+    )
 
 
 def _losses(validation: Validation) -> tuple[np.ndarray, float]:
