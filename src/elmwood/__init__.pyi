@@ -25,6 +25,7 @@ from .estimators import (
     MultilayerELMRegressor,
     SemiSupervisedELMClassifier,
 )
+from .estimators.screening import OutlierWarning
 from .io import ModelFileError, load, save
 from .io.onnx_export import to_onnx
 from .tabular.model import TableModel
@@ -54,6 +55,7 @@ __all__ = [
     "ModelFileError",
     "MultilayerELMClassifier",
     "MultilayerELMRegressor",
+    "OutlierWarning",
     "SemiSupervisedELMClassifier",
     "SparseAutoencoder",
     "SwarmSearchCV",

@@ -104,6 +104,8 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     _input_format: Any = None  # as in `FittedState`
     _time_units: TimeUnits | None = None
     _training: Any = None
+    _input_range: Any = None  # of a regressor, like `_target_range`
+    _target_range: Any = None
 
     # The rules for the parameters that `COMMON_RULES` does not cover.
     _rules: ClassVar[Rules]
@@ -142,10 +144,19 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         """
         rows = self._start_fit(X, y, sample_weight)
         validation.require_weight(rows)
+        rows = self._screen(rows)
         if isinstance(rows.X, np.ndarray) and self._keeps_on_gpu(len(rows)):
             rows = replace(rows, X=select(self.device, np.float64).upload_if_fits(rows.X))
         self._predictor = self._fit_rows(rows)
         return self
+
+    def _screen(self, rows: Rows) -> Rows:
+        """Set aside what should not be learnt. Only regressors do."""
+        return rows
+
+    def _screen_batch(self, stream: Stream[Any], rows: Rows) -> tuple[Stream[Any], Rows]:
+        """The same for a batch that is about to join the stream."""
+        return stream, rows
 
     def _start_fit(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **options: Any
@@ -266,6 +277,7 @@ def export_state(
         training,
         getattr(model, "_sklearn_output_config", None),
         model._time_units,
+        model._target_range,
     )
 
 
@@ -281,6 +293,8 @@ def restore_state(estimator: Model, state: FittedState) -> Model:
         "_training": state.training,
         "_sklearn_output_config": state.output_config,
         "_time_units": state.time_units,
+        "_input_range": state.predictor.input_range,
+        "_target_range": state.target_range,
     }
     estimator.__setstate__({name: value for name, value in attributes.items() if value is not None})
     return estimator

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from elmwood.backend import Array, Backend, select
+from elmwood.backend import HOST, Array, Backend, select
 from elmwood.data.rows import block_slices
 from elmwood.data.targets import NO_TARGETS, ClassTargets, RegressionTargets, Targets
 from elmwood.features.layers import FeatureMap, Step
+from elmwood.preprocessing.input_range import InputRange
 from elmwood.uncertainty.calibration import Calibration
 from elmwood.uncertainty.intervals import Intervals
 from elmwood.uncertainty.residuals import OutOfSample
@@ -61,6 +62,7 @@ class Predictor:
     calibration: tuple[Calibration, ...] | Intervals | None = None
     # What the fit chose or measured, such as "alpha", which an estimator shows as `alpha_`.
     attributes: dict[str, Any] = field(default_factory=dict)
+    input_range: InputRange | None = None  # of a regressor; it governs rows outside of it
 
     @staticmethod
     def from_scoring_step(step: Step) -> "Predictor":
@@ -88,10 +90,24 @@ class Predictor:
 
     def scores(self, X: Any, device: str = "cpu") -> np.ndarray:
         """The readout's output, with a column for each target or class."""
-        return self.scores_on(X, select(device, self.precision))
+        return self._scores_and_trend(X, device)[0]
+
+    def _scores_and_trend(self, X: Any, device: str) -> tuple[np.ndarray, np.ndarray]:
+        """The scores, and the part of them that is a trend carried beyond the input range."""
+        backend = select(device, self.precision)
+        scores = self.scores_on(X, backend)
+        trend = np.zeros(scores.shape)
+        if self.input_range is not None:
+            outside = self.input_range.rows_outside(X)
+            for part in block_slices(len(outside), 4096):
+                rows = outside[part]
+                inside, trend[rows] = self.input_range.clip(HOST.asarray(X[rows]))
+                at_edge = self.scores_on(inside, backend)
+                scores[rows] = self.input_range.add_trend(at_edge, trend[rows])
+        return scores, trend
 
     def scores_on(self, X: Any, backend: Backend) -> np.ndarray:
-        """The same on the device of `backend`, but in the predictor's own precision."""
+        """The readout's output for X as it is, on the device of `backend`."""
         backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
         if backend.is_host:
@@ -116,7 +132,9 @@ class Predictor:
     def predict_interval(self, X: Any, coverage: float, device: str = "cpu") -> np.ndarray:
         assert isinstance(self.targets, RegressionTargets)
         assert isinstance(self.calibration, Intervals)
-        bounds = self.calibration(self.scores(X, device), coverage)
+        scores, trend = self._scores_and_trend(X, device)
+        # No row shows that a trend goes on, so the bounds also allow for it to stop or double.
+        bounds = self.calibration(scores, coverage) + np.abs(trend)[:, :, None] * [-1, 1]
         return bounds[:, 0] if self.targets.flat else bounds
 
     def decision_function(self, X: Any, device: str = "cpu") -> Any:
@@ -168,3 +186,4 @@ class FittedState:
     training: Any  # what learns more rows or nodes; None if the model cannot
     output_config: dict[str, str] | None = None  # from a transformer's `set_output`
     time_units: dict[int, tuple[str, bool]] | None = None  # of the columns that hold dates
+    target_range: Any = None  # of a regressor; `partial_fit` checks new targets against it

@@ -1,5 +1,7 @@
 """In most of these tables the target is noise, which only a leak would let a model predict."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -92,3 +94,13 @@ def test_every_row_of_a_tiny_table_is_scored_and_rare_classes_count(shell, y):
     assert summary["margin"] > 0.5
     assert "hard to learn" in summary["notes"][0]
     assert y == "aabb" or summary["g_mean"] == 0
+
+
+def test_a_mistyped_target_spoils_neither_the_model_nor_its_scores(shell, homes):
+    clean = shell.fit(homes)
+    factor = pl.when(pl.int_range(len(homes)) == 5).then(100).otherwise(1)
+    homes.with_columns(pl.col("y") * factor).write_csv("typo.csv")
+    result = shell(f"fit typo.csv --target y --json {shell.quick}")
+    assert "Left out 1 row whose 'y'" in result.stderr
+    assert "in row 7" in result.stderr
+    assert json.loads(result.stdout)["r2"] > clean["r2"] - 0.05

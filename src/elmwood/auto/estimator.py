@@ -19,6 +19,7 @@ from elmwood.data.parameters import Rules, one_of
 from elmwood.data.rows import Rows
 from elmwood.estimators.outputs import Classifier, Regressor
 from elmwood.predictor import Predictor
+from elmwood.selection.outliers import suspect_targets
 from elmwood.selection.validation import N_FOLDS, Splits, merge_splits
 from elmwood.streaming.stream import Stream
 from elmwood.tabular.column import with_text_as_objects
@@ -61,7 +62,7 @@ class _AutoELM(BaseELM):
         validation.require_weight(rows)
         groups = None if groups is None else _numbered(groups, len(rows))
         splits = self._splits(rows, groups)
-        rows = self._fit_encoder(rows, groups, splits)
+        rows = self._screen(self._fit_encoder(rows, groups, splits))
         ensemble = build_ensemble(rows, splits, self._settings(n_future_rows), bool(self.verbose))
         self._training = Stream(warming_up=False, learner=ensemble)
         return ensemble.predictor(self._targets)
@@ -86,7 +87,10 @@ class _AutoELM(BaseELM):
             for number, (_, validation_rows) in enumerate(splits, start=1):
                 groups[validation_rows] = number
         T = self._targets.expand(rows.y)
-        encoder, matrix = FrameEncoder.fit_transform(rows.X, T, rows.weight, self._seed, groups)
+        weight = rows.weight
+        if not self._targets.is_classification:  # A wild target would spoil its category's mean.
+            weight = np.where(suspect_targets(rows.y, weight), 0, weight)
+        encoder, matrix = FrameEncoder.fit_transform(rows.X, T, weight, self._seed, groups)
         self._input_format, self.n_features_in_ = encoder, len(encoder.types)
         self.__dict__.pop("feature_names_in_", None)
         if encoder.has_names:
@@ -119,6 +123,7 @@ class _AutoELM(BaseELM):
                     "first batch may not show it. Call fit on a fair sample of the rows, and "
                     "then partial_fit on the others."
                 )
+        stream, rows = self._screen_batch(stream, rows)
         stream = stream.with_batch(rows).with_last_batch_copied()
         if stream.warming_up and stream.n_buffered >= 2 * stream.n_drawn_from:
             stream = stream.restarted(stream.n_buffered < 2 * self._settings().effort.search_rows)

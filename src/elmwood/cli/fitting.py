@@ -1,5 +1,6 @@
 """`elmwood fit`: score fold models on validation rows, then train the final model on all rows."""
 
+import warnings
 from time import perf_counter
 from typing import Any
 
@@ -14,11 +15,13 @@ from elmwood.cli.digests import TableDigest
 from elmwood.cli.leakage import note_leaking_columns
 from elmwood.cli.scoring import baseline_prediction
 from elmwood.cli.training import Trainer, Validation
-from elmwood.cli.training_data import TrainingData
+from elmwood.cli.training_data import ROW, TrainingData
 from elmwood.cli.unsampled_rows import UnsampledRows
+from elmwood.estimators.elm import ELMRegressor
+from elmwood.selection.outliers import suspect_targets
 from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.model import TableModel
-from elmwood.tabular.notes import counted, listed
+from elmwood.tabular.notes import counted, listed, note
 
 MIN_ROWS = 4
 # The user is told of smaller classes.
@@ -37,6 +40,7 @@ def fit_and_score(
     _check_target(data)
     class_counts = _count_classes(data, sample) if data.is_classification else {}
     unsampled = None if sample.is_whole else UnsampledRows(sample, data)
+    labelled, data = data, _without_wild_targets(data, seed)
 
     with tqdm(desc="Fitting", unit=" fits", leave=False, disable=None) as progress:
         trainer = Trainer(estimator, data.schema, unlabelled, unsampled, class_counts, progress)
@@ -51,7 +55,7 @@ def fit_and_score(
     _note_if_no_better_than_baseline(validation.scores)
     digest = unsampled.digest if unsampled else TableDigest(used)
     if not unsampled:
-        digest.add(data.columns(used), data.y)
+        digest.add(labelled.columns(used), labelled.y)
     n_rows, left_out = digest.n_rows, data.schema.types.keys() - model.schema.types.keys()
     model.facts_ = {
         "data": sample.path.name,
@@ -78,6 +82,26 @@ def _check_target(data: TrainingData) -> None:
         )
     if y.n_unique() == 1:
         raise ValueError(f"The target {y.name!r} is {y[0]!r} in every row: nothing to learn.")
+
+
+def _without_wild_targets(data: TrainingData, seed: int) -> TrainingData:
+    """Drop the rows that a regressor would ignore, so that they do not spoil the scores either."""
+    if data.is_classification:
+        return data
+    y = data.y.to_numpy().astype(float)
+    if not suspect_targets(y[:, None], np.ones(len(y))).any():
+        return data
+    with warnings.catch_warnings(action="ignore"):
+        trial = TableModel(ELMRegressor(1, random_state=seed), data.schema).fit(data.inputs, y)
+    if not len(ignored := trial.estimator_.ignored_rows_):
+        return data
+    example = ignored[np.abs(y[ignored]).argmax()]
+    note(
+        f"Left out {counted(len(ignored), 'row')} whose {data.y.name!r} lies far from all the "
+        f"others, such as {y[example]:.10g} in row {data.keys[ROW][int(example)]}. That looks like "
+        "a mistake or a code for a missing value. The scores do not count such rows."
+    )
+    return data[np.setdiff1d(np.arange(len(data)), ignored)]
 
 
 def _count_classes(data: TrainingData, sample: FileSample) -> dict[Any, int]:

@@ -1,5 +1,6 @@
 """The mixins that make a model a classifier or a regressor."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,8 @@ from elmwood.data.lazy import computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import on_host
+from elmwood.estimators import screening
+from elmwood.predictor import Predictor
 from elmwood.streaming.stream import Stream
 
 
@@ -45,12 +48,46 @@ def _as_array(values: Any) -> Any:
 
 class Regressor(RegressorMixin, BaseELM):
     _targets: RegressionTargets
+    ignored_rows_: np.ndarray
+    """The positions of the rows whose target the latest `fit` or `partial_fit` did not learn."""
 
     def _check_rows(
         self, X: Any, y: Any, sample_weight: Any, known: RegressionTargets | None, **options: Any
     ) -> tuple[Rows, RegressionTargets]:
         values, targets = validation.check_values(y, known)
         return validation.check_rows(X, values, sample_weight), targets
+
+    def _screen(self, rows: Rows) -> Rows:
+        return self._adopt(rows, screening.screen(rows, vars(self)))
+
+    def _screen_batch(self, stream: Stream[Any], rows: Rows) -> tuple[Stream[Any], Rows]:
+        # While the stream has all its rows, they are screened again each time they have doubled.
+        n_rows = stream.n_buffered
+        if stream.warming_up and (n_rows + len(rows)).bit_length() > n_rows.bit_length():
+            stream, screened = screening.screen_stream(stream, rows, vars(self), self._input_range)
+        else:
+            screened = screening.screen_batch(
+                rows, self._input_range, self._target_range, lambda: self._solve_stream()[1]
+            )
+        return stream, self._adopt(rows, screened)
+
+    def _adopt(self, given: Rows, screened: screening.Screened) -> Rows:
+        screening.warn_of_changes(given, screened)
+        self._input_range, self._target_range = screened.input_range, screened.target_range
+        self.ignored_rows_ = np.flatnonzero(screened.is_ignored)
+        return screened.rows
+
+    def _fit_rows(self, rows: Rows, *options: Any) -> Predictor:
+        predictor = super()._fit_rows(rows, *options)  # type: ignore[safe-super]
+        return replace(predictor, input_range=self._input_range)
+
+    def _solve_stream(self) -> tuple[Stream[Any], Predictor]:
+        stream, predictor = super()._solve_stream()
+        input_range = self._input_range
+        if stream.warming_up:  # Measure the range as one fit to all the rows would.
+            rows = Rows.concatenate(stream.batches)
+            input_range, _ = screening.fit_input_range(rows, vars(self), input_range)
+        return stream, replace(predictor, input_range=input_range)
 
     @available_if(_has_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

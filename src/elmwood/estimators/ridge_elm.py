@@ -138,6 +138,7 @@ class RidgeELM(BaseELM):
 
     def _add_to_stream(self, stream: Stream[AnyLearner], rows: Rows, has_new_classes: bool) -> None:
         self._require_room(stream, rows)
+        stream, rows = self._screen_batch(stream, rows)
         if not rows.weight.all():
             rows = rows[rows.weight > 0]
         if len(rows):

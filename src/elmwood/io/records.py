@@ -29,12 +29,17 @@ RECORDS = {
     "fitted_state": Record(
         "predictor:FittedState",
         "n_features", "feature_names", "input_format", "seed", "predictor", "training",
-        "output_config", "time_units",
+        "output_config", "time_units", "target_range",
     ),
     "predictor": Record(
         "predictor:Predictor",
-        "features", "readout", "precision", "targets", "calibration", "attributes",
+        "features", "readout", "precision", "targets", "calibration", "attributes", "input_range",
     ),
+    "input_range": Record(
+        "preprocessing.input_range:InputRange",
+        "bounds", "codes", "slopes", "min_prediction", "clips",
+    ),
+    "target_range": Record("selection.outliers:TargetRange", "bounds", "n_ignored"),
     "readout": Record("predictor:Readout", "weights", "intercept", scale="unit"),
     "calibration": Record("uncertainty.calibration:Calibration", "knots", "slopes"),
     "intervals": Record(

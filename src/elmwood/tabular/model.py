@@ -17,6 +17,7 @@ from sklearn.utils.validation import (
 )
 
 from elmwood.data.parameters import draw_seed
+from elmwood.selection.outliers import suspect_targets
 from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
 from elmwood.tabular.cells import is_missing
 from elmwood.tabular.column import Column
@@ -74,9 +75,11 @@ class TableModel(BaseEstimator):
         streamed = None
         if remaining:
             streamed = StreamedRows(remaining.folds, partial(_read_column, remaining, classes))
-        seed = draw_seed(self.estimator.random_state)
+        seed, weight = draw_seed(self.estimator.random_state), np.ones(len(y))
+        if classes is None:  # A wild target would spoil the mean of its category.
+            weight[suspect_targets(y[:, None].astype(float), weight)] = 0
         encoder, matrix = ColumnEncoder.fit_transform(
-            TrainingRows(columns, _as_targets(y, classes), np.ones(len(y)), seed, groups, streamed)
+            TrainingRows(columns, _as_targets(y, classes), weight, seed, groups, streamed)
         )
         del columns
         if unlabelled is not None:

@@ -17,6 +17,7 @@ from elmwood.features.receptive_fields import ReceptiveFields
 from elmwood.io.onnx_export.graph import Value, concatenate
 from elmwood.io.onnx_export.recorder import Recorder
 from elmwood.predictor import Predictor
+from elmwood.preprocessing.input_range import InputRange
 from elmwood.preprocessing.piecewise_linear import PiecewiseLinear
 from elmwood.preprocessing.preprocessor import Preprocessor
 from elmwood.preprocessing.scaling import Scaler
@@ -143,4 +144,25 @@ def _feature_map(step: FeatureMap, X: Value, backend: Any) -> Value:
 def _predictor(step: Predictor, X: Value, backend: Any) -> Value:
     """The scores, in float64. A predictor has a precision of its own."""
     recorder: Any = Recorder(step.precision)
-    return cast(Value, step.readout(convert(step.features, X, recorder), recorder))
+    if (input_range := step.input_range) is None:
+        return cast(Value, step.readout(convert(step.features, X, recorder), recorder))
+    inside, trend = _clip_to_range(input_range, X.astype(np.float64))
+    scores = cast(Value, step.readout(convert(step.features, inside, recorder), recorder))
+    floor = X.graph.node("Min", scores, scores.like(input_range.min_prediction))
+    return X.graph.node("Max", scores + trend, floor)
+
+
+def _clip_to_range(input_range: InputRange, X: Value) -> tuple[Value, Value]:
+    """`InputRange.clip`. It selects with `Where`, since runtimes differ on the `Min` of NaN."""
+
+    def compared(operator: str, limits: np.ndarray) -> Value:
+        return X.graph.node(operator, X, X.like(limits), dtype=bool)
+
+    X = X.replaced(compared("LessOrEqual", input_range.valid[0]), np.nan)
+    inside = X = X.replaced(compared("GreaterOrEqual", input_range.valid[1]), np.nan)
+    if input_range.clips:
+        low, high = input_range.bounds
+        inside = X.replaced(compared("Less", low), low).replaced(compared("Greater", high), high)
+    excess = (X - inside).replaced(X.is_nan(), 0)
+    below, above = input_range.slopes
+    return inside, excess.clip(None, 0) @ below + excess.clip(0, None) @ above

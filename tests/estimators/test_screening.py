@@ -1,0 +1,198 @@
+"""Wild targets, missing-value codes and inputs outside the training range."""
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from safetensors.numpy import load_file
+from scipy import sparse
+from sklearn.base import clone
+
+import elmwood
+from elmwood import AutoELMRegressor, ELMRegressor, OutlierWarning, load, save
+
+MODELS = [
+    ELMRegressor(100),
+    elmwood.KernelELMRegressor(),
+    elmwood.MultilayerELMRegressor((10, 100)),
+    elmwood.DeepRVFLRegressor((30, 30)),
+    elmwood.IncrementalELMRegressor(40),
+    elmwood.DeepKernelELMRegressor(max_hidden=5, optimizer=None),
+    AutoELMRegressor("fast"),
+]
+
+
+def name(model):
+    return type(model).__name__
+
+
+def elm(**parameters):
+    return ELMRegressor(100, random_state=0, **parameters)
+
+
+@pytest.fixture
+def homes(rng):
+    """Area, age and a useless column, and a price."""
+    X = rng.uniform([30, 0, 0], [220, 80, 1], (600, 3))
+    return X, 2000 * X[:, 0] * (1.5 - X[:, 1] / 100) + rng.normal(0, 10_000, 600)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=name)
+def test_a_mistyped_target_is_ignored(homes, model):
+    X, y = homes
+    y[2] *= 100
+    with pytest.warns(OutlierWarning, match="Ignored 1 row"):
+        model = clone(model).set_params(random_state=0).fit(X[:200], y[:200])
+    assert_array_equal(model.ignored_rows_, [2])
+    assert model.score(X[200:], y[200:]) > 0.95
+
+
+@pytest.mark.parametrize("batch_size", [1, 100])
+@pytest.mark.parametrize("model", [elm(), AutoELMRegressor("fast", random_state=0)], ids=name)
+def test_a_saved_model_ignores_a_mistyped_target_in_a_batch(homes, tmp_path, model, batch_size):
+    X, y = homes
+    save(clone(model).fit(X[:300], y[:300]), tmp_path / "model.elm")
+    y[300] *= 100
+    batch = slice(300, 300 + batch_size)
+    with pytest.warns(OutlierWarning):
+        model = load(tmp_path / "model.elm").partial_fit(X[batch], y[batch])
+    assert_array_equal(model.ignored_rows_, [0])
+    assert model.score(X[400:], y[400:]) > 0.97
+
+
+def test_a_mistake_at_the_start_of_a_stream_is_found_later(homes):
+    X, y = homes
+    y[1] *= 100
+    model = elm().partial_fit(X[:10], y[:10])
+    with pytest.warns(OutlierWarning, match="1 earlier row"):
+        model.partial_fit(X[10:300], y[10:300])
+    assert model.score(X[300:], y[300:]) > 0.97
+
+
+def test_a_new_level_is_learnt_after_three_rows(homes):
+    X, y = homes
+    model = elm().fit(X[:300], y[:300])
+    for row in range(300, 303):
+        with pytest.warns(OutlierWarning):
+            model.partial_fit(X[[row]], y[[row]] + 1e7)
+    for row in range(303, 310):
+        assert not len(model.partial_fit(X[[row]], y[[row]] + 1e7).ignored_rows_)
+    whole_batch = elm().fit(X[:300], y[:300]).partial_fit(X[300:340], y[300:340] + 1e7)
+    assert not len(whole_batch.ignored_rows_)
+
+
+def test_a_mistake_is_found_in_a_skewed_target(rng):
+    X = rng.normal(size=(300, 3))
+    y = np.exp(X[:, 0] + rng.normal(0, 0.2, 300))
+    y[np.argsort(y)[150]] *= 100
+    with pytest.warns(OutlierWarning):
+        assert_array_equal(elm().fit(X, y).ignored_rows_, [y.argmax()])
+
+
+def test_a_mistake_does_not_spoil_the_encoding_of_its_category(rng):
+    town = rng.integers(60, size=900)
+    X, y = pd.DataFrame({"town": [f"town {k}" for k in town]}), 5 + rng.normal(size=60)[town]
+    y += rng.normal(0, 0.1, 900)
+    y[0] *= 100
+    with pytest.warns(OutlierWarning):
+        model = AutoELMRegressor("fast", random_state=0).fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.95
+
+
+@pytest.mark.parametrize("kind", ["far input", "rare regime", "heavy tail", "mostly zero"])
+def test_large_targets_that_are_real_are_kept(rng, kind):
+    X = rng.normal(size=(500, 3))
+    y = X[:, 0] + rng.normal(0, 0.1, 500)
+    if kind == "far input":
+        X[0, 0] = y[0] = 40
+    elif kind == "rare regime":
+        X[:, 1] = np.arange(500) < 6
+        y += 100 * X[:, 1]
+    elif kind == "heavy tail":
+        y = rng.lognormal(0, 2, 500)
+        y[0] = 3 * y.max()
+    else:
+        y = np.where(np.arange(500) < 50, rng.lognormal(0, 1.2, 500), 0)
+        y[0] = 3 * y.max()
+    assert not len(elm().fit(X, y).ignored_rows_)
+
+
+@pytest.mark.parametrize(("code", "scale"), [(-200, 1), (-200, 200), (9999, 1)])
+def test_a_code_among_the_targets_is_missing(rng, code, scale):
+    X, is_coded = rng.uniform(size=(400, 2)), rng.random(400) < 0.3
+    y = scale * (1 + 7 * X[:, 0])
+    coded = np.where(is_coded, code, y)
+    with pytest.warns(OutlierWarning, match=str(code)):
+        model = elm().fit(X[:300], coded[:300])
+    assert_array_equal(model.ignored_rows_, np.flatnonzero(is_coded[:300]))
+    with pytest.warns(OutlierWarning):
+        assert model.partial_fit(X[300:], coded[300:]).score(X, y) > 0.999
+
+
+@pytest.mark.parametrize("direct_links", [False, True])
+def test_a_code_among_the_inputs_is_the_same_as_nan(homes, rng, direct_links):
+    X, y = homes
+    X[rng.random(600) < 0.1, 0] = np.nan
+    coded = np.nan_to_num(X, nan=-200)
+    expected = elm(direct_links=direct_links).fit(X[:300], y[:300])
+    with pytest.warns(OutlierWarning, match="-200"):
+        model = clone(expected).fit(coded[:300], y[:300])
+    with pytest.warns(OutlierWarning, match="-200"):
+        model.partial_fit(coded[300:400], y[300:400])
+    assert_allclose(model.predict(coded), expected.partial_fit(X[300:400], y[300:400]).predict(X))
+    assert not np.isnan(coded).any()
+
+
+def test_an_absurd_input_is_missing_and_a_trend_stops_at_zero(homes):
+    model = elm().fit(*homes)
+    missing, *absurd = model.predict([[area, 40, 0.5] for area in (np.nan, -9999, -200, 99999)])
+    assert_allclose(absurd, missing)
+    assert model.predict([[100, 500, 0.5]]) == 0
+
+
+@pytest.mark.parametrize("slope", [0, 0.01])
+@pytest.mark.parametrize("model", [MODELS[0], MODELS[1], MODELS[-1]], ids=name)
+def test_a_row_number_carries_only_its_trend(rng, model, slope):
+    X = np.column_stack([np.arange(1200), rng.normal(size=(1200, 2))])
+    y = slope * X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] + rng.normal(0, 0.1, 1200)
+    model = clone(model).set_params(random_state=0).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.9
+
+
+def test_intervals_allow_for_a_trend_to_stop(rng):
+    t = np.arange(800.0)[:, None]
+    y = np.minimum(t[:, 0], 400) / 100 + rng.normal(0, 0.1, 800)
+    lower, upper = elm().fit(t[:400], y[:400]).predict_interval(t[600:]).T
+    assert np.mean((lower <= y[600:] + 0.3) & (y[600:] <= upper)) > 0.9
+
+
+def test_the_range_follows_a_stream(tmp_path):
+    t = np.linspace(0, 1.6, 800)[:, None]
+    y = np.abs(t[:, 0] - 1)
+    save(elm().fit(t[:500], y[:500]), tmp_path / "model.elm")
+    model = load(tmp_path / "model.elm").partial_fit(t[500:], y[500:])
+    assert model.score(t[600:], y[600:]) > 0.9
+
+
+def test_every_form_of_a_model_treats_far_inputs_alike(homes, tmp_path):
+    X, y = homes
+    model = elm().fit(X, y)
+    far = np.array([[400, 40, 3], [-9999, np.nan, 0], [np.nan, 500, -2], [100, 40, 0.5]])
+    expected = model.predict(far)
+    assert_allclose(model.predict(sparse.csr_array(far)), expected)
+    save(model, tmp_path / "model.elm")
+    assert_allclose(load(tmp_path / "model.elm").predict(far), expected)
+    elmwood.to_onnx(model, tmp_path / "model.onnx", input_dtype="float64")
+    (exported,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"X": far})
+    assert_allclose(exported, expected, rtol=1e-5)
+
+
+def test_a_file_holds_no_extreme_value(homes, tmp_path):
+    X, y = homes
+    save(elm().fit(X[:300], y[:300]).partial_fit(2 * X[300:], y[300:] + 1e5), tmp_path / "m.elm")
+    parts = X[:300], 2 * X[300:], y[:300], y[300:] + 1e5
+    extremes = np.hstack([extreme(part, axis=0) for part in parts for extreme in (np.min, np.max)])
+    assert not any(
+        np.isin(extremes, array).any() for array in load_file(tmp_path / "m.elm").values()
+    )
