@@ -53,7 +53,7 @@ def test_a_series_is_scored_on_its_latest_rows_with_no_option(
 def test_intervals_hold_on_later_rows_even_after_an_update(shell, sensors):
     shell.fit(sensors[:600].drop("date"), WIDE)
     assert coverage(sensors[700:]) < 0.6
-    shell.fit(sensors[:600], WIDE)
+    shell.fit(sensors[:600], f"{WIDE} --drop date")  # The same inputs, but now the order is known.
     assert coverage(sensors[700:]) > 0.75
     sensors[600:700].write_csv("new.csv")
     shell("update m.elm new.csv")
