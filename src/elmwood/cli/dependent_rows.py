@@ -31,7 +31,8 @@ MIN_TRAIN_SHARE = 0.4
 # by two standard errors.
 MIN_LOSS_RISE, MIN_R2_FALL = 0.25, 0.05
 # Other settings replace the estimator's own if they cut the loss by one of these shares, with at
-# least this t-statistic. A smaller gain on one stretch of a series often reverses on the next.
+# least this t-statistic. A smaller gain on one stretch of a series often reverses on the next,
+# so it must be significant on the stretch before too.
 CLEAR_GAINS = ((0.25, 2), (0.5, 1))
 PENALTY_FACTORS = (1e2, 1e4, 1e6)
 # Fewer validation rows cannot give a 95 % interval.
@@ -67,12 +68,10 @@ class Validator:
         """
         if len(validation.y) < MIN_CALIBRATION_ROWS:
             return
-        if data.roles.time:
-            # The latest stretch may be unusually calm, so take the one before it if that is worse.
-            with suppress(ValueError):  # The earlier rows may have one time, or no usable column.
-                earlier = self._trial(trainer, data[validation.plan.splits[0].train.positions])
-                if len(earlier.y) >= MIN_CALIBRATION_ROWS:
-                    validation = max(validation, earlier, key=lambda part: _losses(part)[0].mean())
+        # The latest stretch may be unusually calm, so take the one before it if that is worse.
+        earlier = self._earlier_trial(trainer, data, validation)
+        if earlier and len(earlier.y) >= MIN_CALIBRATION_ROWS:
+            validation = max(validation, earlier, key=lambda part: _losses(part)[0].mean())
         classes = model.classes_ if data.is_classification else None
         targets, scores = validation.model.targets_and_scores(validation.X, validation.y, classes)
         rows = np.random.default_rng(0).permutation(len(targets))
@@ -108,7 +107,11 @@ class Validator:
         for change in changes:
             candidate = replace(best, **change)
             trial = self._trial(candidate, data)
-            if _is_clearly_better(trial, best_trial):
+            is_better = any(_is_better(trial, best_trial, *gain) for gain in CLEAR_GAINS)
+            if not is_better and _is_better(trial, best_trial):
+                new, old = (self._earlier_trial(t, data, validation) for t in (candidate, best))
+                is_better = new is not None and old is not None and _is_better(new, old)
+            if is_better:
                 best, best_trial = candidate, trial
         if best is trainer:
             return trainer, validation
@@ -121,6 +124,15 @@ class Validator:
         """The same, but for a large table on a random part of it."""
         rows = np.sort(np.random.default_rng(self.seed).permutation(len(data))[:MAX_TRIAL_ROWS])
         return self._validate(replace(trainer, unsampled=None), data[rows])
+
+    def _earlier_trial(
+        self, trainer: Trainer, data: TrainingData, validation: Validation
+    ) -> Validation | None:
+        """A trial on the stretch of time before the validation rows, if there is one."""
+        if data.roles.time:
+            with suppress(ValueError):  # The earlier rows may have one time, or no usable column.
+                return self._trial(trainer, data[validation.plan.splits[0].train.positions])
+        return None
 
     def _is_large(self, data: TrainingData) -> bool:
         return len(data) > MAX_TRIAL_ROWS or not self.sample.is_whole
@@ -159,7 +171,9 @@ def _exceeds(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(first.mean() - second.mean() > 2 * standard_error)
 
 
-def _is_clearly_better(candidate: Validation, current: Validation) -> bool:
+def _is_better(
+    candidate: Validation, current: Validation, min_share: float = 0, min_t: float = 2
+) -> bool:
     """A paired t-test on the same rows, in which each group or block of time counts once."""
     groups = np.unique_inverse(current.groups)[1]
     before, after = _losses(current)[0], _losses(candidate)[0]
@@ -167,9 +181,7 @@ def _is_clearly_better(candidate: Validation, current: Validation) -> bool:
     if len(gains) < 2:
         return False
     standard_error = gains.std(ddof=1) * np.sqrt(len(gains))  # of their sum
-    return any(
-        gains.sum() > max(share * before.sum(), t * standard_error) for share, t in CLEAR_GAINS
-    )
+    return bool(gains.sum() > max(min_share * before.sum(), min_t * standard_error))
 
 
 def _losses(validation: Validation) -> tuple[np.ndarray, float]:
