@@ -7,6 +7,7 @@ which are picked.
 import numpy as np
 
 from elmwood.backend import HOST
+from elmwood.data.duplicates import group_by
 from elmwood.data.hashing import hash_examples, project_rows
 from elmwood.data.rows import Rows, column_extremes
 
@@ -37,11 +38,10 @@ def draw_subsample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
         picks = _weighted_positions(rows.weight, quantiles)
     picks, draws = np.unique(rng.permutation(picks), return_inverse=True)
     drawn = rows[picks]
-    _, first, copies = np.unique(hash_examples(drawn)[draws], return_index=True, return_counts=True)
-    order = np.argsort(first)
-    distinct = drawn[draws[first[order]]]
+    duplicates = group_by(hash_examples(drawn)[draws])
+    distinct = drawn[draws[duplicates.first_row]]
     X = distinct.X.astype(float) if distinct.is_sparse else HOST.asarray(distinct.X)
-    return Rows(X, distinct.y, copies[order].astype(float))
+    return Rows(X, distinct.y, np.bincount(duplicates.of_row).astype(float))
 
 
 def _weighted_positions(weight: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
