@@ -2,8 +2,6 @@ from datetime import UTC, datetime, time, timedelta
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from elmwood.tabular.column_types import ColumnType
 from elmwood.tabular.files.parsing import read_columns
@@ -60,6 +58,13 @@ def typed(columns, known=None, **options):
         (["1", "2", "3", ">3"] * 5, ["1", "2", "3", ">3"] * 5),
         (["12:30 am", "9:05:01"], [time(0, 30), time(9, 5, 1)]),
         (["36:00", "0:30"], [timedelta(hours=36), timedelta(minutes=30)]),
+        (["0 days 01:00:00", "2 days, 0:00:30"], [timedelta(hours=1), timedelta(2, 30)]),
+        (["29/02/2024", "31/12/1899"], [datetime(2024, 2, 29), datetime(1899, 12, 31)]),
+        (["29/02/2023", "10:60"], ["29/02/2023", "10:60"]),
+        (["2020-W53-7", "2021-W01"], [datetime(2021, 1, 3), datetime(2021, 1, 4)]),
+        (["0,125", "1.234e3"], [0.125, 1234]),
+        (["3G", "4G", "5G"], ["3G", "4G", "5G"]),
+        (["1E5", "2E3"] * 9 + ["4B2"], ["1E5", "2E3"] * 9 + ["4B2"]),
         (["01234", "56789"], ["01234", "56789"]),
         (["1.2.10", "1.3.11"], ["1.2.10", "1.3.11"]),
         (["1 kg", "500 g", "2 lb"], ["1 kg", "500 g", "2 lb"]),
@@ -70,12 +75,9 @@ def test_spellings(cells, values):
     assert typed({"x": cells})[0]["x"] == values
 
 
-@settings(max_examples=25, derandomize=True, deadline=None)
-@given(
-    st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=5),
-    st.sampled_from([",.", ".,", " ,"]),
-)
-def test_any_amount_survives_any_marks(cents, marks):
+@pytest.mark.parametrize("marks", [",.", ".,", " ,"])
+def test_any_amount_survives_any_marks(rng, marks):
+    cents = (rng.integers(-(10**11), 10**11, 500) // 10 ** rng.integers(11, size=500)).tolist()
     cells = [f"{amount / 100:,.2f}".translate(str.maketrans(",.", marks)) for amount in cents]
     assert typed({"x": cells})[0]["x"] == [amount / 100 for amount in cents]
 
@@ -166,3 +168,12 @@ def test_what_was_missing_at_the_fit_stays_missing():
             {"x": ["<1", "2"]}, {"x": ColumnType("number", n_unparsed=1, ignores_limits=True)}
         )[0]
     assert values == {"x": [None, 2]}
+
+
+def test_the_words_that_stood_among_numbers_may_come_back_but_no_others():
+    with pytest.warns(TableWarning, match="no number"):
+        known = typed({"x": [*map(str, range(20)), *["not asked"] * 20]})[1]
+    with pytest.warns(TableWarning, match="no number in 30 cells"):
+        assert typed({"x": ["not asked"] * 30}, known)[0] == {"x": [None] * 30}
+    with pytest.raises(ValueError, match="row 31 has 'red'"):
+        typed({"x": ["not asked"] * 30 + ["red"] * 9}, known)

@@ -271,8 +271,21 @@ def test_dates_mean_the_same_in_any_unit_or_as_day_first_text(unit):
     assert_allclose(X[:, 0], days(*moments), rtol=1e-15)
     assert_array_equal(encoder.transform(np.array(moments, f"M8[{unit}]")[:, None]), X)
     assert_array_equal(encoder.transform(pd.DataFrame({"at": ["01/02/2021 09:30"]})), X[1:])
-    with pytest.raises(ValueError, match=r"could start with the day or not\. Convert the column"):
-        fit(pd.DataFrame({"at": ["01/02/2021", "02/02/2021"]}))
+
+
+@pytest.mark.parametrize("form", ["01/{0:02}/20{0:02}", "{},500"])
+def test_ambiguous_cells_in_a_frame_are_categories_if_they_recur_and_else_refused(form):
+    cells = [form.format(k) for k in range(1, 13)]
+    with pytest.warns(TableWarning, match="could .* read as categories.*Convert the column"):
+        encoder, X = fit(pd.DataFrame({"x": cells * 3}))
+    assert_array_equal(X.sum(axis=0), [3] * 12)
+    assert_array_equal(encoder.transform(pd.DataFrame({"x": cells})), X[:12])
+    with pytest.raises(ValueError, match=r"could .*Convert the column"):
+        fit(pd.DataFrame({"x": cells}))
+
+
+def test_an_integer_beyond_the_range_of_floats_is_infinite():
+    assert_array_equal(matrix([[1], [10**400], [-(10**400)]])[:, 0], [1, np.inf, -np.inf])
 
 
 @pytest.mark.parametrize(
@@ -334,9 +347,11 @@ def test_an_empty_column_of_floats_may_hold_text_later():
             "monthly fee" if row % 4 == 0 else f"card {['shop', 'fuel'][label]} {row}"
         ),
         lambda label, row: f"今天{row}我们{('太难吃', '很好吃')[label]}{chr(0x4E00 + row)}",
+        lambda label, row: f"खाना {('बुरा', 'मीठा')[label]} था {row}",
+        lambda label, row: f"{['poor', 'great'][label]} stay {row // 4}",
         lambda label, row: f"shop.example/{('socks', 'phones')[label]}/{row}",
     ],
-    ids=["stock phrase", "Chinese", "path"],
+    ids=["stock phrase", "Chinese", "Hindi", "repeated", "path"],
 )
 def test_text_counts_by_its_words_though_it_repeats_or_has_no_spaces(rng, write):
     y = np.where(np.arange(400) % 4 == 0, 0, rng.integers(2, size=400))

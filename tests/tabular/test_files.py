@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 from datetime import UTC, date, datetime, time, timedelta
 
 import numpy as np
@@ -7,11 +8,12 @@ import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from typer.testing import CliRunner
 
+from elmwood.cli import app
 from elmwood.io.table_writer import write_table
-from elmwood.tabular.files import delimited
+from elmwood.tabular.files.delimited import BlockParser
+from elmwood.tabular.files.grid import Grid
 from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.sample import sample_file
 from elmwood.tabular.files.table import FileOptions
@@ -167,35 +169,21 @@ def test_quotes_inside_cells(read):
     ]
 
 
-CELLS = st.sampled_from(
-    [
-        "x",
-        "",
-        '5" pipe',
-        '"a\nb"',
-        '"a,\n,b"',
-        '"""\n"',
-        '""',
-        ' "c\n"',
-        '"d"',
-        '"e"",\n""f"',
-        '","',
-    ]
-)
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=12), st.integers(12, 40))
-def test_blocks_end_between_rows_whatever_the_quotes(tmp_path_factory, rows, size):
-    content = "".join(f"{k},{a},{b}\n" for k, (a, b) in enumerate(rows))
-    (path := tmp_path_factory.getbasetemp() / "quotes.csv").write_text(content)
-    with pytest.MonkeyPatch.context() as patch, summed_notes(report=False):
-        patch.setattr(delimited, "BLOCK_CHARACTERS", size)
-        patch.setattr(delimited, "MIN_PART_ROWS", 0)
-        table = read_table(path, FileOptions(separator=",", header_row=0))
-    records = csv.reader(io.StringIO(content), skipinitialspace=True)
-    assert table.frame.rows() == [tuple(cell.strip() or None for cell in row) for row in records]
-    assert table.rows.to_list() == list(range(1, len(rows) + 1))
+def test_blocks_end_between_rows_whatever_the_quotes(rng, tmp_path):
+    cells = ["x", "", '5" pipe', '"a\nb"', '"a,\n,b"', '"""\n"', '""', ' "c\n"', '"d"']
+    cells += ['"e"",\n""f"', '","']
+    for size in range(12, 40):
+        rows = rng.choice(cells, (12, 2))
+        content = "".join(f"{k},{a},{b}\n" for k, (a, b) in enumerate(rows))
+        ends = range(size, len(content) + size, size)
+        blocks = ((content[end - size : end], min(1, end / len(content))) for end in ends)
+        with summed_notes(report=False):
+            grid = Grid.concatenate(
+                [part for part, _ in BlockParser(tmp_path, ",", 3).grids(blocks)]
+            )
+        records = csv.reader(io.StringIO(content), skipinitialspace=True)
+        assert grid.cells.rows() == [tuple(cell.strip() or None for cell in row) for row in records]
+        assert grid.rows.to_list() == list(range(1, 13))
 
 
 @pytest.mark.parametrize(
@@ -287,14 +275,21 @@ def test_a_period_in_parquet_is_the_date_of_its_start(read, tmp_path, frequency)
     assert read(None, "a.parquet")["when"].to_list() == [*periods[:3].dt.start_time, None]
 
 
-def test_parquet_from_pandas_keeps_offsets_and_json_but_not_its_index(read, tmp_path):
+def test_parquet_from_pandas_keeps_json_but_not_its_index(read, tmp_path):
     pa = pytest.importorskip("pyarrow")
-    at = pd.to_datetime(["2020-01-01T06:00+05:30"] * 3)
     extra = pd.arrays.ArrowExtensionArray(pa.array(['{"a": 1}'] * 3, pa.json_()))
-    pd.DataFrame({"at": at, "extra": extra}, index=[7, 2, 3]).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"extra": extra}, index=[7, 2, 3]).to_parquet(tmp_path / "a.parquet")
+    environment = dict(os.environ)
     with pytest.warns(TableWarning, match="index of a pandas frame"):
-        frame = read(None, "a.parquet")
-    assert frame.rows() == [(datetime(2020, 1, 1, 0, 30, tzinfo=UTC), '{"a": 1}')] * 3
+        assert read(None, "a.parquet").rows() == [('{"a": 1}',)] * 3
+    assert os.environ == environment
+
+
+def test_the_command_line_reads_parquet_times_with_an_offset(read, tmp_path):
+    at = pd.date_range("2020-01-01T06:00+05:30", periods=30, freq="h")
+    pd.DataFrame({"at": at, "y": np.arange(30) / 2}).to_parquet(path := tmp_path / "a.parquet")
+    assert CliRunner().invoke(app, ["fit", str(path), "--target=y", "--model=elm"]).exit_code == 0
+    assert read(None, "a.parquet")[0, "at"] == datetime(2020, 1, 1, 0, 30, tzinfo=UTC)
 
 
 def test_a_folder_of_parquet_files_is_one_table(read, tmp_path):

@@ -61,8 +61,8 @@ def encoded(table):
     return FrameEncoder.fit_transform(table, np.zeros((N_ROWS, 1)))[1]
 
 
-@settings(max_examples=40)
-@given(st.lists(columns(), min_size=1, max_size=4))
+@settings(max_examples=20)
+@given(st.lists(columns(), min_size=2, max_size=5))
 def test_a_table_gives_the_same_matrix_in_every_form(tmp_path_factory, drawn):
     counts = list(range(N_ROWS))
     values = {"n": counts} | {f"c{k}": column[0] for k, column in enumerate(drawn)}

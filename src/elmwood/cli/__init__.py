@@ -1,5 +1,6 @@
 """The `elmwood` command. Each command imports what it needs, so that `--help` is quick."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -45,6 +46,8 @@ def elmwood(
     ] = False,
 ) -> None:
     """Extreme learning machines that tune themselves and train in seconds."""
+    # Without this, Polars panics on a Parquet file whose time zone is an offset such as +05:30.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 @app.command(

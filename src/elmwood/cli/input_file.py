@@ -117,7 +117,7 @@ def _note_new_categories(model: TableModel, inputs: pl.DataFrame) -> None:
 
 
 def _note_new_category(name: str, example: str, count: int) -> None:
-    text = f"Column {name!r} has a category that the fit did not see, such as {example[:40]!r}"
+    text = f"Column {name!r} has a category that the model has not learnt, such as {example[:40]!r}"
     note_count(("unseen", name), count, lambda n: f"{text}, in {counted(n, 'row')}.")
 
 

@@ -48,10 +48,8 @@ def count_in_units(X: Any, units: TimeUnits) -> Any:
         )
     frame = nw.from_native(X, eager_only=True)
     for position in positions:
-        times, (unit, has_zone) = frame.get_column(frame.columns[position]), units[position]
-        if has_zone:
-            times = times.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        counts = _count(times.to_numpy(), unit)
+        times = frame.get_column(frame.columns[position])
+        counts = _count(times.to_numpy(), units[position][0])  # in UTC, if it has a zone
         frame = frame.with_columns(nw.new_series(times.name, counts, backend=frame.implementation))
     return frame.to_native()
 

@@ -17,9 +17,10 @@ KIND_OF_DTYPE = {"b": "boolean", "M": "date", "m": "duration"} | dict.fromkeys("
 MIN_IDENTIFIER_ROWS = 12
 # Identifiers and free text have a value of their own in more than this share of the rows.
 MIN_UNIQUE_SHARE = 0.8
-# Two characters of a script that has no spaces: Thai, Lao, Burmese, Khmer, Japanese or Chinese.
+# Two characters of a script that has no spaces, such as Thai, Japanese or Chinese, or of an Indian
+# script, whose vowel signs would split its words.
 UNSPACED_BIGRAM = re.compile(
-    r"(?=([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}))"
+    r"(?=([\u0900-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}))"
 )
 IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uid|uuid)|id[\W_].*|index|row([\W_]?(number|no|id|names))?|unnamed: 0|#|)"

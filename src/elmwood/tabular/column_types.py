@@ -116,8 +116,13 @@ def parse_columns(
     typed, types = [], {}
     for column in columns:
         name, known_type = column.name, known.get(column.name)
-        if parse := parses[name]:
+        parse, convention = parses[name], None
+        if parse:
             convention = _choose_convention(parse, source, at_fit.get(name), changed, in_table)
+            if convention is None and parse.is_ambiguous.any():
+                _report_ambiguity(parse, known_type, source)
+                parse = None
+        if parse:
             column, types[name] = _convert(parse, convention, known_type, source)
         else:
             kind = known_type.kind if known_type else column.kind
@@ -302,10 +307,11 @@ def _infer(column: Column, source: Source) -> _Parse | None:
         if 2 * is_parsed.sum() < len(is_parsed):
             continue
         parse = _parse_as(kind, column, None, source)
-        if _fits(parse):
+        is_scale = parse.is_parsed.sum() <= MAX_SCALE_LEVELS
+        may_be_codes = re.fullmatch("[A-Z]", parse.unit or "")  # such as 4G, or the seat 12A
+        if _fits(parse) and not (is_scale and may_be_codes):
             return parse
-        # Codes such as the seats 12A and 12B are no numbers that went wrong.
-        if parse.is_parsed.sum() > MAX_SCALE_LEVELS and not re.fullmatch("[A-Z]", parse.unit or ""):
+        if not (is_scale or may_be_codes):
             example = parse.unparsed[0][:40]
             note(f"Column {column.name!r} is read as text, for its many cells like {example!r}.")
     return None
@@ -338,14 +344,13 @@ def _choose_convention(
     """Decide how to read cells such as 1,234 and 01/02/2024, in the order of docs/tables.md.
 
     `in_table` are the conventions that the table's columns show, and `changed` are those of them
-    that differ from the fit.
+    that differ from the fit. Returns None if nothing settles it.
     """
     if source.has_final_types and at_fit:
         return at_fit
     if parse.shown_convention or not parse.is_ambiguous.any():
         return parse.shown_convention
-    first = int(parse.by_row(parse.is_ambiguous, False).argmax())
-    example = str(parse.column.cells[first]).strip()
+    example = parse.cells[parse.is_ambiguous.argmax()]
     hints: list[set[str | None]] = [{source.decimal, source.dates}]
     if parse.possible_conventions:
         hints += [changed, {at_fit}, in_table]
@@ -361,17 +366,26 @@ def _choose_convention(
                 f"{example!r} is read with the {CONVENTIONS.get(str(*matching), 'decimal point')}."
             )
         return matching.pop()
+    return None
 
+
+def _report_ambiguity(parse: _Parse, known: ColumnType | None, source: Source) -> None:
+    """Refuse the column. In a frame, values that recur can be left as categories instead."""
+    column, first = parse.column, int(parse.by_row(parse.is_ambiguous, False).argmax())
     if parse.kind == "date":
-        doubt, remedy = "start with the day or not", "Pass --dates dmy, --dates mdy or --dates ymd."
+        doubt, option = "start with the day or not", "--dates dmy, --dates mdy or --dates ymd."
+        conversion = 'pd.to_datetime(column, format="%d/%m/%Y")'
     else:
-        doubt, remedy = "have a decimal mark or a thousands mark", "Pass --decimal . or --decimal ,"
-    if source.row_numbers is None:
-        remedy = f"Convert the column from text to {parse.kind}s."
-    row = source.row_number(first)
-    raise ValueError(
-        f"In column {parse.column.name!r}, {example!r} (row {row}) could {doubt}. {remedy}"
-    )
+        doubt, option = "have a decimal mark or a thousands mark", "--decimal . or --decimal ,"
+        conversion = 'column.str.replace(",", "").astype(float)'
+    example = f"{str(column.cells[first])!r} (row {source.row_number(first)})"
+    problem = f"In column {column.name!r}, {example} could {doubt}."
+    if source.row_numbers is not None:
+        raise ValueError(f"{problem} Pass {option}")
+    remedy = f"Convert the column to {parse.kind}s first, as with {conversion}."
+    if known or column.is_mostly_unique:
+        raise ValueError(f"{problem} {remedy}")
+    note(f"{problem} So its values are read as categories, which have no order. {remedy}")
 
 
 def _likely_decimal_mark(parse: _Parse, separator: str | None) -> str | None:

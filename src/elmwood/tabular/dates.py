@@ -30,7 +30,9 @@ CLOCK_END = (
     r"(?:[.,](?P<fraction>0+))? ?(?:(?P<half>[ap])\.?(?:m\.?)?(?![a-z]))? ?(?P<utc>z|utc|gmt)?"
     r"(?:(?P<sign>[-+])(?P<offset_hours>00):?(?P<offset_minutes>00)?)?"
 )
-DURATION = re.compile(r"-?(?P<hour>0{1,4}):(?P<minute>00)(?::(?P<second>00))?" + CLOCK_END)
+DURATION = re.compile(
+    r"(?:(?P<days>0+) days?,? |-)?(?P<hour>0{1,4}):(?P<minute>00)(?::(?P<second>00))?" + CLOCK_END
+)
 CLOCKS = [
     re.compile(start + CLOCK_END)
     for start in (
@@ -76,7 +78,7 @@ def parse_dates(n_cells: int, shapes: list[Shape]) -> tuple[np.ndarray, np.ndarr
 
 
 def parse_durations(cells: Collection[Any], shapes: list[Shape]) -> np.ndarray:
-    """Parse durations such as "36:00:00", and times such as "9:30 pm" counted from midnight."""
+    """Parse durations such as "36:00:00" or "1 day, 12:00:00", and times such as "9:30 pm"."""
     values = np.full(len(cells), np.nan)
     for shape in shapes:
         if clock := DURATION.fullmatch(shape.text.lower()):
@@ -109,7 +111,7 @@ def _read_clock(shape: Shape, clock: re.Match[str]) -> tuple[np.ndarray, np.ndar
     if clock["half"]:
         hours = hours % 12 + (12 if clock["half"] == "p" else 0)
     fraction = read("fraction") / 10.0 ** len(clock["fraction"] or "")
-    total = 3600 * hours + 60 * minutes + seconds + fraction
+    total = SECONDS_PER_DAY * read("days") + 3600 * hours + 60 * minutes + seconds + fraction
     total[(minutes >= 60) | (seconds >= 60)] = np.nan
     if not clock["sign"]:
         return total, 0.0 if clock["utc"] else np.nan

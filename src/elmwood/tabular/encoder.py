@@ -30,10 +30,14 @@ from elmwood.tabular.target_encoding import (
 
 # More categories than this are target-encoded, which keeps the matrix narrow.
 MAX_ONE_HOT_LEVELS = 24
+# A model file names its categories and words, so it holds none that is rarer than this: it could
+# be a person's name. In a table of a few rows, a tenth of them is enough.
+MIN_TOKEN_ROWS, MIN_TOKEN_SHARE = 3, 0.1
 # These bound the size of a model, and the time to find its vocabulary.
 MAX_TARGET_LEVELS, MAX_WORDS, MAX_VOCABULARY_TEXTS = 100_000, 5000, 50_000
-# The words of a column are tried if this share of its rows have a text that no other row has.
-MIN_UNIQUE_TEXT_SHARE = 0.1
+# The words of a column are tried if this share of its rows have a text that is too rare to be a
+# category, or if nearly all of its distinct texts are.
+MIN_RARE_ROW_SHARE, MIN_RARE_TEXT_SHARE = 0.1, 0.8
 # The letters in a random key look like words, and must not pass by chance.
 MIN_IDENTIFIER_Z_SCORE = 5
 UNCHANGED = NumericEncoding("number"), NumericEncoding("boolean")
@@ -159,14 +163,19 @@ def _encode_categories(column: Column, rows: TrainingRows) -> Encoding | TargetF
     keys, codes = column.categories
     levels = np.array([MISSING_LEVEL, *keys], object)
     counts = np.bincount(codes[rows.weight > 0] + 1, minlength=len(levels))
-    present, n_categories = np.flatnonzero(counts), int(np.count_nonzero(counts[1:]))
-    if len(present) <= 1:
+    n_categories = int(np.count_nonzero(counts[1:]))
+    if np.count_nonzero(counts) <= 1:
         return Unused("it has one value" if n_categories else "it has no values")
-    if n_categories == 2:
-        return BinaryEncoding(levels[present[-2:]].tolist())
+    is_kept = counts >= min(MIN_TOKEN_ROWS, MIN_TOKEN_SHARE * counts.sum())
+    is_kept[0] = counts[0] > 0  # A missing value gives nothing away.
+    kept, n_kept = np.flatnonzero(is_kept), int(is_kept[1:].sum())
+    if not n_kept:
+        return Unused(f"each of its {n_categories} categories is in only one or two rows")
+    if n_categories <= MAX_ONE_HOT_LEVELS and n_kept == 2:
+        return BinaryEncoding(levels[kept[-2:]].tolist())
     if n_categories <= MAX_ONE_HOT_LEVELS:
-        return OneHotEncoding(levels[present].tolist(), n_categories)
-    by_frequency = present[np.argsort(-counts[present], kind="stable")]
+        return OneHotEncoding(levels[kept].tolist(), n_kept)
+    by_frequency = kept[np.argsort(-counts[kept], kind="stable")]
     if fit := fit_target_encoding(column, levels[by_frequency[:MAX_TARGET_LEVELS]].tolist(), rows):
         return fit
     # A frequent category may still matter in combination with other columns.
@@ -177,11 +186,15 @@ def _encode_categories(column: Column, rows: TrainingRows) -> Encoding | TargetF
 
 
 def _may_be_free_text(column: Column) -> bool:
-    """Whether many rows have a text of their own, which only its words can relate to others."""
+    """Whether many rows have a rare text, which only its words can relate to others."""
     texts, codes = column.categories
     counts = np.bincount(codes[codes >= 0])
     is_varied = len(texts) > MAX_ONE_HOT_LEVELS or column.is_mostly_unique
-    if not is_varied or np.count_nonzero(counts == 1) < MIN_UNIQUE_TEXT_SHARE * counts.sum():
+    is_rare = counts < MIN_TOKEN_ROWS
+    if not is_varied or (
+        counts[is_rare].sum() < MIN_RARE_ROW_SHARE * counts.sum()
+        and is_rare.mean() < MIN_RARE_TEXT_SHARE
+    ):
         return False
     if not column.is_identifier:
         return True
@@ -196,7 +209,8 @@ def _encode_words(column: Column, rows: TrainingRows) -> TargetFit | None:
     texts = [keys[code] for code in spread_sample(codes[codes >= 0], MAX_VOCABULARY_TEXTS)]
     tokenizer = "bigram" if any(map(UNSPACED_BIGRAM.search, texts)) else "word"
     counts = Counter(word for text in texts for word in dict.fromkeys(tokenize(text, tokenizer)))
-    words = [word for word, count in counts.most_common(MAX_WORDS) if 3 <= count < len(texts)]
+    common = counts.most_common(MAX_WORDS)
+    words = [word for word, count in common if MIN_TOKEN_ROWS <= count < len(texts)]
     fit = fit_target_encoding(column, words, rows, tokenizer) if words else None
     if fit and column.is_identifier and fit.z_score < MIN_IDENTIFIER_Z_SCORE:
         return None

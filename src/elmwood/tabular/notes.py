@@ -7,7 +7,7 @@ that the notes are the same as if it had been read whole.
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import TypeVar
 
 Wording = Callable[[int], str]
@@ -40,8 +40,11 @@ def note_count(topic: Hashable, count: int, wording: Wording) -> None:
 def summed_notes(report: bool = True) -> Iterator[None]:
     """Sum the counts within a block, and note them at its end or, without `report`, drop them."""
     counts: Counts = {}
-    with _collecting(counts):
+    token = _pending.set(counts)
+    try:
         yield
+    finally:
+        _pending.reset(token)
     if report:
         _report(counts)
 
@@ -49,23 +52,12 @@ def summed_notes(report: bool = True) -> Iterator[None]:
 def with_summed_notes(items: Iterator[Item], report: bool = True) -> Iterator[Item]:
     """Apply `summed_notes` to the work of a generator, but not to the work of its consumer."""
     counts: Counts = {}
-    while True:
-        with _collecting(counts):
-            item = next(items, None)
-        if item is None:
-            break
+    context = copy_context()
+    context.run(_pending.set, counts)
+    while (item := context.run(next, items, None)) is not None:
         yield item
     if report:
         _report(counts)
-
-
-@contextmanager
-def _collecting(counts: Counts) -> Iterator[None]:
-    token = _pending.set(counts)
-    try:
-        yield
-    finally:
-        _pending.reset(token)
 
 
 def _report(counts: Counts) -> None:

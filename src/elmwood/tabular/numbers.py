@@ -95,9 +95,12 @@ def _values(shape: Shape, amount: re.Match[str], mark: str) -> np.ndarray:
 
 
 def are_digit_codes(cells: np.ndarray, shapes: list[Shape]) -> bool:
-    """Whether the digits are names, such as postcodes with a leading zero or serial numbers."""
+    """Whether the digits are names, such as the postcode 01234, or 1E5 beside 4B2."""
     if any(re.search("0[.,]0", shape.text) for shape in shapes):
         return False
+    texts = {shape.text for shape in shapes}
+    if any(re.fullmatch("0+[A-DF-Z]0+", text) for text in texts):
+        return any(re.fullmatch("0+E0+", text) for text in texts)
     return any(
         len(shape.text) > MAX_INTEGER_DIGITS or (shape.characters[:, 0] == ord("0")).any()
         for shape in shapes

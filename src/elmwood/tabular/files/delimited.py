@@ -42,7 +42,7 @@ def read_text(
     if separator == " ":
         text = text.removeprefix("# ")
     lengths = [*map(len, _split_lines(lines, separator))]
-    parser = _Parser(path, separator, mode(lengths or [1]))
+    parser = BlockParser(path, separator, mode(lengths or [1]))
     quotes_text = text.startswith('"')
     for grid, read in parser.grids(chain([(text, share)], blocks)):
         yield replace(grid, share_read=read, separator=separator, quotes_text=quotes_text)
@@ -107,7 +107,7 @@ def _separator_score(
 
 
 @dataclass
-class _Parser:
+class BlockParser:
     """Cuts blocks of text between rows, and parses them."""
 
     path: Path

@@ -1,7 +1,6 @@
 """Read a Parquet file, or a folder of them, in parts."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -30,8 +29,6 @@ MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", 
 
 def read_parquet(path: Path, expected: Sequence[str]) -> Iterator[Table]:
     """Yield the rows in parts. The index of a pandas frame is left out, unless it is `expected`."""
-    # Without this, Polars panics on a time zone that is an offset such as +05:30.
-    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
     is_pipe = not (path.is_file() or path.is_dir())
     try:
         scan = pl.scan_parquet(path.read_bytes()) if is_pipe else _scan(path)
