@@ -261,11 +261,11 @@ def test_text_keeps_every_label_of_the_target_as_a_class(shell, blobs):
     assert shell.fit(blobs, "--text y")["classes"] == labels
 
 
-def test_a_word_in_the_held_out_rows_alone_is_a_category_in_every_fold(shell, blobs):
+def test_a_word_in_the_held_out_rows_alone_makes_its_column_text_in_every_fold(shell, blobs):
     odd = pl.int_range(120) == 7
     columns = {"kind": pl.when(odd).then(pl.lit("maybe")).otherwise((pl.col("a") > 0).cast(str))}
     described = shell.fit(blobs.with_columns(**columns, flag=pl.col("b") > 0))["columns"]
-    assert (described["kind"], described["flag"]) == ("3 categories", "true or false")
+    assert (described["kind"], described["flag"]) == ("2 categories", "true or false")
 
 
 def test_guesses_can_be_overridden(shell, homes):

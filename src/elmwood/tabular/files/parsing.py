@@ -14,7 +14,7 @@ from elmwood.tabular.column_types import (
     without_infinity,
 )
 from elmwood.tabular.dates import DATE_AS_DIGITS
-from elmwood.tabular.files.fast_paths import parse_plain_numbers
+from elmwood.tabular.files.plain_numbers import parse_plain_numbers
 from elmwood.tabular.files.table import Table
 
 # NumPy has no type for these, or none that holds missing values.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from elmwood.tabular.files.fast_paths import parse_plain_numbers
+from elmwood.tabular.files.plain_numbers import parse_plain_numbers
 from elmwood.tabular.files.table import Table
 from elmwood.tabular.numbers import AMBIGUOUS_MARK
 
