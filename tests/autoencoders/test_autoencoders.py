@@ -1,6 +1,5 @@
 """The autoencoders against their equations, written naively in float64."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -41,18 +40,17 @@ from elmwood.selection.context import FitContext
 LITERAL = {"activation": "sigmoid", "weight_scale": 1, "code_scale": 1, "scale_inputs": False}
 
 
-def learn(spec, X, y, backend=HOST, **options):
+def learn(autoencoder, X, y, backend=HOST, **options):
     """Learn one layer on the unscaled X, with the random draws of `random_state=0`."""
     codes, targets = check_labels(y, None)
     rows = check_rows(X, codes, None)
     context = FitContext.from_rows(rows, targets, SUBSAMPLE_SIZE, draw_seed(0), backend, False)
-    return learn_layers([spec], context, False, **options).encoders[0]
+    return learn_layers([autoencoder], context, False, **options).encoders[0]
 
 
 def random_layer(X, n_hidden):
     """The W and b that an autoencoder with `random_state=0` draws for X, and then discards."""
-    spec = ELMAutoencoder(n_hidden, alpha=1, **LITERAL).layer_spec()
-    return learn(spec, X, np.zeros(len(X), int)).hidden
+    return learn(ELMAutoencoder(n_hidden, alpha=1, **LITERAL), X, np.zeros(len(X), int)).hidden
 
 
 def scatters(A, y):
@@ -124,8 +122,8 @@ def test_scatter_matrices_follow_equations_12_to_15(rng):
 @pytest.mark.parametrize("name", ["plain", "fisher", "graph", "l21", "kernel"])
 def test_a_learnt_layer_reconstructs_its_inputs(rng, name, n_rows):
     X, y = rng.normal(3, 1, (n_rows, 2)), np.arange(n_rows) % 2
-    spec = AUTOENCODERS[name](30).layer_spec()
-    encoder = learn(replace(spec, penalties=dict.fromkeys(spec.penalties, 1e-4)), X, y)
+    kind = AUTOENCODERS[name]
+    encoder = learn(kind(30, **dict.fromkeys(kind.penalty_grid, 1e-4)), X, y)
     H, solution = encoder.hidden(X, HOST), encoder.solution
     restored = (H - solution.hidden_mean) @ solution.decoder + solution.input_mean
     assert np.abs(restored - X).mean() < 0.02
@@ -134,11 +132,10 @@ def test_a_learnt_layer_reconstructs_its_inputs(rng, name, n_rows):
 class TikhonovAutoencoder(BaseAutoencoder):
     """A new autoencoder, written as the manual says: each node is penalised by its variance."""
 
-    _penalty_grid: ClassVar = {"alpha": (0.01, 1.0)}
-    __init__ = ELMAutoencoder.__init__
+    penalty_grid: ClassVar = {"alpha": (0.01, 1.0)}
 
-    def _solver(self, problem):
-        equations = NormalEquations.from_problem(replace(problem, allow_hidden_span=False))
+    def make_solver(self, problem):
+        equations = NormalEquations.from_problem(problem)
         D = np.diag(equations.HtH.diagonal())
         return Solver(
             lambda alpha: equations.solve(equations.HtH + alpha * D, equations.HtX), {"alpha": 1}
@@ -147,11 +144,12 @@ class TikhonovAutoencoder(BaseAutoencoder):
 
 def test_a_new_autoencoder_needs_only_a_solver_and_a_grid(digits):
     X, X_test, y, y_test = digits
-    model = TikhonovAutoencoder(8, fit_intercept=False, random_state=0, **LITERAL).fit(X / 16)
-    H = random_layer(X / 16, 8)(X / 16, HOST)
-    G = H.T @ H
-    B = np.linalg.solve(G + 0.01 * np.diag(G.diagonal()), H.T @ X / 16)
-    assert_allclose(model.components_, B, atol=1e-9)
+    for rows in X / 16, X[:4] / 16:
+        model = TikhonovAutoencoder(8, fit_intercept=False, random_state=0, **LITERAL).fit(rows)
+        H = random_layer(rows, 8)(rows, HOST)
+        G = H.T @ H
+        B = np.linalg.solve(G + 0.01 * np.diag(G.diagonal()), H.T @ rows)
+        assert_allclose(model.components_, B, atol=1e-9)
     stack = MultilayerELMClassifier((40, 200), autoencoder=TikhonovAutoencoder(), depth="full")
     assert stack.set_params(random_state=0).fit(X, y).score(X_test, y_test) > 0.93
 
@@ -209,7 +207,7 @@ def test_wide_sparse_rows_give_the_code_of_dense_ones(device, words, name):
     """The search within the span of the rows also ends like one on the columns."""
 
     class OnColumns(AUTOENCODERS[name]):
-        _is_rotation_invariant = False
+        is_rotation_invariant = False
 
     def fit(autoencoder, rows):
         model = MultilayerELMClassifier((8, 20), autoencoder=autoencoder, depth="full")
@@ -248,14 +246,12 @@ def test_sums_in_int8_give_nearly_the_same_code(rng, autoencoder):
         pytest.skip("This processor has no 8-bit products.")
     y = np.arange(MIN_ROWS_FOR_INT8) % 3
     X = rng.normal(size=(len(y), 30)) * np.linspace(1, 2, 30) + rng.normal(size=(3, 30))[y]
-    spec = clone(autoencoder).set_params(n_hidden=200).layer_spec()
+    model = clone(autoencoder).set_params(n_hidden=200)
 
     def difference(alpha):
-        grid = dict.fromkeys(spec.penalty_grid, (0.1,)) | {"alpha": (alpha,)}
+        model.penalty_grid = dict.fromkeys(model.penalty_grid, (0.1,)) | {"alpha": (alpha,)}
         rounded, exact = (
-            learn(
-                replace(spec, penalty_grid=grid), X, y, NumpyBackend("float32"), allow_int8=allowed
-            ).layer(X[:500], HOST)
+            learn(model, X, y, NumpyBackend("float32"), allow_int8=allowed).layer(X[:500], HOST)
             for allowed in (True, False)
         )
         return np.linalg.norm(rounded - exact) / np.linalg.norm(exact)

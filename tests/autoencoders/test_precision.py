@@ -39,7 +39,7 @@ def learn_code(autoencoder, precision, scale_inputs):
     codes, targets = check_labels(y, None)
     rows, backend = check_rows(X, codes, None), select("cpu", precision)
     context = FitContext.from_rows(rows, targets, 300, 0, backend, False)
-    learnt = learn_layers([autoencoder.layer_spec()] * 2, context, scale_inputs, allow_float64=True)
+    learnt = learn_layers([autoencoder] * 2, context, scale_inputs, allow_float64=True)
     return learnt.code.transform(X, learnt.context.backend), learnt.context.backend.precision
 
 

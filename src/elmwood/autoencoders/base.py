@@ -14,15 +14,14 @@ from elmwood.autoencoders.equations import Solver
 from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, learn_layers
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.scales import orthogonal_hidden_layer
-from elmwood.autoencoders.spec import LayerSpec
-from elmwood.backend import NumpyBackend
+from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
 from elmwood.base import BaseELM, FittedAttribute, by_chunks
 from elmwood.data import validation
 from elmwood.data.parameters import FLAG, SCALE, Rules, check_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
-from elmwood.data.targets import NO_TARGETS, Targets
+from elmwood.data.targets import NO_TARGETS, ClassTargets, Targets
 from elmwood.features.activations import ADDITIVE
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.predictor import Predictor
@@ -41,8 +40,8 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
     A new autoencoder is a dataclass with a field for each parameter that it adds, and with these
     two members:
 
-    - `_solver`, which returns a function from the penalties to B.
-    - `_penalty_grid`, which lists the values that "auto" tries for each penalty.
+    - `make_solver`, which returns a function from the penalties to B.
+    - `penalty_grid`, which lists the values that "auto" tries for each penalty.
 
     An instance then works by itself and as the `autoencoder` of a multilayer model. To give it a
     name there, add it to `stack.AUTOENCODERS`; to save it, add it to `io.records.ESTIMATORS`.
@@ -62,15 +61,19 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
     random_state: Any = None
     verbose: bool = False
 
-    _penalty_grid: ClassVar[PenaltyGrid]
+    penalty_grid: ClassVar[PenaltyGrid]
     _rules: ClassVar[Rules] = {
         "activate": FLAG,
         "activation": one_of(ADDITIVE),
         "code_scale": SCALE,
     }
-    # These two are explained in `LayerSpec`.
-    _needs_labels: ClassVar[bool] = False
-    _is_rotation_invariant: ClassVar[bool] = False
+    # Whether the penalty needs one class label for each row.
+    needs_labels: ClassVar[bool] = False
+    # Whether the solver reads the rows only through `map_reduce`, so that X may be out of memory.
+    reads_chunks: ClassVar[bool] = False
+    # Whether rotating the columns of X merely rotates those of B, as it does under an L2 penalty.
+    # The penalty search is then quicker on wide inputs.
+    is_rotation_invariant: ClassVar[bool] = False
 
     alpha_ = FittedAttribute()
     """The penalty α in use."""
@@ -80,10 +83,10 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
     """The factor on X Bᵀ."""
 
     @abstractmethod
-    def _solver(self, problem: Reconstruction) -> Solver:
+    def make_solver(self, problem: Reconstruction) -> Solver:
         """Read the rows, and prepare to solve for the decoder with any penalties."""
 
-    def _draw_hidden(
+    def draw_hidden(
         self, inputs: FeatureMap, X: Any, context: FitContext
     ) -> tuple[Step, dict[str, float]]:
         """The layer from X to H, and its fitted attributes. X is `inputs` of some rows."""
@@ -99,24 +102,32 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         matrices = 6 * size**2 + 6 * min(n_inputs, subsample_size) ** 2 + 8 * width * n_inputs
         return 8 * matrices + (24 + 2 * itemsize) * subsample_size * (width + n_inputs)
 
-    def layer_spec(self) -> LayerSpec:
-        """Check the parameters, and describe the layer that they ask for. Stacks learn from it."""
+    def require_feasible(
+        self, targets: Targets, n_rows: float, n_inputs: int, backend: Backend, width_name: str
+    ) -> None:
+        """Refuse a layer that cannot be learnt. An error calls its width `width_name`."""
         check_parameters(self, self._rules)
-        return LayerSpec(
-            width=self.n_hidden,
-            activation=self.activation,
-            activate=self.activate,
-            code_scale=self.code_scale,
-            fit_intercept=self.fit_intercept,
-            penalties={name: getattr(self, name) for name in self._penalty_grid},
-            penalty_grid=self._penalty_grid,
-            draw_hidden=self._draw_hidden,
-            solver=self._solver,
-            working_bytes=self._working_bytes,
-            needs_labels=self._needs_labels,
-            reads_chunks=self._reads_chunks,
-            is_rotation_invariant=self._is_rotation_invariant,
-        )
+        is_one_column = isinstance(targets, ClassTargets) and len(targets.classes) == 1
+        if self.needs_labels and not is_one_column:
+            raise ValueError(
+                "This autoencoder needs one class for each row, so y must be a single column of "
+                "labels. For other targets use ELMAutoencoder, or autoencoder='plain'."
+            )
+        bytes_needed = partial(self._working_bytes, n_rows=n_rows, n_inputs=n_inputs)
+        require_memory(bytes_needed, width_name, self.n_hidden, backend)
+
+    def penalties(self, multiples: dict[str, float], solver: Solver) -> dict[str, float]:
+        """Each automatic penalty as this multiple of the solver's unit, and the others as given."""
+        return {
+            name: multiples[name] * solver.units[name]
+            if name in multiples
+            else float(getattr(self, name))
+            for name in self.penalty_grid
+        }
+
+    @property
+    def _reads_chunks(self) -> bool:
+        return self.reads_chunks
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the encoder from X of shape (n_rows, n_features).
@@ -128,22 +139,20 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
     def _check_rows(
         self, X: Any, y: Any, sample_weight: Any, known: Any, **options: Any
     ) -> tuple[Rows, Targets]:
-        if not self._needs_labels:
+        if not self.needs_labels:
             no_y = np.broadcast_to(0.0, (X.shape[0], 1))
             return validation.check_rows(X, no_y, sample_weight), NO_TARGETS
         codes, targets = validation.check_labels(y, None)
-        self.layer_spec().require_targets(targets)
         return validation.check_rows(X, codes, sample_weight), targets
 
     def _fit_rows(self, rows: Rows) -> Predictor:
         backend = first_backend(self.precision, self.device, rows, self.n_hidden)
-        bytes_needed = partial(self._working_bytes, n_rows=len(rows), n_inputs=rows.X.shape[1])
-        require_memory(bytes_needed, "n_hidden", self.n_hidden, backend)
+        self.require_feasible(self._targets, len(rows), rows.X.shape[1], backend, "n_hidden")
         context = FitContext.from_rows(
             rows, self._targets, SUBSAMPLE_SIZE, self._seed, backend, self.verbose
         )
         learnt = learn_layers(
-            [self.layer_spec()], context, self.scale_inputs, allow_float64=self.precision == "auto"
+            [self], context, self.scale_inputs, allow_float64=self.precision == "auto"
         )
         (encoder,), dtype = learnt.encoders, learnt.context.backend.dtype
         return Predictor.from_features(
@@ -173,5 +182,5 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = self._needs_labels
+        tags.target_tags.required = self.needs_labels
         return tags

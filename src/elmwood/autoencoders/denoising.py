@@ -52,12 +52,12 @@ class DenoisingAutoencoder(BaseAutoencoder):
     noise: float | str = "auto"
     corruption: str = "gaussian"
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {
+    penalty_grid: ClassVar[PenaltyGrid] = {
         "noise": (0.5, 0.02, 0.15, 1.5),
         "alpha": (1e-5, 1e-3, 0.03),
     }
-    _reads_chunks: ClassVar[bool] = True
-    _is_rotation_invariant: ClassVar[bool] = True
+    reads_chunks = True
+    is_rotation_invariant = True
 
     @property
     def _rules(self) -> dict[str, Rule]:  # type: ignore[override]
@@ -73,7 +73,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
     noise_ = FittedAttribute()
     """The noise level in use."""
 
-    def _solver(self, problem: Reconstruction) -> Solver:
+    def make_solver(self, problem: Reconstruction) -> Solver:
         # The units and the columns' extremes are measured on a few clean rows.
         clean = problem.on_subsample(problem.subsample[:512])
         X, rng = problem.inputs.transform(clean.rows.X, HOST), np.random.default_rng(problem.seed)
@@ -83,11 +83,11 @@ class DenoisingAutoencoder(BaseAutoencoder):
         @cache
         def equations(noise: float) -> NormalEquations:
             corrupt = Corruption(self.corruption, noise, table, X.min(axis=0), X.max(axis=0))
-            return NormalEquations.from_problem(replace(problem, corrupt=corrupt))
+            return NormalEquations.from_problem(replace(problem, corrupt=corrupt).in_hidden_span())
 
         units = {
             "noise": robust_deviation(X) if self.corruption == "gaussian" else SHARE_UNIT,
-            "alpha": NormalEquations.from_problem(clean).ridge_unit,
+            "alpha": NormalEquations.from_problem(clean.in_hidden_span()).ridge_unit,
         }
         return Solver(lambda noise, alpha: equations(noise).solve_ridge(alpha), units)
 

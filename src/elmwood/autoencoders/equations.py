@@ -56,7 +56,7 @@ class NormalEquations:
     @staticmethod
     def from_problem(problem: Reconstruction) -> "NormalEquations":
         """Sum over the rows."""
-        return NormalEquations.from_moments(sum_rows(problem), problem)
+        return NormalEquations.from_moments(sum_rows(problem)[0], problem)
 
     @staticmethod
     def from_moments(moments: Moments, problem: Reconstruction) -> "NormalEquations":

@@ -5,7 +5,7 @@ The numbers are those of the equations in the ML-FELM paper, which writes β for
     (7, 9)     H = g(X W + b)                      with random orthogonal W and b
     (12)       Sb = Σᵢ nᵢ (h̄ᵢ − h̄)(h̄ᵢ − h̄)ᵀ        between the classes i
     (13)       Sw = Σᵢ Σⱼ (hᵢⱼ − h̄ᵢ)(hᵢⱼ − h̄ᵢ)ᵀ    within them
-    (16)       S = Sw / Sb
+    (16)       S = Sw / (D Sb)                     where the paper sets D = I
     (17)       minimise ½ λ tr(Bᵀ S B) + ½ ‖X − H B‖²
     (18, 19)   B = (λ S + HᵀH)⁻¹ HᵀX
     (20)       the code, which is the next layer's X, is g(X Bᵀ)
@@ -30,7 +30,7 @@ from elmwood.autoencoders.equations import (
     leading_eigenvalue,
 )
 from elmwood.autoencoders.reconstruction import Reconstruction
-from elmwood.autoencoders.sums import sum_rows_by_class
+from elmwood.autoencoders.sums import sum_rows
 from elmwood.backend import HOST
 from elmwood.backend.linalg import symmetric
 from elmwood.base import FittedAttribute
@@ -48,7 +48,8 @@ MAX_SCATTER_COLUMNS = 4096
 def scatter_matrices(by_class: Moments) -> tuple[np.ndarray, np.ndarray]:
     """Sw and Sb, equations 12 to 15, from the moments of H with the one-hot labels.
 
-    Both are divided by the number of rows N, which cancels in equation 16.
+    Both are divided by the number of rows N, which cancels in equation 16. The means h̄ᵢ and h̄ of
+    equations 14 and 15 are needed only as their difference.
     """
     present = by_class.target_mean > 0
     shares = by_class.target_mean[present, None]  # nᵢ / N
@@ -78,7 +79,8 @@ def solve_decoder(
     """Equation 19, which minimises equation 17. The ridge term is ours: the paper has α = 0.
 
     Erratum: the paper's second form, for fewer rows than nodes, adds matrices of different sizes.
-    The first form holds for any number of rows, so we always use it.
+    The first form holds for any number of rows, so we always use it. If the rows are few, the
+    matrices come in the coordinates of their span, which gives the same B from a smaller system.
     """
     # (19)   B = (λ S + HᵀH + α I)⁻¹ HᵀX
     return equations.solve(fisher * S + equations.HtH + alpha * equations.identity, equations.HtX)
@@ -86,7 +88,7 @@ def solve_decoder(
 
 def hidden_scatter_solver(problem: Reconstruction) -> Solver:
     """Sum over the rows, form S from H, and solve for B."""
-    moments, by_class = sum_rows_by_class(problem, "H")
+    moments, by_class = sum_rows(problem, by_class="H")
     equations = NormalEquations.from_moments(moments, problem)
     S = fisher_matrix(*scatter_matrices(by_class))
     units = {"fisher": equations.unit_of(S), "alpha": equations.ridge_unit}
@@ -108,7 +110,7 @@ def code_scatter_solver(problem: Reconstruction, power: int) -> Solver:
         (Uᵀ B V)ᵢⱼ = (Uᵀ HᵀX V)ᵢⱼ / (eᵢ + α + λ sⱼ)
     """
     span = _scatter_span(problem)
-    moments, by_class = sum_rows_by_class(problem, "X", span)
+    moments, by_class = sum_rows(problem, by_class="X", span=span)
     equations = NormalEquations.from_moments(moments, problem)
     S = fisher_matrix(*scatter_matrices(by_class))
     eigenvalues, V = eigh(S, problem.backend)
@@ -185,7 +187,7 @@ class FisherAutoencoder(BaseAutoencoder):
     scatter: str = "code"
     scatter_power: int = 2
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {
+    penalty_grid: ClassVar[PenaltyGrid] = {
         "fisher": (0.1, 0.01, 1, 5, 30, 300, 1e4),
         "alpha": (1e-5, 1e-3, 0.03),
     }
@@ -194,14 +196,15 @@ class FisherAutoencoder(BaseAutoencoder):
         "scatter": one_of(["code", "hidden"]),
         "scatter_power": Rule(lambda value: value in (1, 2), "1 or 2"),
     }
-    _needs_labels: ClassVar[bool] = True
-    _reads_chunks: ClassVar[bool] = True
-    _is_rotation_invariant: ClassVar[bool] = True
+    needs_labels = True
+    reads_chunks = True
+    is_rotation_invariant = True
 
     fisher_ = FittedAttribute()
     """The Fisher penalty λ in use."""
 
-    def _solver(self, problem: Reconstruction) -> Solver:
+    def make_solver(self, problem: Reconstruction) -> Solver:
+        problem = problem.in_hidden_span()
         if self.scatter == "hidden":
             return hidden_scatter_solver(problem)
         return code_scatter_solver(problem, self.scatter_power)

@@ -39,14 +39,15 @@ class GraphAutoencoder(BaseAutoencoder):
     graph: float | str = "auto"
     n_neighbors: int = 10
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-5, 0.03)}
+    penalty_grid: ClassVar[PenaltyGrid] = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-5, 0.03)}
     _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
-    _is_rotation_invariant: ClassVar[bool] = True
+    is_rotation_invariant = True
 
     graph_ = FittedAttribute()
     """The graph penalty λ in use."""
 
-    def _solver(self, problem: Reconstruction) -> Solver:
+    def make_solver(self, problem: Reconstruction) -> Solver:
+        problem = problem.in_hidden_span()
         rows, backend = problem.rows, problem.backend
         equations = NormalEquations.from_problem(problem)
         cells = neighbour_graph(

@@ -1,6 +1,6 @@
 """The autoencoder of ML-KELM, whose hidden layer is a kernel."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
@@ -56,14 +56,14 @@ class KernelAutoencoder(BaseAutoencoder):
     gamma: float | str = "auto"
     weight_scale: float | str = field(default="auto", init=False)  # A kernel has no weights.
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
+    penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
     _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
-    _is_rotation_invariant: ClassVar[bool] = True
+    is_rotation_invariant = True
 
     gamma_ = FittedAttribute()
     """The γ in use."""
 
-    def _draw_hidden(
+    def draw_hidden(
         self, inputs: FeatureMap, X: Any, context: FitContext
     ) -> tuple[Step, dict[str, float]]:
         rows = context.subsample
@@ -79,10 +79,10 @@ class KernelAutoencoder(BaseAutoencoder):
             gamma = 1 / distance**2
         return Kernel(self.kernel, gamma).at(centers), {"gamma": gamma}
 
-    def _solver(self, problem: Reconstruction) -> Solver:
+    def make_solver(self, problem: Reconstruction) -> Solver:
         assert isinstance(problem.hidden, KernelLayer)
         K = symmetric(problem.hidden.gram(HOST))
-        equations = NormalEquations.from_problem(replace(problem, allow_hidden_span=False))
+        equations = NormalEquations.from_problem(problem)
 
         def solve(alpha: float) -> Solution:
             # B = (HᵀH + α k(R, R))⁻¹ HᵀX

@@ -53,15 +53,14 @@ class L21Autoencoder(BaseAutoencoder):
     max_iter: int = 10
     tol: float = 0.01
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
+    penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.01, 1e-4, 1e-3, 0.1)}
     _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"max_iter": COUNT, "tol": AMOUNT}
-    _is_rotation_invariant: ClassVar[bool] = True
+    is_rotation_invariant = True
 
     n_iter_ = FittedAttribute()
     """The number of ridge fits."""
 
-    def _solver(self, problem: Reconstruction) -> Solver:
-        problem = replace(problem, allow_hidden_span=False)
+    def make_solver(self, problem: Reconstruction) -> Solver:
         row_norm, node_norm, unit = _typical_sizes(problem)
         is_small = len(problem.rows) <= max_subsample_size(problem.inputs.width)
         cached_blocks = list(problem.blocks()) if is_small else None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from elmwood.autoencoders.equations import Solution
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.scales import SCALING_ROWS, encoding_layer
 from elmwood.autoencoders.search import search_penalties
-from elmwood.autoencoders.spec import LayerSpec
 from elmwood.backend import HOST
 from elmwood.data.parameters import draw_seed
 from elmwood.features.layers import FeatureMap, Layer, Step
 from elmwood.selection.context import FitContext
+
+if TYPE_CHECKING:
+    from elmwood.autoencoders.base import BaseAutoencoder
 
 SUBSAMPLE_SIZE = 4096
 # With fewer distinct rows, validation errors are mostly noise, so the default penalties are kept.
@@ -50,7 +52,7 @@ class LearntLayers:
 
 
 def learn_layers(
-    specs: Sequence[LayerSpec],
+    autoencoders: Sequence["BaseAutoencoder"],
     context: FitContext,
     scale_inputs: bool,
     *,
@@ -67,23 +69,23 @@ def learn_layers(
     may_widen = allow_float64 and context.backend.dtype != np.float64
     initial_rng = deepcopy(context.rng)
     code, trial_code, encoders = context.inputs(scale_inputs), None, []
-    for spec in specs:
-        encoder = learn_layer(spec, code, context, trial_code, allow_int8, needs_trial_code)
+    for autoencoder in autoencoders:
+        encoder = learn_layer(autoencoder, code, context, trial_code, allow_int8, needs_trial_code)
         if may_widen and encoder.rounding_limited:
             wide = replace(context, backend=context.backend.with_dtype(np.float64), rng=initial_rng)
-            return learn_layers(specs, wide, scale_inputs, needs_trial_code=needs_trial_code)
+            return learn_layers(autoencoders, wide, scale_inputs, needs_trial_code=needs_trial_code)
         code, trial_code = code.then(encoder.layer), encoder.trial_code
         encoders.append(encoder)
     return LearntLayers(code, encoders, context)
 
 
 def learn_layer(
-    spec: LayerSpec,
+    autoencoder: "BaseAutoencoder",
     inputs: FeatureMap,
     context: FitContext,
-    trial_inputs: FeatureMap | None = None,
-    allow_int8: bool = False,
-    needs_trial_code: bool = False,
+    trial_inputs: FeatureMap | None,
+    allow_int8: bool,
+    needs_trial_code: bool,
 ) -> Encoder:
     """Learn one autoencoder of the X that `inputs` computes from the raw rows.
 
@@ -91,32 +93,33 @@ def learn_layer(
     on it, because `inputs` has seen the labels of the validation rows.
     """
     some_X = inputs.to_backend(HOST).apply_keeping_sparse(context.subsample.X[:SCALING_ROWS], HOST)
-    hidden, hidden_attributes = spec.draw_hidden(inputs, some_X, context)
+    hidden, hidden_attributes = autoencoder.draw_hidden(inputs, some_X, context)
     problem = Reconstruction(
         rows=context.rows,
         subsample=context.subsample,
         targets=context.targets,
         inputs=inputs,
         hidden=hidden,
-        fit_intercept=spec.fit_intercept,
+        fit_intercept=autoencoder.fit_intercept,
         backend=context.backend,
         progress=context.progress(f"autoencoder {len(inputs.steps)}"),
         seed=draw_seed(context.rng),
     )
 
-    multiples, trial_code = {name: grid[0] for name, grid in spec.penalty_grid.items()}, None
+    grids = autoencoder.penalty_grid
+    multiples = {name: grids[name][0] for name in grids if getattr(autoencoder, name) == "auto"}
+    trial_code = None
     can_search = context.targets.n_columns > 0 and len(context.subsample) >= MIN_ROWS_TO_SEARCH
-    if can_search and (spec.automatic_penalties or needs_trial_code):
+    if can_search and (multiples or needs_trial_code):
         trial_problem = replace(problem, inputs=trial_inputs or inputs)
-        multiples, trial_code = search_penalties(spec, trial_problem, context, multiples)
+        multiples, trial_code = search_penalties(autoencoder, trial_problem, context, multiples)
 
-    if "alpha" in spec.automatic_penalties and multiples["alpha"] >= MIN_ALPHA_FOR_INT8:
-        problem = replace(problem, allow_int8=allow_int8)
-    solver = spec.solver(problem)
-    penalties = spec.penalty_values(multiples, solver)
+    allow_int8 = allow_int8 and multiples.get("alpha", 0) >= MIN_ALPHA_FOR_INT8
+    solver = autoencoder.make_solver(replace(problem, allow_int8=allow_int8))
+    penalties = autoencoder.penalties(multiples, solver)
     solution = solver.solve(**penalties)
 
-    layer, code_scale = encoding_layer(spec, solution, some_X, HOST)
+    layer, code_scale = encoding_layer(autoencoder, solution, some_X, HOST)
     attributes = hidden_attributes | solution.attributes | {"code_scale": code_scale}
     rounding_limited = solution.rounding_limited or any(
         _is_nearly_constant(step, some_X[:64]) for step in (hidden, layer)

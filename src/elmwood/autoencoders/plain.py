@@ -59,10 +59,10 @@ class ELMAutoencoder(BaseAutoencoder):
     (1797, 10)
     """
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (1e-3, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
-    _reads_chunks: ClassVar[bool] = True
-    _is_rotation_invariant: ClassVar[bool] = True
+    penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (1e-3, 1e-5, 1e-4, 1e-2, 0.03, 0.1, 1)}
+    reads_chunks = True
+    is_rotation_invariant = True
 
-    def _solver(self, problem: Reconstruction) -> Solver:
-        equations = NormalEquations.from_problem(problem)
+    def make_solver(self, problem: Reconstruction) -> Solver:
+        equations = NormalEquations.from_problem(problem.in_hidden_span())
         return Solver(equations.solve_ridge, units={"alpha": equations.ridge_unit})

@@ -40,26 +40,26 @@ class Reconstruction:
 
     # The remaining fields only save time.
     allow_int8: bool = False
-    # A solver must turn this off if its B may lie outside the span of the rows of H.
-    allow_hidden_span: bool = True
     # If set, blocks give X in these coordinates, and so B is found in them.
     input_span: Subspace | None = None
+    # If set, blocks give H in these coordinates. See `in_hidden_span`.
+    hidden_span: Subspace | None = None
 
     @property
     def has_few_rows(self) -> bool:
         return 2 * len(self.rows) <= self.hidden.width
 
-    @cached_property
-    def hidden_span(self) -> Subspace | None:
-        """The span of the rows of H, if they are few. Blocks then give H in its coordinates.
+    def in_hidden_span(self) -> "Reconstruction":
+        """If the rows are few, the problem with H in the coordinates of the span of its rows.
 
-        This does the job of the dual form: the system is only as large as the number of rows.
+        This does the job of the dual form: the system is only as large as the number of rows. It
+        is right only for a penalty that keeps B within that span, as the ridge penalty does.
         """
-        if not (self.allow_hidden_span and self.has_few_rows):
-            return None
-        plain = replace(self, backend=HOST, progress=None, allow_hidden_span=False, input_span=None)
+        if not self.has_few_rows:
+            return self
+        plain = replace(self, backend=HOST, progress=None, input_span=None)
         chunks = plain.map_reduce(lambda blocks: [block.H for block in blocks], list.__add__)
-        return row_space(np.concatenate(chunks))
+        return replace(self, hidden_span=row_space(np.concatenate(chunks)))
 
     @cached_property
     def make_block(self) -> Callable[[Rows], Block]:

@@ -4,17 +4,19 @@ The papers scale neither layer, as with `weight_scale=1` and `code_scale=1`. "au
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from elmwood.autoencoders.equations import Solution
-from elmwood.autoencoders.spec import LayerSpec
 from elmwood.backend import HOST, Backend
 from elmwood.features.activations import ACTIVATIONS
 from elmwood.features.layers import Layer
 from elmwood.features.nodes import orthogonal_nodes
 from elmwood.preprocessing.scaling import robust_deviation
+
+if TYPE_CHECKING:
+    from elmwood.autoencoders.base import BaseAutoencoder
 
 # Scales are measured on this many rows.
 SCALING_ROWS = 1024
@@ -40,7 +42,7 @@ def orthogonal_hidden_layer(
 
 
 def encoding_layer(
-    spec: LayerSpec, solution: Solution, X: Any, backend: Backend
+    autoencoder: "BaseAutoencoder", solution: Solution, X: Any, backend: Backend
 ) -> tuple[Layer, float]:
     """The code g(X Bᵀ) of the centred X, and the factor by which X Bᵀ was scaled.
 
@@ -48,14 +50,14 @@ def encoding_layer(
     """
     weights = np.ascontiguousarray(solution.decoder.T)
     bias = -HOST.matmul(solution.input_mean[None], weights)[0]
-    layer = Layer(weights, bias, spec.activation if spec.activate else "linear")
-    if not isinstance(spec.code_scale, str):
-        return layer.scaled(spec.code_scale), float(spec.code_scale)
+    layer = Layer(weights, bias, autoencoder.activation if autoencoder.activate else "linear")
+    if not isinstance(autoencoder.code_scale, str):
+        return layer.scaled(autoencoder.code_scale), float(autoencoder.code_scale)
     # A strong penalty can leave B too small for float32, so it is normalised before it is applied.
     largest = float(np.abs(weights).max()) or 1.0
     layer = layer.scaled(1 / largest)
     linear_code = backend.to_numpy(layer.to_backend(backend).argument(X[:SCALING_ROWS], backend))
-    scale = _scale_for_spread(linear_code, CODE_SPREAD, spec.activation)
+    scale = _scale_for_spread(linear_code, CODE_SPREAD, autoencoder.activation)
     return layer.scaled(scale), scale / largest
 
 

@@ -6,6 +6,7 @@ be too optimistic, because a penalty that uses labels has seen the row that is l
 
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,6 @@ from scipy import sparse
 from elmwood.autoencoders.equations import Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.autoencoders.scales import encoding_layer
-from elmwood.autoencoders.spec import LayerSpec
 from elmwood.backend import HOST
 from elmwood.features.layers import FeatureMap, Layer
 from elmwood.features.subspace import row_space
@@ -26,6 +26,9 @@ from elmwood.selection.trial_fit import (
     validation_mask,
 )
 
+if TYPE_CHECKING:
+    from elmwood.autoencoders.base import BaseAutoencoder
+
 # Layers after the first skip larger multiples. They seldom win there, and each costs a trial fit.
 MAX_DEEP_MULTIPLE = 5
 # With more training rows, finding their span takes longer than it saves.
@@ -33,9 +36,12 @@ MAX_SPAN_ROWS = 1500
 
 
 def search_penalties(
-    spec: LayerSpec, problem: Reconstruction, context: FitContext, start: dict[str, float]
+    autoencoder: "BaseAutoencoder",
+    problem: Reconstruction,
+    context: FitContext,
+    start: dict[str, float],
 ) -> tuple[dict[str, float], FeatureMap]:
-    """Scan the grid of each automatic penalty in turn, from the multiples in `start`.
+    """Scan the grid of each penalty in `start` in turn, beginning at those multiples.
 
     Return the best multiples, and the map from raw rows to the code that they gave.
     """
@@ -43,7 +49,7 @@ def search_penalties(
     train = subsample[~is_validation]
     # B lies in the span of the rows of X. If they are few and wide, work in its coordinates.
     is_wide = len(train) <= min(MAX_SPAN_ROWS, problem.inputs.width / 2)
-    uses_span = is_wide and spec.is_rotation_invariant
+    uses_span = is_wide and autoencoder.is_rotation_invariant
     exact = HOST if uses_span else context.subsample_backend(np.float64)
     X, span = problem.inputs.to_backend(exact).apply_keeping_sparse(subsample.X, exact), None
     if uses_span:
@@ -56,14 +62,14 @@ def search_penalties(
 
     @cache
     def solver(precision: str) -> Solver:
-        return spec.solver(replace(on_train, backend=backend.with_dtype(precision)))
+        return autoencoder.make_solver(replace(on_train, backend=backend.with_dtype(precision)))
 
     def evaluate(multiples: dict[str, float]) -> tuple[Layer, np.ndarray]:
-        penalties = spec.penalty_values(multiples, solver(backend.precision))
+        penalties = autoencoder.penalties(multiples, solver(backend.precision))
         solution = solver(backend.precision).solve(**penalties)
         if solution.rounding_limited and backend.precision != "float64":
             solution = solver("float64").solve(**penalties)  # Rounding must not decide the search.
-        layer, _ = encoding_layer(spec, solution, X, backend)
+        layer, _ = encoding_layer(autoencoder, solution, X, backend)
         code = replace(data, Z=backend.as_storable(layer.to_backend(backend)(X, backend)))
         return layer, validation_losses(
             code[~is_validation],
@@ -74,8 +80,8 @@ def search_penalties(
 
     is_first_layer = len(problem.inputs.steps) == 1
     best, (best_layer, best_losses) = start, evaluate(start)
-    for name in spec.automatic_penalties:
-        for multiple in spec.penalty_grid[name][1:]:
+    for name in start:
+        for multiple in autoencoder.penalty_grid[name][1:]:
             if multiple > MAX_DEEP_MULTIPLE and not is_first_layer:
                 continue
             candidate = best | {name: multiple}

@@ -41,15 +41,15 @@ class SparseAutoencoder(BaseAutoencoder):
 
     max_iter: int = 50
 
-    _penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
+    penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.01, 1e-4, 1e-3, 0.05)}
     _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"max_iter": COUNT}
-    _reads_chunks: ClassVar[bool] = True
+    reads_chunks = True
 
     n_iter_ = FittedAttribute()
     """The number of FISTA steps."""
 
-    def _solver(self, problem: Reconstruction) -> Solver:
-        equations, backend = NormalEquations.from_problem(problem), problem.backend
+    def make_solver(self, problem: Reconstruction) -> Solver:
+        equations, backend = NormalEquations.from_problem(problem.in_hidden_span()), problem.backend
         largest = float(equations.eigh[0].max())
         step = 1 / max(largest, equations.jitter(equations.HtH))
         factors, HtX = [step * equations.HtH], equations.HtX

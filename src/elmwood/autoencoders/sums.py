@@ -22,23 +22,14 @@ from elmwood.selection.precision import MIN_BYTE_NODES
 MIN_ROWS_FOR_INT8 = 2**14
 
 
-def sum_rows(problem: Reconstruction) -> Moments:
-    """The moments of H, with X as its targets."""
-    return _sum(problem, None, None)[0]
+def sum_rows(
+    problem: Reconstruction, by_class: Literal["H", "X"] | None = None, span: Subspace | None = None
+) -> list[Moments]:
+    """The moments of H with X as its targets, followed by those that `by_class` asks for.
 
-
-def sum_rows_by_class(
-    problem: Reconstruction, matrix: Literal["H", "X"], span: Subspace | None = None
-) -> tuple[Moments, Moments]:
-    """The result of `sum_rows`, and the moments of `matrix` with the one-hot labels as targets.
-
-    If `span` is given, the latter are taken of the coordinates of X within it.
+    The latter are the moments of H or of X, with the one-hot labels as targets. If `span` is
+    given, they are taken of the coordinates of X within it.
     """
-    reconstruction, by_class = _sum(problem, matrix, span)
-    return reconstruction, by_class
-
-
-def _sum(problem: Reconstruction, by_class: str | None, span: Subspace | None) -> list[Moments]:
     if span is None and _suits_int8(problem):
         return _sum_in_int8(problem, by_class)
     sum_blocks = partial(_sum_blocks, problem.backend, problem.targets, by_class, span)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from elmwood.autoencoders.layer import SUBSAMPLE_SIZE
+from elmwood.autoencoders.stack import require_feasible
 from elmwood.backend import HOST, Backend
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
@@ -84,7 +85,7 @@ class _DeepKernelELM(RidgeELM):
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
         n_features, n_targets = rows.X.shape[1], self._targets.n_columns
         stack = hi_dkielm.autoencoders(self._growth_settings(n_features).hidden_layer_sizes)
-        n_encoded = stack.require_feasible(self._targets, n_rows, n_features, HOST)
+        n_encoded = require_feasible(stack, self._targets, n_rows, n_features, HOST)
         # "auto" also grows a network without the autoencoders.
         n_inputs = n_features if isinstance(self.hidden_layer_sizes, str) else n_encoded
 

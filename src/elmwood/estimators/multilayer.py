@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 
 from elmwood.autoencoders import BaseAutoencoder
 from elmwood.autoencoders.depth import code_helps
-from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, LearntLayers
-from elmwood.autoencoders.stack import AUTOENCODER, Stack, needs_labels
+from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, LearntLayers, learn_layers
+from elmwood.autoencoders.stack import AUTOENCODER, make_stack, needs_labels, require_feasible
 from elmwood.backend import Backend, NumpyBackend, select
 from elmwood.base import FittedAttribute, by_chunks
 from elmwood.data.parameters import Rules, one_of
@@ -63,15 +63,16 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
         return SUBSAMPLE_SIZE
 
     @property
-    def _stack(self) -> Stack:
-        return Stack.from_template(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
+    def _stack(self) -> list[BaseAutoencoder]:
+        return make_stack(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
 
     @property
     def _reads_chunks(self) -> bool:
-        return all(layer.reads_chunks for layer in self._stack.layers)
+        return all(layer.reads_chunks for layer in self._stack)
 
     def _build_features(self, context: FitContext) -> BuiltFeatures:
-        learnt = self._stack.learn(
+        learnt = learn_layers(
+            self._stack,
             context,
             self.scale_inputs,
             allow_float64=self.precision == "auto",
@@ -103,7 +104,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
         return code is None or code_helps(code, learnt.context, self._width(), self._seed)
 
     def _require_feasible(self, rows: Rows, n_rows: float, backend: Backend) -> None:
-        n_inputs = self._stack.require_feasible(self._targets, n_rows, rows.X.shape[1], backend)
+        n_inputs = require_feasible(self._stack, self._targets, n_rows, rows.X.shape[1], backend)
         if self.depth == "auto":
             n_inputs = max(n_inputs, rows.X.shape[1])
         n_targets = self._targets.n_columns

@@ -10,8 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import column_or_1d
 
 from elmwood.autoencoders import BaseAutoencoder
-from elmwood.autoencoders.layer import SUBSAMPLE_SIZE
-from elmwood.autoencoders.stack import AUTOENCODER, Stack, needs_labels
+from elmwood.autoencoders.layer import SUBSAMPLE_SIZE, learn_layers
+from elmwood.autoencoders.stack import AUTOENCODER, make_stack, needs_labels, require_feasible
 from elmwood.backend import Backend, NumpyBackend, float_type
 from elmwood.backend.memory import require_memory
 from elmwood.base import FittedAttribute
@@ -152,7 +152,7 @@ class SemiSupervisedELMClassifier(Classifier):
                 "class_weight."
             )
         backend = first_backend(self.precision, self.device, rows, self._width())
-        stack = Stack.from_template(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
+        stack = make_stack(self.autoencoder, self.hidden_layer_sizes[:-1], self.activation)
         self._require_feasible(stack, rows, len(labelled), backend)
 
         # The autoencoders, the graph and its penalty use all rows, and no labels.
@@ -160,7 +160,9 @@ class SemiSupervisedELMClassifier(Classifier):
         context = FitContext.from_rows(
             rows, NO_TARGETS, SUBSAMPLE_SIZE, self._seed, backend, self.verbose
         )
-        learnt = stack.learn(context, self.scale_inputs, allow_float64=self.precision == "auto")
+        learnt = learn_layers(
+            stack, context, self.scale_inputs, allow_float64=self.precision == "auto"
+        )
         code, context = learnt.code, learnt.context
         subsample = draw_subsample(labelled, SUBSAMPLE_SIZE, context.rng)
         layer, scale, narrowest = self._draw_layer(code, context, labelled, subsample)
@@ -205,9 +207,9 @@ class SemiSupervisedELMClassifier(Classifier):
         return HiddenLayer.from_parameters(self, self._width()).draw(data, context)
 
     def _require_feasible(
-        self, stack: Stack, rows: Rows, n_labelled: int, backend: Backend
+        self, stack: list[BaseAutoencoder], rows: Rows, n_labelled: int, backend: Backend
     ) -> None:
-        n_inputs = stack.require_feasible(NO_TARGETS, len(rows), rows.X.shape[1], backend)
+        n_inputs = require_feasible(stack, NO_TARGETS, len(rows), rows.X.shape[1], backend)
 
         def bytes_needed(width: int, itemsize: int) -> float:
             solving = working_bytes(width, n_labelled, n_inputs, self._targets.n_columns, 8)

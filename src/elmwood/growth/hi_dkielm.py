@@ -6,14 +6,15 @@ and numbered by us, from its section "The proposed HI-DKIELM". Equation numbers 
     1. Extract features with cascaded ELM autoencoders (Fig. 3).
     Then, for each new kernel node h(x) = exp(−Σⱼ γⱼ (xⱼ − cⱼ)²):
         2. Search for its centre c and its widths γ by HCOBSO (Table 1, eq. 11 to 24).
-        3. Extend the factorisation of the penalised system by that node (eq. 8 and 9).
+        3. Extend the factorisation of the penalised system by that node (after eq. 8 and 9).
         4. Update the residual E.
         5. Stop at L nodes, or at the target error.
-    6. Solve for the output weights β = (HᵀH + I / C)⁻¹ HᵀT (eq. 1).
+    6. Solve for the output weights β = (HᵀH + I / C)⁻¹ HᵀT, which equals the
+       Hᵀ(HHᵀ + I / C)⁻¹ T of eq. 1.
 
 The paper's L is `max_hidden`, and its 1 / C is `alpha`. It says that HCOBSO optimises the output
 weights too, but no search can beat eq. 1 on the same objective. Step 6 is the ridge readout that
-all our models share, and is left to the estimator.
+all our models share, so it is in `RidgeELM._train`.
 
 Whatever we have added to the paper is marked "Ours". `hi_dkielm_auto.py`, which is ours too, calls
 `fit` more than once if settings are left to "auto".
@@ -23,7 +24,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from elmwood.autoencoders.stack import Stack
+from elmwood.autoencoders import BaseAutoencoder
+from elmwood.autoencoders.layer import learn_layers
+from elmwood.autoencoders.stack import make_stack
 from elmwood.backend import HOST
 from elmwood.features.layers import FeatureMap
 from elmwood.growth.gain import Gain
@@ -81,7 +84,8 @@ def fit(context: FitContext, sample: GrowthSample, settings: Settings, seed: int
     """Run steps 1 to 5 on a sample of the rows."""
     # Step 1. It runs on the CPU, because the search would magnify another device's rounding.
     context = replace(context, rows=sample.rows, backend=HOST)
-    encoder = autoencoders(settings.hidden_layer_sizes).learn(context, settings.scale_inputs).code
+    stack = autoencoders(settings.hidden_layer_sizes)
+    encoder = learn_layers(stack, context, settings.scale_inputs).code
 
     # Steps 2 to 5.
     datasets = sample.datasets(encoder)
@@ -99,9 +103,9 @@ def fit(context: FitContext, sample: GrowthSample, settings: Settings, seed: int
     return GrownFeatures(features, alpha, gamma, curve, out_of_sample)
 
 
-def autoencoders(hidden_layer_sizes: tuple[int, ...]) -> Stack:
+def autoencoders(hidden_layer_sizes: tuple[int, ...]) -> list[BaseAutoencoder]:
     """The layers of step 1. Each learns B = (HᵀH + αI)⁻¹ HᵀX, and encodes X as tanh(X Bᵀ)."""
-    return Stack.from_template("plain", hidden_layer_sizes, "tanh")
+    return make_stack("plain", hidden_layer_sizes, "tanh")
 
 
 def grow(
@@ -132,8 +136,9 @@ def grow(
             best = search_node(space, Gain(network, penalty), settings)
             [node] = network.evaluate(space.accept(best))
 
-            # Step 3: the matrix A = HᵀH + I / C gains a row and a column, as in eq. 8. Where eq. 9
-            # updates its inverse, we extend its triangular factor, A = RᵀR with H = Q R.
+            # Step 3: A = HᵀH + I / C gains a row and a column. Eq. 8 borders the kernel matrix in
+            # this way when training rows arrive, and we apply it to nodes. Where eq. 9 updates
+            # the inverse of A, we extend its triangular factor, A = RᵀR with H = Q R.
             q = network.update.extend_factor(node.h, penalty)
 
             # Step 4: E ← E − q qᵀT. A node that depends on the earlier ones changes nothing.
