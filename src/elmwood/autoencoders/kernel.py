@@ -56,7 +56,8 @@ class KernelAutoencoder(BaseAutoencoder):
     gamma: float | str = "auto"
     weight_scale: float | str = field(default="auto", init=False)  # A kernel has no weights.
 
-    penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.1, 1e-5, 1e-3, 0.01, 1)}
+    # A weaker penalty is no more accurate, and needs float64, since k(R, R) has small eigenvalues.
+    penalty_grid: ClassVar[PenaltyGrid] = {"alpha": (0.1, 1)}
     _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"kernel": one_of(KERNELS), "gamma": SCALE}
     is_rotation_invariant = True
 
