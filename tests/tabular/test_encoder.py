@@ -327,6 +327,14 @@ def test_true_and_false_may_come_as_one_and_zero(dtype, later):
     assert_array_equal(encoder.transform(pd.DataFrame({"member": later})), X)
 
 
+def test_categories_match_as_other_programs_write_them():
+    days = np.array(["2024-01-01", "2024-02-01"], "M8[ns]")
+    encoder, X = fit(pd.DataFrame({"month": pd.Categorical(days), "member": ["yes", "no"]}))
+    for later in (days.astype("M8[s]"), ["2024-01-01", "2024-02-01 00:00:00"]):
+        table = pd.DataFrame({"month": later, "member": [True, False]})
+        assert_array_equal(encoder.transform(table), X)
+
+
 def test_multiindex_columns_are_matched_by_name():
     table = pd.DataFrame({("a", "mean"): [1, 2], ("a", "max"): [3, 4], ("b", ""): ["u", "v"]})
     for columns in (table, table.iloc[:, :2]):

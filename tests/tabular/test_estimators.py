@@ -51,3 +51,9 @@ def test_a_plain_model_refuses_multiindex_columns_in_another_order(rng):
     assert model.score(X, X["a", "mean"]) > 0.99
     with pytest.raises(ValueError, match="same order"):
         model.predict(X.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(5), AutoELMRegressor("fast")])
+def test_an_integer_beyond_the_range_of_floats_is_refused(model):
+    with pytest.raises(ValueError, match="too large"):
+        model.fit(np.array([*range(30), 10**400], object)[:, None], np.arange(31))

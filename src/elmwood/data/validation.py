@@ -59,6 +59,8 @@ def check_inputs(estimator: Any, X: Any, *, reset: bool, device: str | None = No
             dtype=KEPT_DTYPES,
             ensure_all_finite="allow-nan",
         )
+    except OverflowError as error:
+        raise ValueError("X holds an integer that is too large for a float. Rescale it.") from error
     except (TypeError, ValueError) as error:
         if hasattr(X, "select_dtypes") and (
             others := list(X.select_dtypes(exclude=["number", "bool"]))

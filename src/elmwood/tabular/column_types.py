@@ -17,10 +17,10 @@ import numpy as np
 from elmwood.tabular.cells import BOOLEAN_WORDS, PLACEHOLDERS
 from elmwood.tabular.column import Column, keep_cells, spread_sample
 from elmwood.tabular.dates import (
-    DATE_AS_DIGITS,
     ORDERS,
     SECONDS_PER_DAY,
     date_as_text,
+    may_be_dates_as_digits,
     parse_dates,
     parse_durations,
 )
@@ -296,8 +296,7 @@ def _years(seconds: np.ndarray) -> np.ndarray:
 
 def _infer(column: Column, source: Source) -> _Parse | None:
     """Parse a text column as the first kind that fits it. Return None if none does."""
-    head = (str(cell) for cell in column.cells[:20] if isinstance(cell, str))
-    if any(map(DATE_AS_DIGITS.fullmatch, head)):  # 20240131 is a date if all the cells are dates.
+    if may_be_dates_as_digits(column.cells[:20]):  # They are, if every cell is a valid date.
         parse = _parse_as("date", column, None, source)
         if not parse.unparsed:
             return parse

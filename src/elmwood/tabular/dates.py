@@ -1,7 +1,7 @@
 """Parse dates, times of day and durations. All results are in seconds."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import time, timedelta
 from typing import Any
 
@@ -15,7 +15,8 @@ ORDERS = ("dmy", "mdy", "ymd")
 MAX_TWO_DIGIT_YEAR = 2039
 # Outside these years, digits such as 4711-05 or 12345678 are a code and not a date.
 MIN_YEAR, MAX_YEAR = 1600, 2199
-DATE_AS_DIGITS = re.compile(r"(19|20)\d{6}")
+# Longer text is no date, and would only slow the regular expressions down.
+MAX_DATE_LENGTH = 80
 MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
@@ -67,6 +68,8 @@ def parse_dates(n_cells: int, shapes: list[Shape]) -> tuple[np.ndarray, np.ndarr
     """
     seconds, utc_offsets = np.full((len(ORDERS), n_cells), np.nan), np.full(n_cells, np.nan)
     for shape in shapes:
+        if len(shape.text) > MAX_DATE_LENGTH:
+            continue
         text, clock_seconds = shape.text.lower(), np.zeros(1)
         if clock := next(filter(None, (pattern.search(text) for pattern in CLOCKS)), None):
             clock_seconds, utc_offsets[shape.indices] = _read_clock(shape, clock)
@@ -92,6 +95,11 @@ def parse_durations(cells: Collection[Any], shapes: list[Shape]) -> np.ndarray:
         elif isinstance(cell, time) and cell.tzinfo:  # It stays the time on its own clock.
             values[index] = 3600 * cell.hour + 60 * cell.minute + cell.second
     return values
+
+
+def may_be_dates_as_digits(head: Iterable[Any]) -> bool:
+    """Whether any of a column's first cells is text like "20240131"."""
+    return any(isinstance(cell, str) and re.fullmatch(r"(19|20)\d{6}", cell) for cell in head)
 
 
 def date_as_text(cell: Any) -> Any:

@@ -13,7 +13,7 @@ from elmwood.tabular.column_types import (
     parse_columns,
     without_infinity,
 )
-from elmwood.tabular.dates import DATE_AS_DIGITS
+from elmwood.tabular.dates import may_be_dates_as_digits
 from elmwood.tabular.files.plain_numbers import parse_plain_numbers
 from elmwood.tabular.files.table import Table
 
@@ -34,8 +34,13 @@ def read_columns(
         options.dates,
         table.has_final_types,
     )
+    marks = {options.decimal, *(column_type.convention for column_type in known.values())}
+    plain = parse_plain_numbers(
+        [cells for name, cells in series.items() if _may_be_plain_numbers(cells, known.get(name))],
+        trusts_points=options.separator in POINT_SEPARATORS and "," not in marks,
+    )
     conventions = {}
-    for name, (values, convention) in _parse_fast(table, names, known).items():
+    for name, (values, convention) in plain.items():
         series[name], conventions[name] = values, convention
     columns = {
         name: replace(Column.from_series(name, cells), convention=conventions.get(name))
@@ -57,22 +62,12 @@ def read_columns(
     return pl.DataFrame(list(series.values())), types
 
 
-def _parse_fast(
-    table: Table, names: list[str], known: Mapping[str, ColumnType]
-) -> dict[str, tuple[pl.Series, str | None]]:
-    """Return the values and the convention of each text column that holds plain numbers."""
-    texts = [cells for name in names if (cells := table.frame[name]).dtype == pl.String]
-    marks = {table.options.decimal, *(column_type.convention for column_type in known.values())}
-    return parse_plain_numbers(
-        [cells for cells in texts if _may_be_plain_numbers(cells, known.get(cells.name))],
-        trusts_points=table.options.separator in POINT_SEPARATORS and "," not in marks,
-    )
-
-
 def _may_be_plain_numbers(cells: pl.Series, known: ColumnType | None) -> bool:
+    if cells.dtype != pl.String:
+        return False
     if known:
         return known.kind == "number" and known.unit != "%"
-    return not any(DATE_AS_DIGITS.fullmatch(cell or "") for cell in cells.head(20).to_list())
+    return not may_be_dates_as_digits(cells.head(20).to_list())
 
 
 def _to_series(column: Column) -> pl.Series:
