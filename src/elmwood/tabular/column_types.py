@@ -212,7 +212,7 @@ def _parse(column: Column, known: ColumnType | None, source: Source) -> _Parse |
 
 def _parse_as(kind: str, column: Column, known: ColumnType | None, source: Source) -> _Parse:
     cells, codes = column.factors
-    shapes = group_by_shape([*map(date_as_text, cells)] if kind == "date" else cells)
+    shapes = group_by_shape(cells, date_as_text if kind == "date" else str)
     is_value, truth = np.ones(len(cells), bool), np.full(len(cells), np.nan)
     for shape in shapes:
         is_value[shape.indices] = shape.text.lower() not in PLACEHOLDERS

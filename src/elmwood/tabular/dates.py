@@ -102,11 +102,11 @@ def may_be_dates_as_digits(head: Iterable[Any]) -> bool:
     return any(isinstance(cell, str) and re.fullmatch(r"(19|20)\d{6}", cell) for cell in head)
 
 
-def date_as_text(cell: Any) -> Any:
-    """Return what has the text of a date, for the objects whose own text is none."""
+def date_as_text(cell: Any) -> str:
+    """Write an object that may stand for a date as text that `parse_dates` can read."""
     if isinstance(cell, float):  # A CSV reader takes 20240131 for a number.
         return f"{cell:.15g}"
-    return getattr(cell, "start_time", cell)  # of a pandas period
+    return str(getattr(cell, "start_time", cell))  # of a pandas period
 
 
 def _read_clock(shape: Shape, clock: re.Match[str]) -> tuple[np.ndarray, np.ndarray | float]:

@@ -7,7 +7,7 @@ thread pool hangs in a forked process.
 """
 
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,12 +36,13 @@ class Shape(NamedTuple):
         return characters.view(f"S{len(positions)}").ravel().astype(float)
 
 
-def group_by_shape(cells: Collection[Any]) -> list[Shape]:
+def group_by_shape(cells: Collection[Any], to_text: Callable[[Any], str] = str) -> list[Shape]:
     """Group cells by the shape of their text, without the spaces around it."""
     if not len(cells):
         return []
     # All cells are joined, so that each step below is a single call.
-    text = "\0".join([str(cell).replace("\0", " ") for cell in cells]) + "\0"
+    texts = [cell if isinstance(cell, str) else to_text(cell) for cell in cells]
+    text = "\0".join([cell.replace("\0", " ") for cell in texts]) + "\0"
     text = unicodedata.normalize("NFKC", text)  # for full-width digits and no-break spaces
     for sign, plain in TYPOGRAPHIC_SIGNS.items():
         text = text.replace(sign, plain)
