@@ -187,21 +187,17 @@ def _encode_categories(column: Column, rows: TrainingRows) -> Encoding | TargetF
 
 def _may_be_free_text(column: Column) -> bool:
     """Whether many rows have a rare text, which only its words can relate to others."""
+    if column.is_identifier:  # A path or a list of tags has no spaces, but it has several words.
+        sample = spread_sample(column.distinct[0], 1000)
+        has_words = 2 * sum(len(WORD.findall(str(cell))) > 1 for cell in sample) > len(sample)
+        return has_words and not IDENTIFIER_NAME.fullmatch(column.name.strip())
     texts, codes = column.categories
+    if len(texts) <= MAX_ONE_HOT_LEVELS:
+        return column.is_mostly_unique
     counts = np.bincount(codes[codes >= 0])
-    is_varied = len(texts) > MAX_ONE_HOT_LEVELS or column.is_mostly_unique
     is_rare = counts < MIN_TOKEN_ROWS
-    if not is_varied or (
-        counts[is_rare].sum() < MIN_RARE_ROW_SHARE * counts.sum()
-        and is_rare.mean() < MIN_RARE_TEXT_SHARE
-    ):
-        return False
-    if not column.is_identifier:
-        return True
-    # A path or a list of tags has no spaces either, but it has several words.
-    sample = spread_sample(texts, 1000)
-    has_words = 2 * sum(len(WORD.findall(text)) > 1 for text in sample) > len(sample)
-    return has_words and not IDENTIFIER_NAME.fullmatch(column.name.strip())
+    rare_row_share = counts[is_rare].sum() / counts.sum()
+    return bool(rare_row_share >= MIN_RARE_ROW_SHARE or is_rare.mean() >= MIN_RARE_TEXT_SHARE)
 
 
 def _encode_words(column: Column, rows: TrainingRows) -> TargetFit | None:
