@@ -1,4 +1,4 @@
-"""Gaps in X against mean imputation, their cost in time, and rare classes under class weights."""
+"""Missing values against mean imputation, their cost in time, and rare classes under class weights."""
 
 import numpy as np
 from sklearn.base import clone
@@ -17,7 +17,7 @@ MAX_ROWS = 10000
 
 
 def run(options):
-    parts = {"gaps": _gaps, "cost": _cost, "imbalance": _imbalance}
+    parts = {"missing": _missing, "cost": _cost, "imbalance": _imbalance}
     for name, part in parts.items():
         if any(word in name for word in options.only):
             part(options)
@@ -31,7 +31,7 @@ def _mean_imputed(model):
     return make_pipeline(SimpleImputer(), clone(model))
 
 
-def _gaps(options):
+def _missing(options):
     _print_header(
         f"{GAP_SHARE:.0%} of the entries missing: test accuracy, %, or 100 R²",
         ["mean", "elmwood", "gain", "boosting", "mean, test only", "elmwood, test only"],
@@ -69,7 +69,7 @@ def _gap_scores(name, folder, seed):
 
 def _cost(options):
     _print_header(
-        "With gaps, as a ratio to mean imputation in front of the same model",
+        "With missing values, as a ratio to mean imputation in front of the same model",
         ["fit, s", "ratio", "predict, s", "ratio", "fit, MB", "ratio"],
     )
     rng = np.random.default_rng(0)
