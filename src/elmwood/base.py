@@ -1,12 +1,14 @@
 """What all estimators share: the start of a fit, the fitted state, and input in chunks."""
 
+import os
 import threading
+import weakref
 from abc import ABCMeta, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial, wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -30,11 +32,19 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 Model = TypeVar("Model", bound="BaseELM")
 
 # Kept outside the estimators, since a lock cannot be pickled or cloned.
-_FIT_LOCKS: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
+_LOCKS: dict[tuple[int, int], threading.Lock] = {}
+
+
+def _lock_for(estimator: Any) -> threading.Lock:
+    """A forked process gets new locks, since a thread that held one does not exist there."""
+    key = os.getpid(), id(estimator)
+    if key not in _LOCKS:
+        weakref.finalize(estimator, _LOCKS.pop, key, None)
+    return _LOCKS.setdefault(key, threading.Lock())
 
 
 def all_or_nothing(method: Method) -> Method:
-    """Run a fitting method on a copy of the estimator, which then replaces it in one step.
+    """Run a method that changes the estimator on a copy, which then replaces it in one step.
 
     A call that fails leaves the model as it was, and a thread that predicts meanwhile sees the
     old model or the new one. A shallow copy is enough, since fitted values are immutable.
@@ -42,7 +52,7 @@ def all_or_nothing(method: Method) -> Method:
 
     @wraps(method)
     def atomic(estimator: Any, *arguments: Any, **options: Any) -> Any:
-        with _FIT_LOCKS.setdefault(estimator, threading.Lock()):
+        with _lock_for(estimator):
             working_copy = _with_attributes(estimator, vars(estimator))
             method(working_copy, *arguments, **options)
             estimator.__dict__ = vars(working_copy)
@@ -158,6 +168,16 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         """The same for a batch that is about to join the stream."""
         return stream, rows
 
+    @all_or_nothing
+    def set_params(self, **parameters: Any) -> Self:
+        """Set parameters, once any fit in another thread has ended. A new device frees the old."""
+        old_device = self.device
+        super().set_params(**parameters)
+        if self.device != old_device and self.__sklearn_is_fitted__():
+            # Copying a `DeviceMatrix` gives a NumPy array.
+            self._predictor, self._training = deepcopy((self._predictor, self._training))
+        return self
+
     def _start_fit(
         self, X: Any, y: Any, sample_weight: Any, reset: bool = True, **options: Any
     ) -> Rows:
@@ -224,6 +244,10 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     def _stored_parameters(self) -> dict[str, Any]:
         """The parameters as a model file holds them. A file holds no code."""
         return self.get_params(deep=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, since a thread that predicts may solve while this one pickles."""
+        return dict(super().__getstate__())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A fitted model moves to the CPU when it is loaded where its GPU is missing."""

@@ -377,3 +377,15 @@ def test_digits_are_multiplied_exactly(stand_in, rng):
     tensor_cores.add_quantized_gram(gram, placed.float())
     assert_allclose(gram.cpu().numpy(), H.T.astype(float) @ H, atol=3e-7 * 50 * H.max() ** 2)
     assert stand_in.int8_products == 4
+
+
+@pytest.mark.parametrize("model", [elm.ELMRegressor(20), elm.KernelELMRegressor()], ids=repr)
+def test_a_model_that_moves_to_the_cpu_leaves_nothing_on_the_gpu(stand_in, model, friedman):
+    X, X_test, y, _ = friedman
+    model = clone(model).set_params(device="cuda").fit(X[:400], y[:400])
+    expected = model.predict(X_test)
+    model.set_params(device="cpu")
+    stand_in.reset_counts()
+    assert_allclose(model.predict(X_test), expected, rtol=1e-3)
+    model.partial_fit(X[400:], y[400:]).predict(X_test)
+    assert stand_in.operations == stand_in.uploaded == stand_in.downloaded == 0

@@ -1,11 +1,14 @@
 """A default file holds no training row, and its model still learns more."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file
 from sklearn.base import clone
 from sklearn.datasets import make_friedman1
+from sklearn.metrics.pairwise import cosine_similarity
 
 from elmwood import (
     AutoELMRegressor,
@@ -146,3 +149,41 @@ def test_a_single_row_does_not_fix_the_scale_of_a_column_that_starts_to_vary(pat
     model = reloaded(ELMRegressor(60, random_state=0).fit(late[:300], y[:300]), path)
     model = reloaded(model.partial_fit(late[300:301], y[300:301]), path)
     assert model.partial_fit(late[301:2000], y[301:2000]).score(late[2000:], y[2000:]) > 0.85
+
+
+def test_the_sums_of_few_rows_hold_no_row_even_if_a_column_is_constant(path):
+    inputs = np.column_stack([np.zeros(50), X[:50]])
+    model = ELMRegressor(100, direct_links=True, random_state=0).fit(inputs, y[:50])
+    save(model, path)
+    H = model.hidden_outputs(inputs)
+    (factor,) = (tensor for tensor in load_file(path).values() if tensor.shape == H.shape)
+    assert np.abs(cosine_similarity(factor, H - H.mean(axis=0))).max() < 0.999
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(30), KernelELMRegressor()], ids=repr)
+def test_the_sampling_key_does_not_hold_the_hash_of_a_row(model, path):
+    origins = set()
+    for rows in slice(50), slice(50, 100):
+        save(clone(model).set_params(random_state=0).fit(X[rows], y[rows]), path)
+        description = load_file(path)["description"].tobytes().decode()
+        origins |= set(re.findall(r'"origin": ([^,]+)', description))
+    assert len(origins) == 1
+
+
+@pytest.mark.parametrize("model", [ELMRegressor(150), KernelELMRegressor()], ids=repr)
+def test_small_updates_renew_the_intervals_once_the_model_has_doubled(model, path):
+    model = clone(model).set_params(random_state=0).fit(X[:120], y[:120])
+    for start in range(120, 1000, 110):
+        model = reloaded(model, path).partial_fit(X[start : start + 110], y[start : start + 110])
+    low, high = model.predict_interval(X[2000:]).T
+    assert 0.83 < np.mean((low < y[2000:]) & (y[2000:] < high)) < 0.97
+
+
+def test_a_model_that_outgrows_the_few_rows_it_was_saved_with_warns_once(path):
+    model = reloaded(ELMRegressor(30).fit(X[:5], y[:5]), path)
+    model = reloaded(model.partial_fit(X[5:40], y[5:40]), path)
+    with pytest.warns(UserWarning, match="keep_rows=True"):
+        model.partial_fit(X[40:70], y[40:70])
+    model.partial_fit(X[70:], y[70:])
+    kept = reloaded(ELMRegressor(30).fit(X[:5], y[:5]), path, keep_rows=True)
+    kept.partial_fit(X[5:], y[5:])

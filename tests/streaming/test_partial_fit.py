@@ -1,7 +1,10 @@
+import multiprocessing
+import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -179,6 +182,7 @@ def test_a_first_batch_without_weight():
     model = ELMClassifier(10, class_weight={0: 0}).partial_fit([[0.0]], [0])
     with pytest.raises(ValueError, match="weight zero"):
         model.predict([[0.0]])
+    assert "predict" in dir(model)  # A notebook lists the attributes to show the model.
     assert list(model.partial_fit([[0.0], [1.0]], [1, 2]).predict([[0.0], [1.0]])) == [1, 2]
 
 
@@ -248,3 +252,50 @@ def test_threads_that_add_rows_at_once_lose_none(friedman):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(model.partial_fit, np.array_split(X, 100), np.array_split(y, 100)))
     assert_allclose(model.predict(X_test), clone(model).fit(X, y).predict(X_test), rtol=1e-6)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_process_forked_while_a_thread_fits_can_fit_too(friedman):
+    X, _, y, _ = friedman
+    reading, resume = threading.Event(), threading.Event()
+
+    class SlowTargets:
+        def __array__(self, dtype=None, copy=None):
+            reading.set()
+            resume.wait(30)
+            return y
+
+    model = ELMRegressor(5)
+    with ThreadPoolExecutor(1) as pool:
+        fitting = pool.submit(model.fit, X, SlowTargets())
+        assert reading.wait(30)
+        child = multiprocessing.get_context("fork").Process(target=model.partial_fit, args=(X, y))
+        child.start()
+        setting = threading.Thread(target=model.set_params, kwargs={"alpha": 3.0})
+        setting.start()
+        child.join(20)
+        child.kill()
+        resume.set()
+        fitting.result()
+        setting.join()
+    assert child.exitcode == 0
+    assert model.alpha == 3.0  # The end of the fit did not undo this.
+
+
+def test_a_subclass_may_be_a_dataclass_and_keep_attributes_of_its_own(friedman):
+    X, _, y, _ = friedman
+
+    @dataclass  # It compares by value, so it has no hash.
+    class InBatches(ELMRegressor):
+        n_batches: int = 2
+
+        def fit(self, X, y):
+            self.n_rows_ = len(X)
+            for batch in np.array_split(np.arange(len(X)), self.n_batches):
+                self.partial_fit(X[batch], y[batch])
+            return self
+
+    model = InBatches(20, random_state=0).fit(X, y)
+    assert model.n_rows_ == len(X)
+    assert_allclose(model.predict(X), ELMRegressor(20, random_state=0).fit(X, y).predict(X))

@@ -139,9 +139,8 @@ class _AutoELM(BaseELM):
             return ensemble, ensemble.predictor(self._targets)
 
         ensemble, predictor = self._training.catch_up(search, self._update)
-        return self._training.after_solving(ensemble), predictor or ensemble.predictor(
-            self._targets
-        )
+        predictor = predictor or ensemble.predictor(self._targets)
+        return self._training.after_solving(ensemble), predictor
 
     def _update(self, learner: Ensemble, rows: Rows) -> Ensemble:
         # Even a batch without weight may bring a class, which needs a column of scores.

@@ -112,4 +112,5 @@ def centers_are_rows(estimator: Any) -> bool:
     if type(estimator).__name__.startswith(("KernelELM", "DeepKernelELM", "AutoELM")):
         return True
     parameters = estimator.get_params(deep=False)
-    return parameters.get("activation") == "rbf" and parameters.get("weights") == "data"
+    # With weights="random" a centre is a row plus noise, which follows from the stored seed.
+    return parameters.get("activation") == "rbf" and parameters.get("weights") != "uniform"

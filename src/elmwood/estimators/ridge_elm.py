@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn.exceptions import NotFittedError
+
 from elmwood.backend import Backend, NumpyBackend
 from elmwood.base import BaseELM, FittedAttribute
 from elmwood.data.parameters import check_parameters
@@ -152,6 +154,8 @@ class RidgeELM(BaseELM):
     def _solve_stream(self) -> tuple[Stream[AnyLearner], Predictor]:
         check_parameters(self, self._rules)
         stream = self._training
+        if not (stream.learner or stream.batches):
+            raise NotFittedError("Every row so far had weight zero. Pass more to partial_fit.")
         learner, predictor = stream.catch_up(self._train, self._update)
         if predictor is None:
             fit = learner.solve(self._settings(learner.attributes))

@@ -93,6 +93,7 @@ RECORDS = {
     "stream": Record(
         "streaming.stream:Stream",
         "warming_up", "batches", "n_drawn_from", "n_learnt", "learner", "holds_rows",
+        "rows_until_warning",
     ),
     "rows": Record("data.rows:Rows", "weight", inputs="X", targets="y"),
     "ridge_learner": Record(
@@ -101,7 +102,8 @@ RECORDS = {
         "validation", penalty_search="search", earlier_fit="earlier",
     ),
     "earlier_fit": Record(
-        "ridge.without_rows:EarlierFit", "readout", "calibration", "attributes", "rows_to_renew"
+        "ridge.without_rows:EarlierFit", "readout", "calibration", "attributes", "weight",
+        "n_scored",
     ),
     "statistics": Record("ridge.statistics:SufficientStatistics", "sample", "moments"),
     "moments": Record(

@@ -22,7 +22,7 @@ from elmwood.ridge.penalty import RidgeFit
 from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.solve import RidgeSettings
 from elmwood.ridge.statistics import MAX_SCORED_ROWS, SufficientStatistics
-from elmwood.ridge.without_rows import EarlierFit
+from elmwood.ridge.without_rows import EarlierFit, without_origin
 from elmwood.streaming.new_columns import too_few_to_scale, use_new_columns
 from elmwood.uncertainty.residuals import OutOfSample
 
@@ -105,21 +105,22 @@ class ExactKernelLearner:
         fit = system.solve(backend, self.intercept, targets.is_classification)
         # A row that was learnt before would be predicted from its earlier copy.
         fresh = _scored(source, fit, ~np.isin(sample.keys, self.keys))
+        scored, earlier = fresh.then(self.scored, PANEL_ROWS), self.earlier
+        if earlier:
+            earlier = earlier.unless_outdated(system.points.weight.sum(), len(scored.weight))
         return replace(
             self,
             inputs=inputs,
             keys=np.concatenate([self.keys, sample.keys]),
             system=system.stored(backend),
             readout=fit.readout,
-            scored=fresh.then(self.scored, PANEL_ROWS),
+            scored=scored,
+            earlier=earlier,
         )
 
     def on_centers(self, rows: Rows, n_centers: int, settings: RidgeSettings) -> RidgeLearner:
         """Learn `rows` too, and move to sampled centres, since an exact fit would be too large."""
         targets, kernel = settings.targets, self.system.kernel
-        earlier = self.without_rows(
-            self.calibrated_predictor(self.solve(settings), targets)
-        ).earlier
         # Sums over centres square the kernel's eigenvalues, which fall fast unless it is Laplace's.
         is_delicate = settings.precision == "auto" and kernel.form != "laplace"
         backend = select(settings.device, "float64" if is_delicate else self.precision)
@@ -142,8 +143,11 @@ class ExactKernelLearner:
         moments = sum_moments(old_rows, FeatureMap((layer,)), as_numbers, backend, None)
         moments = moments.merge(sum_moments(rows, features, targets, backend, None))
         statistics = SufficientStatistics(scored.emptied().merge(scored), (moments,))
+        # The old rows cannot join the sample, so their calibration stays, as it does in a file.
+        earlier = self._as_earlier_fit(self.calibrated_predictor(self.solve(settings), targets))
+        kept = earlier.unless_outdated(moments.weight, len(scored.rows))
         return RidgeLearner(
-            features, backend.precision, self.sampling_key, statistics, {}, earlier=earlier
+            features, backend.precision, self.sampling_key, statistics, {}, earlier=kept
         )
 
     def with_alpha(self, alpha: float) -> "ExactKernelLearner":
@@ -151,17 +155,22 @@ class ExactKernelLearner:
         system = self._with_targets()
         return replace(self, system=replace(system, alpha=alpha, factor=GrowingFactor()))
 
-    def without_rows(self, predictor: Predictor, device: str = "cpu") -> "ExactKernelLearner":
+    def without_rows(self, predictor: Predictor, device: str) -> "ExactKernelLearner":
         """The learner with its centres and readout alone, from which the targets follow."""
-        points, n_scored = self.system.points, max(len(self.scored.weight), self._rows_to_renew)
+        points = self.system.points
         return replace(
             self,
+            sampling_key=without_origin(self.sampling_key),
             keys=np.empty(0),
             system=replace(self.system, points=replace(points, T=np.empty((len(points), 0)))),
             scored=OutOfSample(*(part[:0] for part in astuple(self.scored))),
             validation=None,
-            earlier=EarlierFit.from_predictor(predictor, n_scored),
+            earlier=self._as_earlier_fit(predictor),
         )
+
+    def _as_earlier_fit(self, predictor: Predictor) -> EarlierFit:
+        weight, n_scored = float(self.system.points.weight.sum()), len(self.scored.weight)
+        return EarlierFit.from_predictor(predictor, weight, n_scored, self.earlier)
 
     def _with_targets(self) -> ExactSystem:
         """The system with any dropped targets restored: T = (K + α diag(1 / w)) A + 1 c."""
@@ -173,10 +182,6 @@ class ExactKernelLearner:
         centers.transform_into(T, points.Z.astype(np.float64), HOST, readout)
         T += system.penalties[:, None] * readout.weights * readout.unit
         return replace(system, points=replace(points, T=T))
-
-    @property
-    def _rows_to_renew(self) -> int:
-        return self.earlier.rows_to_renew if self.earlier else 0
 
     def without_factor(self) -> "ExactKernelLearner":
         """Far smaller. The next rows then cost a whole factorisation."""
@@ -194,12 +199,10 @@ class ExactKernelLearner:
         return RidgeFit(readout, used, error, scored.residuals, path, self.rounding_limited)
 
     def calibrated_predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
-        if self.earlier and len(self.scored.weight) < self._rows_to_renew:
-            calibration = self.earlier.calibration
-            attributes = self.earlier.attributes | {"alpha": fit.alpha}
-        else:
-            calibration = calibrate(self.validation or self.scored, targets)
-            attributes = fit.attributes(self.validation)
+        if self.earlier:
+            return self.earlier.predictor(self.features, fit, self.precision, targets)
+        calibration = calibrate(self.validation or self.scored, targets)
+        attributes = fit.attributes(self.validation)
         return Predictor(
             self.features, fit.readout, self.precision, targets, calibration, attributes
         )

@@ -15,7 +15,7 @@ from elmwood.ridge.penalty import PenaltySearch, RidgeFit
 from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.solve import RidgeSettings, solve_ridge
 from elmwood.ridge.statistics import SufficientStatistics, accumulate
-from elmwood.ridge.without_rows import EarlierFit, drop_sample, expand_factors
+from elmwood.ridge.without_rows import EarlierFit, drop_sample, expand_factors, without_origin
 from elmwood.streaming.new_columns import too_few_to_scale, use_new_columns
 from elmwood.uncertainty.residuals import OutOfSample
 
@@ -33,7 +33,7 @@ class RidgeLearner:
     # Residuals to use in place of leave-one-out ones, if the features were fitted to the targets.
     validation: OutOfSample | None = None
     search: PenaltySearch | None = None  # the latest search for the penalty, in a stream
-    earlier: EarlierFit | None = None  # if the rows were dropped, as they are for a model file
+    earlier: EarlierFit | None = None  # from when the rows were dropped, as they are for a file
 
     def updated(self, rows: Rows, settings: RidgeSettings) -> "RidgeLearner":
         """The learner after it has added `rows` to its statistics."""
@@ -45,38 +45,37 @@ class RidgeLearner:
         progress, capacity = "rows" if settings.verbose else None, self.statistics.sample.capacity
         added = accumulate(rows, features, targets, self.sampling_key, backend, progress, capacity)
         statistics = expand_factors(self.statistics).merge(added, features, targets, backend)
+        earlier = self.earlier
+        if earlier:
+            earlier = earlier.unless_outdated(statistics.summed_weight, len(statistics.sample.rows))
         # The features were not fitted to the new rows, so leave-one-out is fair again.
-        return replace(self, features=features, statistics=statistics, validation=None)
+        return replace(
+            self, features=features, statistics=statistics, validation=None, earlier=earlier
+        )
 
     def should_postpone(self, rows: Rows) -> bool:
         return too_few_to_scale(self.features, rows)
 
     def without_rows(self, predictor: Predictor, device: str) -> "RidgeLearner":
         """The learner with sums alone. It keeps the penalty and the calibration of `predictor`."""
-        n_scored = max(len(self.statistics.sample.rows), self._rows_to_renew)
-        backend = select(device, self.precision)
+        backend, n_scored = select(device, self.precision), len(self.statistics.sample.rows)
+        sums = drop_sample(self.statistics, self.features, predictor.targets, backend)
         return replace(
             self,
-            statistics=drop_sample(self.statistics, self.features, predictor.targets, backend),
+            sampling_key=without_origin(self.sampling_key),
+            statistics=sums,
             validation=None,
-            earlier=EarlierFit.from_predictor(predictor, n_scored),
+            earlier=EarlierFit.from_predictor(
+                predictor, sums.summed_weight, n_scored, self.earlier
+            ),
         )
-
-    @property
-    def _rows_to_renew(self) -> int:
-        return self.earlier.rows_to_renew if self.earlier else 0
-
-    @property
-    def _kept_fit(self) -> EarlierFit | None:
-        """The earlier fit, for as long as the new rows are too few to replace its choices."""
-        return self.earlier if len(self.statistics.sample.rows) < self._rows_to_renew else None
 
     def solve(self, settings: RidgeSettings) -> RidgeFit:
         search = self._recent_search
-        if kept := self._kept_fit:
-            search = search_from_attributes(kept.attributes)
+        if self.earlier:
+            search = search_from_attributes(self.earlier.attributes)
             if not len(self.statistics.sample.rows):  # No row has come, but a class may have.
-                readout = kept.readout.widened(settings.targets.n_columns)
+                readout = self.earlier.readout.widened(settings.targets.n_columns)
                 return RidgeFit(readout, search.alpha, np.nan, np.empty(0), search.path, False)
         if settings.alpha == "auto" and search:
             settings = replace(settings, alpha=search)
@@ -85,7 +84,7 @@ class RidgeLearner:
 
     def remembering_search(self, fit: RidgeFit) -> "RidgeLearner":
         """The learner that reuses this fit's penalty until its rows have grown."""
-        if self._recent_search or self._kept_fit or not self.statistics.summed_weight:
+        if self._recent_search or self.earlier or not self.statistics.summed_weight:
             return self
         return replace(self, search=fit.search(self.statistics.summed_weight))
 
@@ -96,16 +95,11 @@ class RidgeLearner:
         return None
 
     def calibrated_predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
+        if self.earlier:
+            return self.earlier.predictor(self.features, fit, self.precision, targets)
+        residuals = self.validation or self.statistics.leave_one_out(fit.residuals, targets)
+        calibration = calibrate(residuals, targets)
         attributes = self.attributes | fit.attributes(self.validation)
-        if kept := self._kept_fit:
-            calibration = kept.calibration
-            if len(fit.residuals):
-                attributes["loo_error"] = kept.attributes["loo_error"]
-            else:
-                attributes = kept.attributes
-        else:
-            residuals = self.validation or self.statistics.leave_one_out(fit.residuals, targets)
-            calibration = calibrate(residuals, targets)
         return Predictor(
             self.features, fit.readout, self.precision, targets, calibration, attributes
         )

@@ -13,28 +13,52 @@ from elmwood.features.augmentation import augmented_maps
 from elmwood.features.layers import FeatureMap
 from elmwood.predictor import Predictor, Readout
 from elmwood.ridge.accumulate import readout_columns
+from elmwood.ridge.penalty import RidgeFit
+from elmwood.ridge.sample import SamplingKey
 from elmwood.ridge.statistics import SufficientStatistics
 from elmwood.uncertainty.calibration import Calibration
 from elmwood.uncertainty.intervals import Intervals
 
 # This many new rows are always enough to choose the penalty and to calibrate again.
 ROWS_TO_RENEW = 1024
+# This many are enough once the model has doubled. Fewer cannot give a 99 % interval.
+MIN_ROWS_TO_RENEW = 100
 
 
 @dataclass(frozen=True)
 class EarlierFit:
-    """The results that need rows. They are kept until enough new rows can renew them."""
+    """The results that need rows. A learner keeps them until enough new rows can renew them."""
 
     readout: Readout
     calibration: tuple[Calibration, ...] | Intervals | None
     attributes: dict[str, Any]
-    rows_to_renew: int
+    weight: float  # of all rows that had been learnt when the calibration was fitted
+    n_scored: int  # how many of them it was fitted to
 
     @staticmethod
-    def from_predictor(predictor: Predictor, n_scored: int) -> "EarlierFit":
-        """`n_scored` is the number of rows that the predictor was calibrated on."""
-        needed = min(n_scored, ROWS_TO_RENEW)
-        return EarlierFit(predictor.readout, predictor.calibration, predictor.attributes, needed)
+    def from_predictor(
+        predictor: Predictor, weight: float, n_scored: int, earlier: "EarlierFit | None"
+    ) -> "EarlierFit":
+        """If the learner still has an `earlier` fit, the calibration dates from that one."""
+        if earlier:
+            weight, n_scored = earlier.weight, earlier.n_scored
+        parts = predictor.readout, predictor.calibration, predictor.attributes
+        return EarlierFit(*parts, weight, n_scored)
+
+    def unless_outdated(self, weight: float, n_new_rows: int) -> "EarlierFit | None":
+        """None if a model that now has this total weight can be calibrated on its new rows."""
+        has_doubled = weight >= 2 * self.weight
+        n_needed = min(self.n_scored, MIN_ROWS_TO_RENEW) if has_doubled else ROWS_TO_RENEW
+        return self if n_new_rows < n_needed else None
+
+    def predictor(
+        self, features: FeatureMap, fit: RidgeFit, precision: str, targets: Targets
+    ) -> Predictor:
+        """The new fit, with this calibration and this estimate of its error."""
+        attributes = self.attributes
+        if len(fit.residuals):
+            attributes = attributes | fit.attributes() | {"loo_error": attributes["loo_error"]}
+        return Predictor(features, fit.readout, precision, targets, self.calibration, attributes)
 
 
 def drop_sample(
@@ -43,7 +67,7 @@ def drop_sample(
     """The statistics with an empty sample, and with moments wherever the sample stood in for them.
 
     Those moments have fewer rows than nodes, so they hold a factor R with RᵀR = covariance in
-    place of the far larger covariance. R is triangular, and tells no more than the covariance.
+    place of the far larger covariance. R tells no more than the covariance does.
     """
     moments = statistics.moments
     if not all(moments):
@@ -54,6 +78,11 @@ def drop_sample(
         pairs = zip(moments, readout_columns(features), strict=True)
         moments = tuple(old or _factored_moments(H[:, own], T, weight) for old, own in pairs)
     return SufficientStatistics(statistics.sample.emptied(), moments)
+
+
+def without_origin(key: SamplingKey) -> SamplingKey:
+    """The origin is a hash of one row. Any other will do, once the sample is empty."""
+    return replace(key, origin=0.5)
 
 
 def expand_factors(statistics: SufficientStatistics) -> SufficientStatistics:
@@ -73,7 +102,11 @@ def _factored_moments(H: np.ndarray, T: np.ndarray, weight: np.ndarray) -> Momen
     centred, centred_targets = (H - mean) * roots, (T - target_mean) * roots
     cross = HOST.matmul(centred.T, centred_targets)
     if len(H) < H.shape[1]:
-        covariance = linalg.qr(centred, mode="r", check_finite=False)[0]
+        # R = Qᵀ C, where Q is a basis of C G for a random G. That mixes all rows in each row of R.
+        # The QR factor of C itself would start with a training row if a column were constant.
+        G = np.random.default_rng(0).standard_normal((H.shape[1], len(H)))
+        Q = linalg.qr(HOST.matmul(centred, G), check_finite=False)[0]
+        covariance = HOST.matmul(Q.T, centred)
     else:
         covariance = HOST.gram(centred)
     variance = HOST.squared_norms(centred_targets.T)

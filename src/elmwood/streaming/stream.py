@@ -5,6 +5,7 @@ So a stream first *warms up*: it keeps all its rows, and the model is fitted ane
 time. After that the feature map is fixed, and rows stay only until they have been learnt.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic, Protocol, Self, TypeVar
@@ -14,6 +15,9 @@ from elmwood.predictor import Predictor
 
 # Small batches wait until they add up to this many rows, since each update has a fixed cost.
 ROWS_PER_UPDATE = 2048
+# Nodes drawn from fewer rows than this may fall well behind once the rows have grown tenfold.
+MIN_ROWS_TO_FIX_NODES = 100
+OUTGROWN_FACTOR = 10
 
 
 class CanLearn(Protocol):
@@ -36,6 +40,7 @@ class Stream(Generic[Learner]):
     n_learnt: int = 0  # how many of the buffered rows `learner` has learnt
     learner: Learner | None = None  # None while a new fit is pending
     holds_rows: bool = True  # False if neither the buffer nor the learner has any
+    rows_until_warning: int = 0  # counts down, if a file fixed the nodes after very few rows
 
     @property
     def n_buffered(self) -> int:
@@ -57,7 +62,17 @@ class Stream(Generic[Learner]):
 
     def with_batch(self, rows: Rows) -> Self:
         """The stream with more rows. They are not copied: `with_last_batch_copied` does that."""
-        return replace(self, batches=(*self.batches, rows), holds_rows=True)
+        if 0 < self.rows_until_warning <= len(rows):
+            warnings.warn(
+                f"This model was saved after fewer than {MIN_ROWS_TO_FIX_NODES} rows, which fixed "
+                "its nodes and scales, so it may learn these rows poorly. Fit anew, or save such "
+                "a model with keep_rows=True (--keep-rows), so that it can still redraw its nodes.",
+                stacklevel=2,
+            )
+        left = max(self.rows_until_warning - len(rows), 0)
+        return replace(
+            self, batches=(*self.batches, rows), holds_rows=True, rows_until_warning=left
+        )
 
     def with_last_batch_copied(self) -> Self:
         """The stream made safe to keep, since the caller may overwrite its arrays."""
@@ -72,7 +87,7 @@ class Stream(Generic[Learner]):
         """The stream once `learner` has learnt every buffered row."""
         if self.warming_up:
             return replace(self, learner=learner, n_learnt=self.n_buffered)
-        return Stream(warming_up=False, learner=learner)
+        return replace(self, batches=(), n_drawn_from=0, n_learnt=0, learner=learner)
 
     def catch_up(
         self,
@@ -82,8 +97,6 @@ class Stream(Generic[Learner]):
         """The learner of all rows so far, and its predictor if a fit to them all has given one."""
         learner, predictor, n_learnt = self.learner, None, self.n_learnt
         if learner is None:
-            if not self.batches:
-                raise ValueError("Every row so far had weight zero. Pass more to partial_fit.")
             n_learnt = self.n_drawn_from
             learner, predictor = fit(self.rows(0, n_learnt))
         if n_learnt < self.n_buffered:
@@ -92,13 +105,9 @@ class Stream(Generic[Learner]):
 
     def after_solving(self, learner: Learner) -> "Stream[Learner]":
         """Like `with_learner`, but rows that should be postponed are learnt again next time."""
-        is_waiting = self.batches and not self.warming_up
-        if (
-            is_waiting
-            and self.learner
-            and self.learner.should_postpone(self.rows(0, self.n_buffered))
-        ):
-            return self
+        if self.batches and self.learner and not self.warming_up:
+            is_too_early = self.learner.should_postpone(self.rows(0, self.n_buffered))
+            return self if is_too_early else self.with_learner(learner)
         return self.with_learner(learner)
 
     def without_rows(
@@ -109,8 +118,10 @@ class Stream(Generic[Learner]):
         assert learner is not None
         if self.n_learnt < self.n_buffered:
             learner = update(learner, self.rows(self.n_learnt, self.n_buffered))
-        learner = learner.without_rows(predictor, device)
-        return Stream(warming_up=False, learner=learner, holds_rows=False)
+        learner, left = learner.without_rows(predictor, device), self.rows_until_warning
+        if self.warming_up and self.n_drawn_from < MIN_ROWS_TO_FIX_NODES:
+            left = OUTGROWN_FACTOR * self.n_drawn_from
+        return Stream(warming_up=False, learner=learner, holds_rows=False, rows_until_warning=left)
 
 
 def append_batch(batches: Sequence[Rows], last: Rows) -> tuple[Rows, ...]:
