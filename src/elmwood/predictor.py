@@ -82,8 +82,7 @@ class Predictor:
     @property
     def n_inputs(self) -> int:
         """The number of columns of X."""
-        first_step: Any = self.features.steps[0]
-        return int(first_step.n_inputs)
+        return self.features.n_inputs
 
     def hidden_outputs(self, X: Any, device: str = "cpu") -> np.ndarray:
         return self.features.transform(X, select(device, self.precision))

@@ -46,6 +46,7 @@ from elmwood import (
     save,
 )
 from elmwood.io import model_file
+from elmwood.io.checks import SHAPES
 from elmwood.io.codec import Encoder, decode
 from elmwood.io.records import ESTIMATORS, RECORDS
 
@@ -225,6 +226,13 @@ def edit(path, change):
 
 
 HUGE_TEXT = {"type": "array", "dtype": "<U500000000", "shape": [8], "items": ["a"] * 8}
+EMPTY = {"type": "array", "dtype": "<f8", "shape": [0], "items": []}
+
+
+def part(state, *fields):
+    for field in fields:
+        state = state[field]["state"]
+    return state
 
 
 @pytest.mark.parametrize(
@@ -232,7 +240,16 @@ HUGE_TEXT = {"type": "array", "dtype": "<U500000000", "shape": [8], "items": ["a
     [
         lambda state: state.update(n_features=10**12),
         lambda state: state.update(feature_names=HUGE_TEXT),
+        lambda state: state.update(feature_names=[HUGE_TEXT | {"dtype": "<U5000000"}] * 100),
         lambda state: state.update(predictor=7),
+        lambda state: state.update(seed=-1),
+        lambda state: state.update(training="x"),
+        lambda state: part(state, "training").update(n_learnt=5),
+        lambda state: part(state, "training").update(learner=None),
+        lambda state: part(state, "training", "learner").update(precision="float3"),
+        lambda state: part(state, "training", "learner", "statistics").update(moments=[None]),
+        lambda state: part(state, "training", "learner", "sampling_key").update(center=EMPTY),
+        lambda state: part(state, "training", "learner", "earlier_fit").update(n_scored="x"),
         lambda state: state["predictor"]["state"].update(precision="float3"),
         lambda state: state["predictor"]["state"].update(calibration=None),
         lambda state: state["predictor"]["state"]["features"]["state"]["steps"]["items"].pop(),
@@ -244,6 +261,24 @@ def test_an_edited_file_is_refused_when_it_is_opened(saved, change):
     edit(saved, change)
     with pytest.raises(ModelFileError, match="edited"):
         load(saved)
+
+
+def test_int8_weights_of_the_wrong_shape_never_reach_the_runtime(path):
+    save(ELMClassifier(512, precision="int8").fit(np.tile(X[:500], 16), y[:500]), path)
+    codes = {"type": "array", "dtype": "|i1", "shape": [128, 1], "items": [1] * 128}
+
+    def change(state):
+        layer = part(state, "training", "learner", "features")["steps"]["items"][1]
+        assert layer["type"] == "quantized_layer"
+        layer["state"]["codes"] = codes
+
+    edit(path, change)
+    with pytest.raises(ModelFileError, match="shape of quantized_layer"):
+        load(path)
+
+
+def test_shapes_are_listed_only_for_tags_that_exist():
+    assert SHAPES.keys() <= RECORDS.keys()
 
 
 def test_only_listed_types_are_built(saved, monkeypatch):

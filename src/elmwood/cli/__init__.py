@@ -287,8 +287,13 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     from elmwood.io import load
 
     with report_problems():
-        summary = summarize(load(model))
-        print_result(summary, summary_lines(summary) + leaderboard_lines(summary), as_json)
+        fitted = load(model)
+        try:
+            summary = summarize(fitted)
+            lines = summary_lines(summary) + leaderboard_lines(summary)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise ValueError(f"{model} was edited: its scores are malformed.") from error
+        print_result(summary, lines, as_json)
 
 
 @app.command(epilog=_examples("export wine.elm --onnx wine.onnx"))

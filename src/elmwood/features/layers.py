@@ -101,6 +101,11 @@ class FeatureMap:
     def width(self) -> int:
         return self.steps[-1].width
 
+    @property
+    def n_inputs(self) -> int:
+        first_step: Any = self.steps[0]
+        return int(first_step.n_inputs)
+
     def then(self, step: Step) -> "FeatureMap":
         return FeatureMap((*self.steps, step))
 

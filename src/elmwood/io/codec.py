@@ -74,53 +74,52 @@ class Encoder:
 
 
 def decode(
-    node: Any,
+    description: Any,
     arrays: dict[str, np.ndarray],
     build: Callable[[str, dict[str, Any]], Any] = from_record,
 ) -> Any:
-    """The value that `node` describes. `build` makes each record from its tag and its fields."""
+    """The value that was described. `build` makes each record from its tag and its fields."""
+    inline_bytes = 0
 
-    def part(key: str) -> Any:
-        return decode(node[key], arrays, build)
+    def value_of(node: Any) -> Any:
+        nonlocal inline_bytes
+        if isinstance(node, list):
+            return [value_of(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        match node["type"]:
+            case "scalar":
+                return value_of(node["array"])[()]
+            case "float":
+                return float(node["text"])
+            case "tuple":
+                return tuple(value_of(node["items"]))
+            case "dict":
+                return dict(value_of(node["items"]))
+            case "tensor":
+                return arrays[node["key"]]
+            case "array":
+                items, dtype = value_of(node["items"]), np.dtype(node["dtype"])
+                inline_bytes += dtype.itemsize * np.array(items, object).size
+                if inline_bytes > MAX_INLINE_BYTES:
+                    raise ValueError(f"The arrays of type {dtype} are too large.")
+                return np.array(items, dtype).reshape(node["shape"])
+            case "csr":
+                matrix = sparse.csr_array(tuple(value_of(node["parts"])), tuple(node["shape"]))
+                matrix.check_format()  # SciPy's products trust the indices.
+                return matrix
+            case "RandomState":
+                return np.random.RandomState(_bit_generator(value_of(node["state"])))
+            case "Generator":
+                return np.random.Generator(_bit_generator(value_of(node["state"])))
+        return build(node["type"], {name: value_of(item) for name, item in node["state"].items()})
 
-    if isinstance(node, list):
-        return [decode(item, arrays, build) for item in node]
-    if not isinstance(node, dict):
-        return node
-    match node["type"]:
-        case "scalar":
-            return part("array")[()]
-        case "float":
-            return float(node["text"])
-        case "tuple":
-            return tuple(part("items"))
-        case "dict":
-            return dict(part("items"))
-        case "tensor":
-            return arrays[node["key"]]
-        case "array":
-            return _inline_array(part("items"), np.dtype(node["dtype"])).reshape(node["shape"])
-        case "csr":
-            matrix = sparse.csr_array(tuple(part("parts")), shape=tuple(node["shape"]))
-            matrix.check_format()  # SciPy's products trust the indices.
-            return matrix
-        case "RandomState":
-            return np.random.RandomState(_bit_generator(part("state")))
-        case "Generator":
-            return np.random.Generator(_bit_generator(part("state")))
-    fields = {name: decode(item, arrays, build) for name, item in node["state"].items()}
-    return build(node["type"], fields)
-
-
-def _inline_array(items: list[Any], dtype: np.dtype[Any]) -> np.ndarray:
-    if dtype.itemsize * len(items) > MAX_INLINE_BYTES:
-        raise ValueError(f"An array of {len(items)} items of type {dtype} is too large.")
-    return np.array(items, dtype)
+    return value_of(description)
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
-    generator = {name: getattr(np.random, name) for name in BIT_GENERATORS}[
-        state["bit_generator"]
-    ]()
+    if (name := state["bit_generator"]) not in BIT_GENERATORS:
+        raise ValueError(f"Unknown bit generator {name!r}.")
+    generator: np.random.BitGenerator = getattr(np.random, name)()
     generator.state = state
     return generator

@@ -13,8 +13,8 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from elmwood.data.targets import ClassTargets
 from elmwood.io.atomic import replacing
+from elmwood.io.checks import check_model
 from elmwood.io.codec import Encoder, decode
 from elmwood.io.migration import from_format_1
 from elmwood.io.records import from_record
@@ -81,28 +81,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     build = from_format_1 if version == 1 else from_record
     try:
         model = decode(json.loads(arrays[DESCRIPTION].tobytes()), arrays, build)
-        _try_to_predict(model)
+        check_model(model)
     except Exception as error:  # A description that was edited can fail in any way.
         raise ModelFileError(
             f"{path} describes something that this release does not know ({error!r}). "
             "If a newer release wrote it, upgrade elmwood. If it was edited, use the original."
         ) from error
     return model
-
-
-def _try_to_predict(model: Any) -> None:
-    """Predict one row, so that parts that do not fit together fail here and not in later calls."""
-    estimator = getattr(model, "estimator_", model)
-    predictor = estimator.predictor_
-    if estimator.input_format_ is None and estimator.n_features_in_ != predictor.n_inputs:
-        raise ValueError("The model and its first step take different numbers of columns.")
-    X = np.zeros((1, predictor.n_inputs))
-    if isinstance(predictor.targets, ClassTargets):
-        predictor.predict_proba(X)
-    if predictor.targets.n_columns:
-        predictor.predict(X)
-    else:
-        predictor.hidden_outputs(X)
 
 
 def _require_own_model(model: BaseEstimator) -> None:
@@ -128,7 +113,7 @@ def _read(path: Path) -> tuple[int, dict[str, np.ndarray]]:
             metadata = file.metadata() or {}
             _require_known_format(metadata, path)
             arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
-    except SafetensorError as error:
+    except (SafetensorError, TypeError) as error:  # NumPy lacks some types, such as bfloat16.
         raise ModelFileError(
             f"{path} is cut off, or is not an elmwood model file ({error})."
         ) from error

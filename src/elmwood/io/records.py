@@ -217,22 +217,28 @@ TABLE_MODEL = {
 }
 
 _TAGS = {record.location: tag for tag, record in RECORDS.items()}
-_ESTIMATOR_TAGS = {name: tag for tag, name in ESTIMATORS.items()}
+_PUBLIC_TAGS = {name: tag for tag, name in ESTIMATORS.items()} | {"TableModel": "table_model"}
+
+
+def tag_of(value: Any) -> str | None:
+    """The tag under which `value` is stored, or None if it is no record."""
+    cls = type(value)
+    if cls.__name__ in _PUBLIC_TAGS and cls is getattr(elmwood, cls.__name__):
+        return _PUBLIC_TAGS[cls.__name__]
+    return _TAGS.get(f"{cls.__module__}:{cls.__name__}")
 
 
 def to_record(
     value: Any, trainable: bool = True, keep_rows: bool = False
 ) -> tuple[str, dict[str, Any]]:
     """The tag and the fields under which `value` is stored. The options are those of `save`."""
-    cls = type(value)
-    if tag := _TAGS.get(f"{cls.__module__}:{cls.__name__}"):
-        attributes = RECORDS[tag].attributes
-        return tag, {field: getattr(value, name) for field, name in attributes.items()}
-    if (tag := _ESTIMATOR_TAGS.get(cls.__name__)) and cls is getattr(elmwood, cls.__name__):
+    tag, cls = tag_of(value), type(value)
+    if tag in ESTIMATORS:
         parameters, state = export_state(value, trainable, keep_rows)
         return tag, {"parameters": parameters, "fitted_state": state}
-    if cls is elmwood.TableModel:
-        return "table_model", {field: getattr(value, name) for field, name in TABLE_MODEL.items()}
+    if tag:
+        attributes = TABLE_MODEL if tag == "table_model" else RECORDS[tag].attributes
+        return tag, {field: getattr(value, name) for field, name in attributes.items()}
     raise TypeError(
         f"A model file cannot hold a {cls.__module__}.{cls.__name__}, only elmwood's own "
         "models and plain values. Save the elmwood model alone, or use joblib."
