@@ -107,7 +107,8 @@ class Predictor:
 
     def scores_on(self, X: Any, backend: Backend) -> np.ndarray:
         """The readout's output for X as it is, on the device of `backend`."""
-        backend = backend.with_dtype(self.precision)
+        if backend.precision != self.precision:
+            backend = backend.with_dtype(self.precision)
         scores = np.empty((X.shape[0], len(self.readout.unit)))
         if backend.is_host:
             return self.features.transform_into(scores, X, backend, self.readout)

@@ -26,7 +26,8 @@ MIN_TILE_ROWS = 256
 class NumpyBackend(Backend):
     def __init__(self, precision: DTypeLike) -> None:
         super().__init__(precision)
-        self.precision = np.dtype(precision).name
+        if np.dtype(precision) == np.int8:
+            self.precision = "int8"
 
     @property
     def has_int8_products(self) -> bool:

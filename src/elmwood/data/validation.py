@@ -157,6 +157,8 @@ def check_targets(y: Any, dtype: type | None) -> np.ndarray:
     y = as_array(y)
     if dtype is None and y.dtype.kind in LABEL_KINDS and y.size and y.ndim <= 2:
         return y
+    if y.dtype == np.float64 and y.size and y.ndim in (1, 2) and np.isfinite(y).all():
+        return y  # scikit-learn's check is slow beside a batch of one row.
     with _comparable_labels():
         y = y.astype(object) if y.dtype.kind == "T" else y
         return check_array(y, ensure_2d=False, dtype=dtype, input_name="y")

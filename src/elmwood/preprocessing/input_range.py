@@ -146,6 +146,8 @@ class InputRange:
 
 
 def _extremes(rows: Rows) -> np.ndarray:
+    if len(rows) == 1 and rows.weight[0] and isinstance(rows.X, np.ndarray):
+        return np.array([np.fmin(rows.X[0], np.inf), np.fmax(rows.X[0], -np.inf)], float)
     return np.array(column_extremes(rows, np.arange(rows.X.shape[1])))
 
 
