@@ -187,3 +187,11 @@ def test_a_model_that_outgrows_the_few_rows_it_was_saved_with_warns_once(path):
     model.partial_fit(X[70:], y[70:])
     kept = reloaded(ELMRegressor(30).fit(X[:5], y[:5]), path, keep_rows=True)
     kept.partial_fit(X[5:], y[5:])
+
+
+def test_the_exact_kernels_of_a_loaded_automatic_model_can_move_to_centres(path):
+    inputs, target = make_friedman1(4500, n_features=6, noise=0.5, random_state=0)
+    model = reloaded(AutoELMRegressor("fast", random_state=0).fit(inputs[:300], target[:300]), path)
+    before = model.score(inputs[4000:], target[4000:])
+    model.partial_fit(inputs[300:4000], target[300:4000])
+    assert model.score(inputs[4000:], target[4000:]) > before

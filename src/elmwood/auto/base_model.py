@@ -83,7 +83,7 @@ class BaseModel:
         max_rows = EXACT_MARGIN * settings.capacity.max_exact_rows
         if isinstance(learner, ExactKernelLearner) and learner.n_rows + len(rows) > max_rows:
             n_centers = settings.capacity.centers_for(learner.n_rows + len(rows))
-            learner = replace(learner.on_centers(rows, n_centers, ridge), earlier=None)
+            learner = learner.on_centers(rows, n_centers, ridge)
         else:
             learner = learner.updated(rows, ridge)
         fit = learner.solve(ridge)

@@ -132,7 +132,10 @@ class _KernelELM(RidgeELM):
                 learner = learner.with_alpha(self.alpha)
             n_rows = learner.n_rows + len(rows)
             if (n_centers := self._width_for(n_rows)) < n_rows:
-                return learner.on_centers(rows, n_centers, self._settings({}))
+                # The old rows cannot be scored again, so their calibration stays for a while.
+                settings = self._settings({})
+                predictor = learner.calibrated_predictor(learner.solve(settings), self._targets)
+                return learner.keeping_calibration(predictor).on_centers(rows, n_centers, settings)
         return super()._update(learner, rows)
 
     @property

@@ -143,11 +143,11 @@ class ExactKernelLearner:
         moments = sum_moments(old_rows, FeatureMap((layer,)), as_numbers, backend, None)
         moments = moments.merge(sum_moments(rows, features, targets, backend, None))
         statistics = SufficientStatistics(scored.emptied().merge(scored), (moments,))
-        # The old rows cannot join the sample, so their calibration stays, as it does in a file.
-        earlier = self._as_earlier_fit(self.calibrated_predictor(self.solve(settings), targets))
-        kept = earlier.unless_outdated(moments.weight, len(scored.rows))
+        earlier = self.earlier
+        if earlier:
+            earlier = earlier.unless_outdated(moments.weight, len(scored.rows))
         return RidgeLearner(
-            features, backend.precision, self.sampling_key, statistics, {}, earlier=kept
+            features, backend.precision, self.sampling_key, statistics, {}, earlier=earlier
         )
 
     def with_alpha(self, alpha: float) -> "ExactKernelLearner":
@@ -159,18 +159,19 @@ class ExactKernelLearner:
         """The learner with its centres and readout alone, from which the targets follow."""
         points = self.system.points
         return replace(
-            self,
+            self.keeping_calibration(predictor),
             sampling_key=without_origin(self.sampling_key),
             keys=np.empty(0),
             system=replace(self.system, points=replace(points, T=np.empty((len(points), 0)))),
             scored=OutOfSample(*(part[:0] for part in astuple(self.scored))),
             validation=None,
-            earlier=self._as_earlier_fit(predictor),
         )
 
-    def _as_earlier_fit(self, predictor: Predictor) -> EarlierFit:
+    def keeping_calibration(self, predictor: Predictor) -> "ExactKernelLearner":
+        """The learner that keeps the calibration of `predictor` until new rows can renew it."""
         weight, n_scored = float(self.system.points.weight.sum()), len(self.scored.weight)
-        return EarlierFit.from_predictor(predictor, weight, n_scored, self.earlier)
+        earlier = EarlierFit.from_predictor(predictor, weight, n_scored, self.earlier)
+        return replace(self, earlier=earlier)
 
     def _with_targets(self) -> ExactSystem:
         """The system with any dropped targets restored: T = (K + α diag(1 / w)) A + 1 c."""
