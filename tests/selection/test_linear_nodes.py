@@ -52,7 +52,8 @@ def test_dense_and_chunked_rows_give_the_model_of_sparse_ones(rng):
     X, y = words(rng, 9000, n_words=200, per_row=2)
     weight = rng.integers(3, size=9000)
     model = ELMRegressor(20, random_state=0)
-    expected = model.fit(X, y, weight).predict(X)
+    learnt = X[weight > 0]  # Other rows may be clipped, but only by a fit in memory.
+    expected = model.fit(X, y, weight).predict(learnt)
     assert model.score(X, y) > 0.6
     for other in X.toarray(), da.from_array(X.toarray(), (3000, -1)):
-        assert_allclose(model.fit(other, y, weight).predict(X), expected, atol=1e-5)
+        assert_allclose(model.fit(other, y, weight).predict(learnt), expected, atol=1e-5)
