@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from elmwood import DeepKernelELMRegressor, ELMRegressor, KernelELMRegressor, MultilayerELMRegressor
 from elmwood.uncertainty.intervals import Intervals
@@ -60,3 +61,14 @@ def test_searched_nodes_follow_a_stream_that_gets_noisier(rng):
     model.fit(X[:9000], y[:9000]).partial_fit(X[9000:], y[9000:])
     assert covered(model.predict_interval(X), y).mean() == pytest.approx(0.9, abs=0.03)
     assert model.loo_error_ == pytest.approx(1 - model.score(X, y), rel=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", [ELMRegressor(50), KernelELMRegressor()], ids=repr)
+def test_intervals_cover_a_target_that_is_pure_noise(model, seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(5000, 4)), rng.normal(size=5000)
+    low, high = (
+        clone(model).set_params(random_state=0).fit(X[:1000], y[:1000]).predict_interval(X[1000:]).T
+    )
+    assert 0.86 < np.mean((low <= y[1000:]) & (y[1000:] <= high)) < 0.94

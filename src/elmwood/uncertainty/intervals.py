@@ -34,6 +34,10 @@ class Intervals:
             np.column_stack([np.take_along_axis(values, rows, 0).mean(axis=0) for rows in bins])
             for values in (scores, errors)
         )
+        # A leave-one-out score moves slightly against its own target. If the scores vary by no more
+        # than that, as on pure noise, the bins would sort the rows by their errors.
+        is_flat = scores.std(axis=0) < errors.mean(axis=0) / n_effective**0.5
+        sizes[is_flat] = sizes[is_flat].mean(axis=1, keepdims=True)
         # A bin that happens to have no error must not get an interval of zero width.
         sizes = np.maximum(sizes, 0.05 * sizes.mean(axis=1, keepdims=True)) + 1e-300
         # The conformal correction counts the new row too, as if it had the largest error.
