@@ -1,4 +1,4 @@
-"""Missing values against mean imputation, their cost in time, and rare classes under class weights."""
+"""Our imputation against the mean, its cost in time, and rare classes under class weights."""
 
 import numpy as np
 from sklearn.base import clone
@@ -23,7 +23,7 @@ def run(options):
             part(options)
 
 
-def _with_gaps(X, rng):
+def _with_missing(X, rng):
     return np.where(rng.random(X.shape, np.float32) < GAP_SHARE, np.float32(np.nan), X)
 
 
@@ -51,7 +51,7 @@ def _gap_scores(name, folder, seed):
     rng = np.random.default_rng(seed)
     kept = rng.permutation(len(X))[:MAX_ROWS]
     X, y = X[kept], y[kept]
-    holed, X_test = _with_gaps(X, rng), _with_gaps(X_test, rng)
+    holed, X_test = _with_missing(X, rng), _with_missing(X_test, rng)
     model, boosting = ELMClassifier(), HistGradientBoostingClassifier()
     if name in datasets.REGRESSION:
         model, boosting = ELMRegressor(), HistGradientBoostingRegressor()
@@ -76,7 +76,7 @@ def _cost(options):
     X, y, _, _ = datasets.load("mnist", options.data)
     walks = rng.normal(size=(1_000_000, 20)).cumsum(axis=1)
     for title, rows, labels in ("MNIST", X, y), ("1000000 × 20", walks, walks[:, 5] > 0):
-        holed, model = _with_gaps(rows, rng), ELMClassifier(random_state=0)
+        holed, model = _with_missing(rows, rng), ELMClassifier(random_state=0)
         ours, peer = (_costs(m, holed, labels, options) for m in (model, _mean_imputed(model)))
         _print_row(title, np.column_stack([ours, ours / peer]).ravel())
 

@@ -26,9 +26,11 @@ def frame(rng):
 
 def assert_predicts_after_a_fork(model, X):
     expected = model.predict(X)
-    worker = multiprocessing.get_context("fork").Process(
-        target=lambda: np.testing.assert_array_equal(model.predict(X), expected)
-    )
+    assert_runs_after_a_fork(lambda: np.testing.assert_array_equal(model.predict(X), expected))
+
+
+def assert_runs_after_a_fork(function):
+    worker = multiprocessing.get_context("fork").Process(target=function)
     worker.start()
     worker.join(60)
     worker.kill()  # in case it hangs
@@ -42,6 +44,19 @@ def test_a_loaded_table_model(frame, tmp_path):
     model = elmwood.load(tmp_path / "model.elm")
     assert_predicts_after_a_fork(model, frame)
     assert_predicts_after_a_fork(model, np.array(frame.rows(), object))
+
+
+@pytest.mark.parametrize("target", ["y", "kind", "n"])
+def test_a_table_model_also_scores_and_learns(frame, tmp_path, target):
+    frame.write_parquet(data := tmp_path / "data.parquet")
+    options = ["--target", target, "--model", "elm", "--out", str(tmp_path / "model.elm")]
+    assert CliRunner().invoke(app, ["fit", str(data), *options]).exit_code == 0
+    here, there = (elmwood.load(tmp_path / "model.elm") for _ in range(2))
+    X, y = frame.drop(target), frame[target].to_numpy()
+    expected = here.partial_fit(X, y).score(X, y)
+    assert_runs_after_a_fork(
+        lambda: np.testing.assert_allclose(there.partial_fit(X, y).score(X, y), expected)
+    )
 
 
 @pytest.mark.parametrize("model", [elmwood.ELMRegressor(10), elmwood.AutoELMRegressor("fast")])

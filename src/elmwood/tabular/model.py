@@ -1,11 +1,11 @@
 """The model that the command line saves: from the cells of a table to predictions."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
@@ -19,10 +19,9 @@ from sklearn.utils.validation import (
 from elmwood.data.parameters import draw_seed
 from elmwood.selection.outliers import suspect_targets
 from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
-from elmwood.tabular.cells import is_missing
 from elmwood.tabular.column import Column
 from elmwood.tabular.encoder import ColumnEncoder
-from elmwood.tabular.files.table import Table
+from elmwood.tabular.notes import counted, note
 from elmwood.tabular.schema import Schema
 from elmwood.tabular.target_encoding import StreamedRows, TrainingRows
 
@@ -144,10 +143,14 @@ class TableModel(BaseEstimator):
 
     def _labelled_rows(self, X: Any, y: Any) -> tuple[Schema, np.ndarray, np.ndarray]:
         """Return the schema with any new labels, and the encoded rows that have a target."""
-        matrix, cells = self.encode(X), _as_series(self.schema.target.name, column_or_1d(y))
-        check_consistent_length(matrix, cells)
-        schema, _, y = self.schema.examples(Table.from_frame(cells.to_frame()), [])
-        return schema, matrix[y.is_not_null().to_numpy()], y.drop_nulls().to_numpy()
+        matrix, y = self.encode(X), column_or_1d(y)
+        check_consistent_length(matrix, y)
+        target, y, has_target = self.schema.target.read_array(y)
+        if not len(y):
+            raise ValueError(f"No row has a value in the target {target.name!r}.")
+        if n_skipped := len(has_target) - len(y):
+            note(f"{counted(n_skipped, 'row')} had no target.")
+        return replace(self.schema, target=target), matrix[has_target], y
 
     @property
     def classes_(self) -> np.ndarray:
@@ -177,14 +180,3 @@ def _read_column(
     for inputs, y, folds in rebatch(narrow, batch_rows(1 if classes is None else len(classes))):
         assert folds is not None
         yield Column.from_series(name, inputs[name]), _as_targets(y.to_numpy(), classes), folds
-
-
-def _as_series(name: str, y: np.ndarray) -> pl.Series:
-    """Convert targets to what a file would hold: numbers, or else text with nulls."""
-    if y.dtype.kind in "biuf":
-        return pl.Series(name, y)
-    if y.dtype.kind in "Mm":
-        return pl.Series(name, y.astype(f"{y.dtype.kind}8[us]"))
-    # Text such as "NA" may be a class, which the schema knows.
-    texts = [str(cell) if isinstance(cell, str) or not is_missing(cell) else None for cell in y]
-    return pl.Series(name, texts, pl.String)

@@ -1,9 +1,10 @@
 """The column to predict: whether it holds numbers or classes, and how its labels are written."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,11 @@ from elmwood.tabular.cells import (
     MISSING_WORDS,
     PLACEHOLDERS,
     category_key,
+    is_missing,
     match_spellings,
 )
-from elmwood.tabular.column_types import ColumnType
+from elmwood.tabular.column import Column
+from elmwood.tabular.column_types import ColumnType, parse_columns, without_infinity
 from elmwood.tabular.notes import counted, listed, note
 from elmwood.tabular.numbers import parse_numbers
 from elmwood.tabular.shapes import group_by_shape
@@ -76,8 +79,32 @@ class Target:
         text = cells.cast(pl.String).str.strip_chars()
         if cells.dtype.is_float():
             text = text.str.strip_suffix(".0")
+        counts = dict(text.drop_nulls().rename("label").value_counts().iter_rows())
+        target, label_of = self._read_spellings(counts, report)
+        dtype = pl.Int64 if target.is_integer else pl.String
+        return target, text.replace_strict(label_of, default=None, return_dtype=dtype)
+
+    def read_array(self, y: np.ndarray) -> tuple[Self, np.ndarray, np.ndarray]:
+        """Return the target with any new labels, the targets in y, and which rows have one.
+
+        It does not use Polars, whose threads do not survive a fork.
+        """
+        if self.number_type:
+            (column,), _ = parse_columns(
+                [Column.from_array(self.name, y)], {self.name: self.number_type}
+            )
+            values = without_infinity(column).to_numbers()
+            return self, values[~np.isnan(values)], ~np.isnan(values)
+        spellings = [_spelling(cell) for cell in y]
+        target, label_of = self._read_spellings(Counter(filter(None, spellings)), report=True)
+        has_label = np.array([spelling in label_of for spelling in spellings])
+        labels = [label_of[spelling] for spelling in compress(spellings, has_label)]
+        return target, np.array(labels, int if target.is_integer else object), has_label
+
+    def _read_spellings(self, counts: dict[str, int], report: bool) -> tuple[Self, dict[str, Any]]:
+        """Return the target with any new labels added, and the label that each spelling means."""
         labels, label_of = dict(self.labels), {}
-        for spelling in self._spellings_by_frequency(text):
+        for spelling in self._spellings_by_frequency(counts):
             key = spelling
             if not self.is_verbatim:
                 key = category_key(spelling)
@@ -86,30 +113,30 @@ class Target:
         if report:
             self._note_spellings(label_of, labels)
 
-        values = text.replace_strict(label_of, default=None, return_dtype=pl.String)
-        integers = values.cast(pl.Int64, strict=False)
-        others = values.filter(values.ne_missing(integers.cast(pl.String)))
-        if self.is_integer and len(others):
+        others = [label for label in label_of.values() if not _is_int64(label)]
+        if self.is_integer and others:
             raise ValueError(f"The classes of {self.name!r} are whole numbers; got {others[0]!r}.")
-        is_integer = self.is_integer if self.labels else others.is_empty()
+        is_integer = self.is_integer if self.labels else not others
+        convert = int if is_integer else str
         target = replace(self, labels=labels, is_integer=is_integer)
-        return target, integers if is_integer else values
+        return target, {spelling: convert(label) for spelling, label in label_of.items()}
 
-    def _spellings_by_frequency(self, text: pl.Series) -> pl.Series:
-        present = text.filter(~text.str.to_lowercase().is_in(self.missing_words))
+    def _spellings_by_frequency(self, counts: dict[str, int]) -> list[str]:
+        present = [cell for cell in counts if cell.lower() not in self.missing_words]
         if self.ignores_text:
-            cells = present.unique().to_list()
-            is_number = ~np.isnan(parse_numbers(cells, group_by_shape(cells)).values).all(axis=0)
-            present = present.filter(present.is_in([*compress(cells, is_number)]))
-        counts = present.rename("label").value_counts()
-        are_mostly_unique = not self.labels and len(counts) > max(20, len(present) / 2)
-        if are_mostly_unique or len(counts) > MAX_CLASSES:
+            is_number = ~np.isnan(parse_numbers(present, group_by_shape(present)).values).all(
+                axis=0
+            )
+            present = list(compress(present, is_number))
+        n_rows = sum(counts[cell] for cell in present)
+        are_mostly_unique = not self.labels and len(present) > max(20, n_rows / 2)
+        if are_mostly_unique or len(present) > MAX_CLASSES:
             raise ValueError(
-                f"The target {self.name!r} has {len(counts)} different labels, such as "
-                f"{present[0]!r}: too many for classes. Choose another --target, or write it as "
+                f"The target {self.name!r} has {len(present)} different labels, such as "
+                f"{min(present)!r}: too many for classes. Choose another --target, or write it as "
                 "plain numbers for a regression."
             )
-        return counts.sort("count", "label", descending=[True, False])["label"]
+        return sorted(present, key=lambda cell: (-counts[cell], cell))
 
     def _note_spellings(self, label_of: dict[str, str], labels: dict[str, str]) -> None:
         """Note the spellings that were merged and, at the fit, those that were kept apart."""
@@ -123,6 +150,24 @@ class Target:
                 f"{lower[0].upper()!r} and {lower[0]!r} are two classes, since case counts in "
                 "short codes. If they are one, write them alike."
             )
+
+
+def _is_int64(label: str) -> bool:
+    """Whether the label reads back the same from an integer, as "7" does and "007" does not."""
+    return bool(re.fullmatch("0|-?[1-9][0-9]{0,18}", label)) and abs(int(label)) < 2**63
+
+
+def _spelling(cell: Any) -> str:
+    """A target as a file would spell it. Text such as "NA" is kept, since it may be a class."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if is_missing(cell):
+        return ""
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).lower()
+    if isinstance(cell, np.datetime64):
+        return str(cell.astype("M8[us]")).replace("T", " ")
+    return str(cell).removesuffix(".0")
 
 
 def _is_na_a_class(cells: pl.Series) -> bool:
