@@ -412,6 +412,7 @@ def test_awkward_rows_give_a_finite_code(rng, model):
         (DenoisingAutoencoder(noise=1.5, corruption="masking"), "noise"),
         (DenoisingAutoencoder(corruption="blur"), "corruption"),
         (GraphAutoencoder(n_neighbors=0), "n_neighbors"),
+        (GraphAutoencoder(graph=-1), "graph"),
         (KernelAutoencoder(gamma=0), "gamma"),
         (L21Autoencoder(tol="auto"), "tol"),
         (SparseAutoencoder(max_iter=0), "max_iter"),

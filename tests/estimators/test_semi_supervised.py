@@ -70,13 +70,16 @@ def test_a_label_or_three_cover_each_moon(per_class, precision):
     assert fit(X, hide(y, per_class), (200,), precision=precision).score(X, y) > 0.99
 
 
-def test_float64_is_used_where_rounding_would_outweigh_the_penalty(monkeypatch, digits):
-    monkeypatch.setattr("elmwood.selection.precision.SMALL_WORK", 0)
-    assert fit(digits[0], hide(digits[2], 3)).precision_ == "float32"
-    tiny_alpha = fit(digits[0], hide(digits[2], 3), graph=1, alpha=1e-9)
-    assert tiny_alpha.precision_ == "float64"
+def test_float64_is_used_where_rounding_would_outweigh_the_penalty(digits):
+    def precision(X, y, **settings):
+        # So many copies make "auto" start in float32, and yet the graph stays small.
+        copies = np.arange(65000) % len(X)
+        return fit(X[copies], hide(y, 3)[copies], (400,), **settings).precision_
+
+    assert precision(digits[0], digits[2]) == "float32"
+    assert precision(digits[0], digits[2], graph=1, alpha=1e-9) == "float64"
     x = np.linspace(0, 1, 2000)
-    assert fit(x[:, None], hide(x > 0.5, 3)).precision_ == "float64"
+    assert precision(x[:, None], x > 0.5) == "float64"
 
 
 @pytest.mark.parametrize("sizes", [(400,), (64, 400)], ids=str)

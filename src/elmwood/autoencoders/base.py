@@ -18,7 +18,7 @@ from elmwood.backend import Backend, NumpyBackend
 from elmwood.backend.memory import require_memory
 from elmwood.base import BaseELM, FittedAttribute, by_chunks
 from elmwood.data import validation
-from elmwood.data.parameters import FLAG, SCALE, Rules, check_parameters, one_of
+from elmwood.data.parameters import FLAG, PENALTY, SCALE, Rules, check_parameters, one_of
 from elmwood.data.rows import Rows
 from elmwood.data.subsample import max_subsample_size
 from elmwood.data.targets import NO_TARGETS, ClassTargets, Targets
@@ -42,6 +42,9 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
 
     - `make_solver`, which returns a function from the penalties to B.
     - `penalty_grid`, which lists the values that "auto" tries for each penalty.
+
+    Penalties are checked for it. Other parameters need an entry in `_rules`, and a line such as
+    `graph_ = FittedAttribute()` reports the penalty in use; `graph.py` shows both.
 
     An instance then works by itself and as the `autoencoder` of a multilayer model. To give it a
     name there, add it to `stack.AUTOENCODERS`; to save it, add it to `io.records.ESTIMATORS`.
@@ -106,7 +109,7 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
         self, targets: Targets, n_rows: float, n_inputs: int, backend: Backend, width_name: str
     ) -> None:
         """Refuse a layer that cannot be learnt. An error calls its width `width_name`."""
-        check_parameters(self, self._rules)
+        check_parameters(self, dict.fromkeys(self.penalty_grid, PENALTY) | self._rules)
         is_one_column = isinstance(targets, ClassTargets) and len(targets.classes) == 1
         if self.needs_labels and not is_one_column:
             raise ValueError(

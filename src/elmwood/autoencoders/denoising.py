@@ -20,7 +20,7 @@ from elmwood.preprocessing.scaling import robust_deviation
 # Each row reads its noise from one of this many offsets in a table of random numbers.
 N_OFFSETS = 2**18
 # The unit of `noise` where that is the share of the entries to replace.
-SHARE_UNIT = 0.4
+REPLACEMENT_UNIT = 0.4
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -86,7 +86,7 @@ class DenoisingAutoencoder(BaseAutoencoder):
             return NormalEquations.from_problem(replace(problem, corrupt=corrupt).in_hidden_span())
 
         units = {
-            "noise": robust_deviation(X) if self.corruption == "gaussian" else SHARE_UNIT,
+            "noise": robust_deviation(X) if self.corruption == "gaussian" else REPLACEMENT_UNIT,
             "alpha": NormalEquations.from_problem(clean.in_hidden_span()).ridge_unit,
         }
         return Solver(lambda noise, alpha: equations(noise).solve_ridge(alpha), units)

@@ -35,7 +35,7 @@ from elmwood.backend import HOST
 from elmwood.backend.linalg import symmetric
 from elmwood.base import FittedAttribute
 from elmwood.data.moments import Moments
-from elmwood.data.parameters import PENALTY, Rule, Rules, one_of
+from elmwood.data.parameters import Rule, Rules, one_of
 from elmwood.features.subspace import Subspace, row_space
 
 # With more columns, the scatter matrices of X would be too large, so they are taken in a subspace.
@@ -192,7 +192,6 @@ class FisherAutoencoder(BaseAutoencoder):
         "alpha": (1e-5, 1e-3, 0.03),
     }
     _rules: ClassVar[Rules] = BaseAutoencoder._rules | {
-        "fisher": PENALTY,
         "scatter": one_of(["code", "hidden"]),
         "scatter_power": Rule(lambda value: value in (1, 2), "1 or 2"),
     }

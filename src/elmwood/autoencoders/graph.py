@@ -7,7 +7,7 @@ from elmwood.autoencoders.base import BaseAutoencoder, PenaltyGrid
 from elmwood.autoencoders.equations import NormalEquations, Solution, Solver
 from elmwood.autoencoders.reconstruction import Reconstruction
 from elmwood.base import FittedAttribute
-from elmwood.data.parameters import COUNT, PENALTY, Rules
+from elmwood.data.parameters import COUNT, Rules
 from elmwood.graph.neighbours import graph_bytes, laplacian_penalty, neighbour_graph
 
 
@@ -40,7 +40,7 @@ class GraphAutoencoder(BaseAutoencoder):
     n_neighbors: int = 10
 
     penalty_grid: ClassVar[PenaltyGrid] = {"graph": (0.1, 0.01, 1, 5), "alpha": (1e-3, 1e-5, 0.03)}
-    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"graph": PENALTY, "n_neighbors": COUNT}
+    _rules: ClassVar[Rules] = BaseAutoencoder._rules | {"n_neighbors": COUNT}
     is_rotation_invariant = True
 
     graph_ = FittedAttribute()

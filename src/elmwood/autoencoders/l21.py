@@ -108,11 +108,8 @@ def _reweighted_ridge(
 
     The first fit takes the typical `row_norm` and `node_norm` in place of those norms.
     """
-    backend, objective, node_norms = (
-        problem.backend,
-        np.inf,
-        np.full(problem.hidden.width, node_norm),
-    )
+    backend = problem.backend
+    objective, node_norms = np.inf, np.full(problem.hidden.width, node_norm)
     if last:
         node_norms = np.sqrt(HOST.squared_norms(last.decoder)).clip(MIN_NORM * node_norm)
         objective = alpha * node_norms.sum()

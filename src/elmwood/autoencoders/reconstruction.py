@@ -58,8 +58,8 @@ class Reconstruction:
         if not self.has_few_rows:
             return self
         plain = replace(self, backend=HOST, progress=None, input_span=None)
-        chunks = plain.map_reduce(lambda blocks: [block.H for block in blocks], list.__add__)
-        return replace(self, hidden_span=row_space(np.concatenate(chunks)))
+        H = np.concatenate([block.H for block in plain.blocks()])
+        return replace(self, hidden_span=row_space(H))
 
     @cached_property
     def make_block(self) -> Callable[[Rows], Block]:

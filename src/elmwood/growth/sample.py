@@ -76,9 +76,7 @@ class GrowthSample:
 
     rows: Rows
     complete: bool  # whether the sample holds every distinct row
-    groups: (
-        LeaveOneOutGroups  # the rows that must be on the same side of a split, such as duplicates
-    )
+    groups: LeaveOneOutGroups  # rows that stay on one side of a split, such as duplicates
     weight: np.ndarray  # of each row during growth
     total_weight: float  # of all the user's rows, on the scale of `weight`
     T: np.ndarray  # the targets, one-hot for classes, in the user's units
