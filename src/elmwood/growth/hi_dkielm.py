@@ -38,6 +38,7 @@ from elmwood.growth.stopping import MIN_ERROR, Growth, Stopping, fold_models
 from elmwood.growth.updates import LeastSquares, Update
 from elmwood.optimize import Optimizer
 from elmwood.selection.context import FitContext
+from elmwood.selection.trial_fit import is_significantly_lower
 from elmwood.uncertainty.residuals import OutOfSample
 
 # The search for a node: the optimiser's population, and the rounds that share `max_evals`.
@@ -47,6 +48,8 @@ MAX_ROUNDS = 3
 MIN_ROUND_GAIN = 3.0
 # The smallest α / n, which keeps the system solvable. Nodes peak at one, so it needs no scale.
 MIN_PENALTY = 1e-13
+# The readout tries smaller penalties in steps of this factor.
+PENALTY_STEP = 5
 # Under a penalty, later nodes average out the noise in earlier ones. So nodes are kept unless they
 # raise the validation error by more than this share.
 PRUNING_TOLERANCE = 0.01
@@ -94,13 +97,12 @@ def fit(context: FitContext, sample: GrowthSample, settings: Settings, seed: int
 
     # Ours: the α for step 6, and validation residuals to calibrate probabilities and intervals.
     growth = _replace_failed_network(growth)
-    network, curve, alpha = growth.networks[0], growth.curve(), settings.alpha
+    alpha = settings.alpha
     if alpha is None:
-        train_error = curve[growth.n_hidden - 1, 1]
-        alpha = _noise_penalty(network, train_error, settings) * sample.total_weight
+        alpha = _readout_penalty(growth, sample, settings) * sample.total_weight
     out_of_sample = growth.out_of_sample(sample, alpha / sample.total_weight)
-    features = encoder.then(network.layer(growth.n_hidden))
-    return GrownFeatures(features, alpha, gamma, curve, out_of_sample)
+    features = encoder.then(growth.networks[0].layer(growth.n_hidden))
+    return GrownFeatures(features, alpha, gamma, growth.curve(), out_of_sample)
 
 
 def autoencoders(hidden_layer_sizes: tuple[int, ...]) -> list[BaseAutoencoder]:
@@ -194,6 +196,19 @@ def _penalty(network: GrowingNetwork[Update], settings: Settings, total_weight: 
 def _noise_penalty(network: GrowingNetwork[Update], error: float, settings: Settings) -> float:
     """An α / n that follows the training error: large on noisy targets, and tiny on exact ones."""
     return max(settings.noise_factor * error / network.data.n_observations, MIN_PENALTY)
+
+
+def _readout_penalty(growth: Growth, sample: GrowthSample, settings: Settings) -> float:
+    """The α / n of the last node, or a smaller one for as long as that validates clearly better."""
+    train_error = growth.curve()[growth.n_hidden - 1, 1]
+    penalty = _noise_penalty(growth.networks[0], train_error, settings)
+    best = growth.out_of_sample(sample, penalty)
+    while (smaller := penalty / PENALTY_STEP) > MIN_PENALTY:
+        trial = growth.out_of_sample(sample, smaller)
+        if not is_significantly_lower(sample.losses(trial), sample.losses(best), best.weight):
+            break
+        penalty, best = smaller, trial
+    return penalty
 
 
 def _choose_gamma(

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from elmwood.backend import HOST
 from elmwood.data.parameters import draw_seed
 from elmwood.growth import hi_dkielm
 from elmwood.growth.hi_dkielm import GrownFeatures, Settings
@@ -30,7 +29,7 @@ def fit_best(context: FitContext, settings: Settings, layers_are_optional: bool)
     seed = draw_seed(context.rng)
 
     def losses(grown: GrownFeatures) -> np.ndarray:
-        return HOST.squared_norms(grown.out_of_sample.residuals / sample.unit)
+        return sample.losses(grown.out_of_sample)
 
     best = hi_dkielm.fit(context, sample, settings, seed)
     weight = best.out_of_sample.weight

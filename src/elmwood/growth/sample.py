@@ -14,6 +14,7 @@ from elmwood.ridge.leave_one_out import LeaveOneOutGroups
 from elmwood.ridge.sample import RowSample
 from elmwood.ridge.systems import target_unit
 from elmwood.selection.context import FitContext
+from elmwood.uncertainty.residuals import OutOfSample
 
 N_FOLDS = 5
 # Fewer validation rows than this stop growth too erratically, so further folds are used.
@@ -109,6 +110,10 @@ class GrowthSample:
         """The rows of the final network, followed by those of any fold models."""
         Z = features.transform(self.rows.X, HOST)
         return [self._dataset(Z, split) for split in self._splits()]
+
+    def losses(self, out_of_sample: OutOfSample) -> np.ndarray:
+        """The squared error of each validation row, as a share of the targets' variance."""
+        return HOST.squared_norms(out_of_sample.residuals / self.unit)
 
     def _splits(self) -> list[Split]:
         groups = self.groups

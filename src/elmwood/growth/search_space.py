@@ -23,6 +23,10 @@ N_FREE_INPUTS = 8
 # How far one round may move a centre, and the logarithm of a gamma.
 MAX_CENTER_STEP = 1.5
 MAX_LOG_GAMMA_STEP = 2.5
+# But an input whose gamma has faded may return to this gamma in one round.
+RESTORED_GAMMA = 0.3
+# No gamma fades below this share of the node's largest, or its range would be too wide to search.
+MIN_GAMMA_RATIO = 1e-6
 # Beyond this, float32 cannot compute a node's exponent from x and x².
 MAX_GAMMA = 1e4
 # What a node is charged, in the units of `Gain`, for each unit of Σⱼ log(1 + γⱼ).
@@ -115,8 +119,8 @@ class SearchBox:
 
         upper = np.repeat([MAX_CENTER_STEP, MAX_LOG_GAMMA_STEP], len(gamma))
         self.bounds = np.column_stack([-upper, upper])
-        headroom = np.log(MAX_GAMMA) - np.log(largest_gamma)
-        self.bounds[len(gamma) :, 1] = headroom.clip(0, MAX_LOG_GAMMA_STEP)
+        headroom = np.log(MAX_GAMMA / largest_gamma).clip(0, MAX_LOG_GAMMA_STEP)
+        self.bounds[len(gamma) :, 1] = np.maximum(headroom, np.log(RESTORED_GAMMA / gamma))
         self.origin = np.zeros((1, len(self.bounds)))
 
     def losses(self, points: np.ndarray) -> np.ndarray:
@@ -133,7 +137,8 @@ class SearchBox:
         gamma = self._tied_gamma * factors[-1]
         center[free] += steps[: len(free)]
         gamma[free] = self._start.gamma[free] * factors[: len(free)]
-        return Gaussian(center, gamma)
+        floor = np.where(gamma > 0, MIN_GAMMA_RATIO * min(gamma.max(), 1), 0)
+        return Gaussian(center, np.maximum(gamma, floor))
 
     def _tied_input(self, inputs: QuadraticInputs) -> np.ndarray:
         """Two rows u and v that stand in for x and x² of all the tied inputs.
