@@ -103,8 +103,22 @@ def test_the_sums_of_augmented_images_survive_without_the_images(path):
 
 def test_an_exact_kernel_recovers_its_targets_from_its_readout(path):
     model = KernelELMRegressor(gamma=0.1, alpha=0.01, scale_inputs=False)
-    loaded = reloaded(clone(model).fit(X[:100], y[:100]), path).partial_fit(X[100:200], y[100:200])
-    assert_allclose(loaded.predict(X[200:]), model.fit(X[:200], y[:200]).predict(X[200:]))
+    weight = np.tile([1.0, 2.0], 100)  # Unequal weights keep the system, in place of a new fit.
+    loaded = reloaded(clone(model).fit(X[:100], y[:100], weight[:100]), path)
+    loaded.partial_fit(X[100:200], y[100:200], weight[100:])
+    model.fit(X[:200], y[:200], weight)
+    assert_allclose(loaded.predict(X[200:]), model.predict(X[200:]))
+
+
+@pytest.mark.parametrize("model", [KernelELMRegressor(), KernelELMClassifier()], ids=repr)
+def test_a_small_exact_kernel_learns_through_files_as_one_fit_does(model, path):
+    target = labels if isinstance(model, KernelELMClassifier) else y
+    model = clone(model).set_params(random_state=0)
+    loaded = clone(model).fit(X[:1], target[:1])
+    for batch in slice(1, 3), slice(3, 40), slice(40, 300):
+        loaded = reloaded(loaded, path).partial_fit(X[batch], target[batch])
+    expected = model.fit(X[:300], target[:300]).score(X[300:], target[300:])
+    assert loaded.score(X[300:], target[300:]) == pytest.approx(expected, abs=0.015)
 
 
 def test_few_rows_of_a_wide_layer_make_a_small_file(path):
@@ -170,7 +184,9 @@ def test_the_sampling_key_does_not_hold_the_hash_of_a_row(model, path):
     assert len(origins) == 1
 
 
-@pytest.mark.parametrize("model", [ELMRegressor(150), KernelELMRegressor()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [ELMRegressor(150), KernelELMRegressor(learn_metric=True)], ids=repr
+)
 def test_small_updates_renew_the_intervals_once_the_model_has_doubled(model, path):
     model = clone(model).set_params(random_state=0).fit(X[:120], y[:120])
     for start in range(120, 1000, 110):

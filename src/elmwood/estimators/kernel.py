@@ -26,6 +26,7 @@ from elmwood.features.kernels import KERNELS, Kernel, KernelLayer
 from elmwood.kernel.choice import SetupChooser
 from elmwood.kernel.learner import AnyLearner, ExactKernelLearner
 from elmwood.kernel.metric import MIN_METRIC_ROWS
+from elmwood.kernel.recovery import recover_rows
 from elmwood.kernel.sample import KernelSample
 from elmwood.kernel.search import KernelSearch
 from elmwood.kernel.setup import Capacity, KernelSetup, require_kernel_memory
@@ -34,6 +35,7 @@ from elmwood.ridge.statistics import MAX_SCORED_ROWS
 from elmwood.selection.context import FitContext
 from elmwood.selection.precision import first_backend, precisions_to_try
 from elmwood.streaming.stream import Stream
+from elmwood.streaming.warm_up import WARM_UP_ROWS, stream_after_fit
 
 # Up to 20000 rows, an exact fit is no slower than a fit on enough centres to be as accurate.
 CAPACITY = Capacity(max_exact_rows=20_000, work=1e12, min_centers=2000)
@@ -125,6 +127,17 @@ class _KernelELM(RidgeELM):
         if may_share and (scaler := context.scaler.with_shared_gain()) is not None:
             shared_inputs = replace(context, scaler=scaler).inputs(scaled=True)
         return chooser.by_leave_one_out(shared_inputs)
+
+    def _add_to_stream(self, stream: Stream[AnyLearner], rows: Rows, has_new_classes: bool) -> None:
+        learner = stream.learner
+        if (  # A small exact model from a file can go on warming up.
+            not stream.holds_rows
+            and isinstance(learner, ExactKernelLearner)
+            and learner.n_rows <= WARM_UP_ROWS
+            and (recovered := recover_rows(learner, self._targets))
+        ):
+            stream = stream_after_fit(learner, recovered)
+        super()._add_to_stream(stream, rows, has_new_classes)
 
     def _update(self, learner: AnyLearner, rows: Rows) -> AnyLearner:
         if isinstance(learner, ExactKernelLearner):

@@ -101,7 +101,7 @@ class ExactKernelLearner:
         inputs = use_new_columns(self.inputs, rows, settings.seed)
         source = KernelSample.from_rows(rows, targets, self.sampling_key, len(rows))
         sample, points = source.sample, source.pooled_rows(inputs, REVERSED, backend.dtype)
-        system = _factorized(self._with_targets().including(points), backend, progress)
+        system = _factorized(self.with_targets().including(points), backend, progress)
         fit = system.solve(backend, self.intercept, targets.is_classification)
         # A row that was learnt before would be predicted from its earlier copy.
         fresh = _scored(source, fit, ~np.isin(sample.keys, self.keys))
@@ -124,7 +124,7 @@ class ExactKernelLearner:
         # Sums over centres square the kernel's eigenvalues, which fall fast unless it is Laplace's.
         is_delicate = settings.precision == "auto" and kernel.form != "laplace"
         backend = select(settings.device, "float64" if is_delicate else self.precision)
-        old = self._with_targets().points
+        old = self.with_targets().points
         inputs = use_new_columns(self.inputs, rows, settings.seed)
         new = KernelSample.from_rows(rows, targets, self.sampling_key, n_centers + MAX_SCORED_ROWS)
 
@@ -152,7 +152,7 @@ class ExactKernelLearner:
 
     def with_alpha(self, alpha: float) -> "ExactKernelLearner":
         """With another penalty, which takes effect when the next rows are learnt."""
-        system = self._with_targets()
+        system = self.with_targets()
         return replace(self, system=replace(system, alpha=alpha, factor=GrowingFactor()))
 
     def without_rows(self, predictor: Predictor, device: str) -> "ExactKernelLearner":
@@ -173,7 +173,7 @@ class ExactKernelLearner:
         earlier = EarlierFit.from_predictor(predictor, weight, n_scored, self.earlier)
         return replace(self, earlier=earlier)
 
-    def _with_targets(self) -> ExactSystem:
+    def with_targets(self) -> ExactSystem:
         """The system with any dropped targets restored: T = (K + α diag(1 / w)) A + 1 c."""
         system, points, readout = self.system, self.system.points, self.readout
         if points.T.shape[1]:
