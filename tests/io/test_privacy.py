@@ -211,3 +211,11 @@ def test_the_exact_kernels_of_a_loaded_automatic_model_can_move_to_centres(path)
     before = model.score(inputs[4000:], target[4000:])
     model.partial_fit(inputs[300:4000], target[300:4000])
     assert model.score(inputs[4000:], target[4000:]) > before
+
+
+def test_the_recovered_targets_of_a_float32_kernel_do_not_drift(path):
+    model = KernelELMRegressor(precision="float32", alpha=1e-8, random_state=0)
+    before = model.fit(X[:150], y[:150]).score(X[2000:], y[2000:])
+    for row in range(150, 170):
+        model = reloaded(model, path).partial_fit(X[[row]], y[[row]])
+    assert model.score(X[2000:], y[2000:]) > before - 0.01

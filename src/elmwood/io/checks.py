@@ -153,6 +153,8 @@ def _is_consistent(tag: str, record: Any) -> bool:
             return is_counted and tag_of(record.learner) in learners
         case "exact_kernel_learner":
             _try_features(record.inputs, record.precision)
+            T = record.system.points.T if record.target_errors is None else record.target_errors
+            return T.shape == record.readout.weights.shape
         case "ridge_learner":
             _try_features(record.features, record.precision)
             return _sums_match_features(record)

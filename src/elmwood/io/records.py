@@ -129,8 +129,8 @@ RECORDS = {
     "exact_kernel_learner": Record(
         "kernel.learner:ExactKernelLearner",
         "inputs", "precision", "sampling_key", "keys", "system", "readout",
-        "rounding_limited", "validation", fit_intercept="intercept", leave_one_out="scored",
-        earlier_fit="earlier",
+        "rounding_limited", "validation", "target_errors", fit_intercept="intercept",
+        leave_one_out="scored", earlier_fit="earlier",
     ),
     "kernel_system": Record(
         "kernel.exact:ExactSystem", "kernel", "points", "alpha", "jitter"

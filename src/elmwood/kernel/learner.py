@@ -47,6 +47,9 @@ class ExactKernelLearner:
     rounding_limited: bool
     validation: OutOfSample | None = None  # as in `RidgeLearner`
     earlier: EarlierFit | None = None  # likewise
+    # If the targets were dropped, what rounding makes the readout miss of them. Without this,
+    # those errors would add up over every save and load.
+    target_errors: np.ndarray | None = None
 
     @staticmethod
     def fit(
@@ -115,6 +118,7 @@ class ExactKernelLearner:
             system=system.stored(backend),
             readout=fit.readout,
             scored=scored,
+            target_errors=None,
             earlier=earlier,
         )
 
@@ -153,11 +157,16 @@ class ExactKernelLearner:
     def with_alpha(self, alpha: float) -> "ExactKernelLearner":
         """With another penalty, which takes effect when the next rows are learnt."""
         system = self.with_targets()
-        return replace(self, system=replace(system, alpha=alpha, factor=GrowingFactor()))
+        system = replace(system, alpha=alpha, factor=GrowingFactor())
+        return replace(self, system=system, target_errors=None)
 
     def without_rows(self, predictor: Predictor, device: str) -> "ExactKernelLearner":
         """The learner with its centres and readout alone, from which the targets follow."""
-        points = self.system.points
+        points, errors = self.system.points, self.target_errors
+        if errors is None and self.rounding_limited:
+            errors = points.T - self._implied_targets()
+        elif errors is None:  # They are too small to be worth a pass over the kernel matrix.
+            errors = np.zeros(points.T.shape)
         return replace(
             self.keeping_calibration(predictor),
             sampling_key=without_origin(self.sampling_key),
@@ -165,6 +174,7 @@ class ExactKernelLearner:
             system=replace(self.system, points=replace(points, T=np.empty((len(points), 0)))),
             scored=OutOfSample(*(part[:0] for part in astuple(self.scored))),
             validation=None,
+            target_errors=errors,
         )
 
     def keeping_calibration(self, predictor: Predictor) -> "ExactKernelLearner":
@@ -174,15 +184,18 @@ class ExactKernelLearner:
         return replace(self, earlier=earlier)
 
     def with_targets(self) -> ExactSystem:
-        """The system with any dropped targets restored: T = (K + α diag(1 / w)) A + 1 c."""
-        system, points, readout = self.system, self.system.points, self.readout
-        if points.T.shape[1]:
-            return system
-        centers = FeatureMap((system.layer,))
-        T = np.empty(readout.weights.shape)
-        centers.transform_into(T, points.Z.astype(np.float64), HOST, readout)
-        T += system.penalties[:, None] * readout.weights * readout.unit
-        return replace(system, points=replace(points, T=T))
+        """The system with any dropped targets restored."""
+        if self.target_errors is None:
+            return self.system
+        T = self._implied_targets() + self.target_errors
+        return replace(self.system, points=replace(self.system.points, T=T))
+
+    def _implied_targets(self) -> np.ndarray:
+        """T = (K + α diag(1 / w)) A + 1 c, up to the rounding of the solve."""
+        system, readout = self.system, self.readout
+        T, Z = np.empty(readout.weights.shape), system.points.Z.astype(np.float64)
+        FeatureMap((system.layer,)).transform_into(T, Z, HOST, readout)
+        return T + system.penalties[:, None] * readout.weights * readout.unit
 
     def without_factor(self) -> "ExactKernelLearner":
         """Far smaller. The next rows then cost a whole factorisation."""
