@@ -213,7 +213,7 @@ def test_shifts_help_with_shifted_images(digits):
 def test_a_saved_stream_goes_on_like_one_fit(digits, tmp_path, shift):
     X, _, y, _ = digits
     X = X.reshape(-1, 8, 8)
-    save(small(shift=shift).partial_fit(X[:200], y[:200]), tmp_path / "model")
+    save(small(shift=shift).partial_fit(X[:200], y[:200]), tmp_path / "model", keep_rows=True)
     streamed = load(tmp_path / "model").partial_fit(X[200:400], y[200:400])
     whole = small(shift=shift).fit(X[:400], y[:400])
     assert_allclose(streamed.predict_proba(X), whole.predict_proba(X), atol=1e-9)

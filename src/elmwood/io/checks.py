@@ -17,7 +17,9 @@ import numpy as np
 
 from elmwood.backend import select
 from elmwood.data.targets import ClassTargets
+from elmwood.features.layers import Layer
 from elmwood.io.records import ESTIMATORS, RECORDS, tag_of, to_record
+from elmwood.quantization.layers import QuantizedLayer
 
 # For each tag, the axes of its arrays. Axes with the same name must have the same length, and an
 # integer counts as one axis. An attribute that ends in "?" may be None.
@@ -100,6 +102,8 @@ def _has_type(value: Any, hint: Any) -> bool:
         return isinstance(value, tuple | list) and all(_has_type(x, item_hint) for x in value)
     if origin is dict:
         return isinstance(value, dict) and all(_has_type(x, arguments[1]) for x in value.values())
+    if hint is Layer:  # A quantised layer can stand in for any.
+        return isinstance(value, Layer | QuantizedLayer)
     if hint is int:
         return isinstance(value, Integral) and int(value) >= 0
     if hint in (float, bool):
