@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 
 import elmwood
+from elmwood import ELMRegressor
+from elmwood.cli.estimators import centers_are_rows
 
 
 def mode(name):
@@ -60,3 +62,9 @@ def test_export_says_if_the_graph_holds_rows(shell, blobs, model, is_told):
     blobs[:20].drop("colour").write_csv("data.csv")
     shell(f"fit data.csv --target y --out m.elm --model {model}")
     assert ("are training rows" in shell("export m.elm --onnx m.onnx").stderr) == is_told
+
+
+@pytest.mark.parametrize("weights", ["data", "random", "uniform"])
+def test_rbf_centres_count_as_rows_unless_they_ignore_the_data(weights):
+    model = ELMRegressor(activation="rbf", weights=weights)
+    assert centers_are_rows(model) == (weights != "uniform")
