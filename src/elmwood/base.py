@@ -173,7 +173,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         """Set parameters, once any fit in another thread has ended. A new device frees the old."""
         old_device = self.device
         super().set_params(**parameters)
-        if self.device != old_device and self.__sklearn_is_fitted__():
+        if self.__sklearn_is_fitted__() and self.device != old_device:
             # Copying a `DeviceMatrix` gives a NumPy array.
             self._predictor, self._training = deepcopy((self._predictor, self._training))
         return self
