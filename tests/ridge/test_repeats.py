@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from elmwood import AutoELMRegressor, ELMRegressor, KernelELMRegressor
-from elmwood.data.duplicates import find_near_duplicates
+from elmwood.data.near_duplicates import find_near_duplicates
 from elmwood.data.rows import Rows
 
 MODELS = [ELMRegressor(300), KernelELMRegressor(), AutoELMRegressor("fast")]

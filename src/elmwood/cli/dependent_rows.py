@@ -12,11 +12,10 @@ from sklearn.base import clone, is_classifier
 
 from elmwood.base import set_calibration
 from elmwood.cli.console import note_on_scores
-from elmwood.cli.near_duplicates import near_duplicate_groups
 from elmwood.cli.time_order import order_by_time
 from elmwood.cli.training import Trainer, Validation
 from elmwood.cli.training_data import TrainingData
-from elmwood.cli.validation import NoSplitError, plan_validation
+from elmwood.cli.validation import NoSplitError, near_duplicate_groups, plan_validation
 from elmwood.predictor import calibrate
 from elmwood.report.metrics import SCORE_NAMES
 from elmwood.tabular.files.sample import FileSample

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from elmwood.cli.training_data import ROW, TIME, TrainingData, dense_ranks
-from elmwood.data.duplicates import is_contingency_table
+from elmwood.data.duplicates import find_duplicates, is_contingency_table
+from elmwood.data.near_duplicates import find_near_duplicates
+from elmwood.data.rows import Rows
 from elmwood.data.splits import Split, Subset, assign_folds, k_fold_splits
 from elmwood.tabular.duplicates import comparable_values, compared_columns, find_duplicate_rows
 from elmwood.tabular.files.sample import FileSample
@@ -16,6 +18,8 @@ N_FOLDS = 5
 MIN_SCORED_ROWS, MIN_SCORED_GROUPS = 300, 40
 # Neighbours in time err together, so the margin treats the latest rows as this many blocks.
 N_TIME_BLOCKS = 10
+# Fewer near-duplicates cannot flatter a score by much.
+MIN_NEAR_DUPLICATE_SHARE = 0.05
 
 
 class NoSplitError(ValueError):
@@ -93,6 +97,17 @@ def _score_only_random_rows(
 
 def _subset(positions: np.ndarray) -> Subset:
     return Subset(positions, np.ones(len(positions)))
+
+
+def near_duplicate_groups(data: TrainingData) -> np.ndarray | None:
+    """A number for each row that its near-duplicates share, or None if they do not matter."""
+    columns = compared_columns(data.columns(data.inputs.columns))
+    values = comparable_values(columns)
+    duplicates, first = find_duplicates(values)
+    rows = Rows(values[first], dense_ranks(data.y)[first, None], np.ones(len(first)))
+    is_categorical = np.array([column.is_categorical for column in columns])
+    labels = find_near_duplicates(rows, MIN_NEAR_DUPLICATE_SHARE, is_categorical)
+    return labels[duplicates] if labels.max() + 1 < len(first) else None
 
 
 def duplicate_groups(data: TrainingData) -> tuple[np.ndarray, list[str]]:

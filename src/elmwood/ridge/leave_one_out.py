@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from elmwood.data.duplicates import Groups, find_near_duplicates, group_by, is_contingency_table
+from elmwood.data.duplicates import Groups, group_by, is_contingency_table
+from elmwood.data.near_duplicates import find_near_duplicates
 from elmwood.ridge.sample import RowSample
 
 # Resampling, such as a bootstrap, rarely makes more copies of a row than this.
