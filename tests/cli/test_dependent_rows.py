@@ -22,6 +22,10 @@ def sensors(rng):
     return pl.DataFrame(X).with_columns(date=DAYS, y=X[:, 0] + slow_noise(rng, 1000))
 
 
+def shuffled(frame):
+    return frame.sample(fraction=1, shuffle=True, seed=0)
+
+
 def coverage(rows):
     lower, upper = elmwood.load("m.elm").predict_interval(rows, 0.9).T
     return rows["y"].is_between(pl.Series(lower), pl.Series(upper)).mean()
@@ -32,16 +36,17 @@ def coverage(rows):
     [
         (lambda frame: frame, "", "date"),
         (lambda frame: frame.reverse(), "", "date"),
-        (lambda frame: frame.sample(fraction=1, shuffle=True, seed=0), "", "date"),
+        (shuffled, "", "date"),
+        (lambda frame: shuffled(frame.with_columns(pl.col("date").dt.epoch("s"))), "", "date"),
         (lambda frame: frame, "--drop date", "date"),
         (lambda frame: frame.drop("date").with_row_index("day"), "", "day"),
     ],
-    ids=["sorted", "newest first", "shuffled", "dropped", "numbered"],
+    ids=["sorted", "newest first", "shuffled", "Unix time", "dropped", "numbered"],
 )
 def test_a_series_is_scored_on_its_latest_rows_with_no_option(
     shell, sensors, change, options, name
 ):
-    summary = shell.fit(change(sensors[:600]), f"{WIDE} {options}")
+    summary = shell.fit(change(sensors[:600]), f"{WIDE} --set alpha=1e-3 {options}")
     assert (summary["validation"], summary["scored_rows"]) == (
         f"held out, the latest by {name!r}",
         120,
@@ -50,14 +55,44 @@ def test_a_series_is_scored_on_its_latest_rows_with_no_option(
     assert f"ordered by {name!r}" in summary["notes"][0]
 
 
-def test_intervals_hold_on_later_rows_even_after_an_update(shell, sensors):
-    shell.fit(sensors[:600].drop("date"), WIDE)
-    assert coverage(sensors[700:]) < 0.6
-    shell.fit(sensors[:600], f"{WIDE} --drop date")  # The same inputs, but now the order is known.
-    assert coverage(sensors[700:]) > 0.75
+@pytest.mark.parametrize(("n_shops", "n_days", "order"), [(4, 100, shuffled), (50, 8, None)])
+def test_a_file_may_hold_a_series_for_each_shop(shell, rng, n_shops, n_days, order):
+    shop, day = np.divmod(np.arange(n_shops * n_days), n_days)
+    walks = rng.normal(size=(n_shops, n_days)).cumsum(axis=1).ravel()
+    y = walks + 20 * (shop % 2) + 30 * np.sin(9 * day / n_days)
+    frame = pl.DataFrame({"shop": shop % 2 * 100 + shop, "date": DAYS[day], "y": y})
+    summary = shell.fit(order(frame) if order else frame, f"{WIDE} --set alpha=1e-3")
+    assert summary["validation"] == "held out, the latest by 'date'"
+
+
+@pytest.mark.parametrize(
+    ("option", "rows"), [("", slice(600, 720)), ("--drop date", slice(700, None))]
+)
+def test_intervals_hold_on_later_rows_and_updates_keep_them(shell, sensors, option, rows):
+    # A model that extrapolates the date is calibrated only as far ahead as the held-out rows reach.
+    shell.fit(sensors[:600], f"{WIDE} {option}")
+    assert coverage(sensors[rows]) > 0.75
+    in_python = elmwood.load("m.elm")
+    quantiles = in_python.estimator_.predictor_.calibration.quantiles
+    in_python.partial_fit(sensors[600:700], sensors["y"][600:700])
     sensors[600:700].write_csv("new.csv")
     shell("update m.elm new.csv")
-    assert coverage(sensors[700:]) > 0.75
+    assert not option or coverage(sensors[rows]) > 0.75
+    for model in in_python, elmwood.load("m.elm"):
+        np.testing.assert_array_equal(model.estimator_.predictor_.calibration.quantiles, quantiles)
+
+
+def test_without_a_date_the_same_intervals_are_too_narrow(shell, sensors):
+    shell.fit(sensors[:600].drop("date"), WIDE)
+    assert coverage(sensors[600:720]) < 0.7
+    assert coverage(sensors[700:]) < 0.6
+
+
+def test_a_gain_on_the_latest_stretch_alone_changes_no_choice(shell, rng):
+    # A trend that stops in the last fifth, where a model would do better without the date.
+    x, level = rng.normal(size=200), np.r_[np.arange(160) / 20, np.full(40, 4)]
+    frame = pl.DataFrame({"date": DAYS[:200], "x": x, "y": x + level})
+    assert shell.fit(frame, "--time date")["columns"]["date"].startswith("date")
 
 
 def test_the_rise_of_a_random_walk_scores_near_chance_and_is_not_claimed_surely(shell, rng):
@@ -109,7 +144,7 @@ def test_near_duplicates_stay_on_one_side(shell, rng, n_copies, n_columns, noise
     frame = pl.DataFrame(X + noise * rng.normal(size=X.shape)).with_columns(
         y=y, colour=np.where(colour > 0, "red", "blue"), id=pl.format("r{}", pl.int_range(len(X)))
     )
-    summary = shell.fit(frame.sample(fraction=1, shuffle=True, seed=0), WIDE)
+    summary = shell.fit(shuffled(frame), WIDE)
     assert "near-duplicate rows" in summary["validation"]
     assert summary["r2"] < 0.15
 

@@ -1,5 +1,6 @@
 """`update` loses no row, counts none twice, and does not save a ruined model."""
 
+import os
 import threading
 import time
 from pathlib import Path
@@ -12,9 +13,12 @@ from elmwood.cli.updating import locked
 
 
 @pytest.fixture
-def fitted(shell, homes):
+def fitted(shell, homes, made={}):  # noqa: B006 (one fit serves every test)
     """A model of the first 120 homes. The other 80 are new to it."""
-    shell.fit(homes[:120])
+    if not made:
+        shell.fit(homes[:120])
+        made["model"] = Path("m.elm").read_bytes()
+    Path("m.elm").write_bytes(made["model"])
     return homes[120:]
 
 
@@ -46,6 +50,30 @@ def test_a_file_is_learnt_again_only_by_force(shell, fitted, n_rows):
     assert "already learnt the rows of this file" in shell("update m.elm new.csv", code=1).stderr
     assert Path("m.elm").read_bytes() == before
     assert shell.json("update m.elm new.csv --force")["rows"] == 120 + 2 * n_rows
+
+
+@pytest.mark.parametrize("n_copies", [1, 20])
+def test_a_few_rows_that_come_again_in_another_file_are_new(shell, fitted, n_copies):
+    for name in "monday.csv", "tuesday.csv":
+        pl.concat([fitted[:2]] * n_copies).write_csv(name)
+        rows = shell.json(f"update m.elm {name}")["rows"]
+    assert rows == 120 + 4 * n_copies
+
+
+def test_other_rows_are_new_even_under_the_same_name_and_time(shell, fitted):
+    for row in range(2):
+        fitted[row].write_csv("new.csv")
+        os.utime("new.csv", (0, 0))  # as archives and build systems set it
+        assert shell.json("update m.elm new.csv")["rows"] == 121 + row
+
+
+def test_only_an_update_in_place_leaves_a_lock_file(shell, fitted):
+    fitted.write_csv("new.csv")
+    shell("update m.elm new.csv --out next.elm")
+    shell("update absent.elm new.csv", code=1)
+    assert not list(Path().glob("*.lock"))
+    shell("update m.elm new.csv")
+    assert os.name == "nt" or Path(".m.elm.lock").stat().st_mode & 0o777 == 0o666
 
 
 def test_the_training_table_is_known_in_another_order_and_format(shell, fitted, homes):

@@ -260,8 +260,7 @@ def update(
     with report_problems() as notes:
         out = out or model
         check_outputs([data], model=out)
-        model.stat()  # A mistyped name is refused before it gets a lock file.
-        with updating.locked(out):
+        with updating.locked(out, create=out.exists() and out.samefile(model)):
             fitted = load_table_model(model)
             updating.check_updatable(fitted)
             file = open_input_file(fitted, data, options, has_target=True)
@@ -300,9 +299,7 @@ def info(model: o.ModelFile, as_json: o.Json = False) -> None:
 def export(
     model: o.ModelFile,
     onnx: Annotated[Path, o.file("--onnx", "Where to write the graph.")],
-    input_dtype: Annotated[
-        o.InputDtype, Option(help="The type of the graph's input.")
-    ] = o.InputDtype.auto,
+    input_dtype: Annotated[o.InputDtype, Option(help="The type of the graph's input.")] = "auto",
 ) -> None:
     """Write a model whose columns are numbers as an ONNX graph."""
     from elmwood.cli.estimators import centers_are_rows

@@ -11,8 +11,9 @@ from elmwood.data.hashing import hash_rows
 from elmwood.tabular.column import Column
 from elmwood.tabular.duplicates import comparable_values
 
-# A file may start with a shorter table by chance.
-MIN_PREFIX_ROWS = 20
+# A table with fewer distinct rows may equal an earlier one by chance, or be guessed from its
+# digest. So its digest also depends on the name of its file and the time of its last change.
+MIN_DISTINCT_ROWS = 10
 
 
 class TableDigest:
@@ -29,30 +30,31 @@ class TableDigest:
         self._known = known or {}
         self._sums = np.zeros(len(names), np.uint64)
         self._n_known_rows = 0
+        self._distinct_rows = np.empty(0, np.uint64)
 
     def add(self, columns: list[Column], y: pl.Series) -> None:
         """Add a batch of rows. `columns` are those of `names`."""
-        target, *inputs = (
-            hash_rows(comparable_values([column])) | 1
-            for column in [Column.from_series(y.name, y), *columns]
-        )
+        values = comparable_values([Column.from_series(y.name, y), *columns])
+        target, *inputs = (hash_rows(column[:, None]) | 1 for column in values.T)
         running = self._sums + np.cumsum(np.column_stack(inputs) * target[:, None], axis=0)
         for length in sorted(set(self._known.values())):
-            ends_here = self.n_rows < length <= self.n_rows + len(y) and length >= MIN_PREFIX_ROWS
+            ends_here = self.n_rows < length <= self.n_rows + len(y)
             if ends_here and _digest(running[length - self.n_rows - 1]) in self._known:
                 self._n_known_rows = length
         self._sums, self.n_rows = running[-1], self.n_rows + len(y)
+        if len(self._distinct_rows) < MIN_DISTINCT_ROWS:
+            self._distinct_rows = np.union1d(self._distinct_rows, hash_rows(values))
 
     def hexdigest(self, path: Path, used: Collection[str]) -> str:
         """The digest of the `used` columns of the table, which was read from `path`."""
-        if self.n_rows == 1:  # One row could be guessed from its hash, so the file stands for it.
-            return sha256(repr((path.name, path.stat().st_mtime_ns)).encode()).hexdigest()
-        return _digest(self._sums[np.isin(self.names, list(used))])
+        is_small = len(self._distinct_rows) < MIN_DISTINCT_ROWS
+        stamp = repr((path.name, path.stat().st_mtime_ns)) if is_small else ""
+        return _digest(self._sums[np.isin(self.names, list(used))], stamp)
 
     def count_known_rows(self, path: Path) -> int:
         """The length of the earlier table that this one equals or starts with, or 0."""
         return self._known.get(self.hexdigest(path, self.names), self._n_known_rows)
 
 
-def _digest(sums: np.ndarray) -> str:
-    return sha256(sums.astype("<u8").tobytes()).hexdigest()
+def _digest(sums: np.ndarray, stamp: str = "") -> str:
+    return sha256(sums.astype("<u8").tobytes() + stamp.encode()).hexdigest()

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from elmwood import __version__
 from elmwood.cli.console import note_on_scores
-from elmwood.cli.dependent_rows import Validator
+from elmwood.cli.dependent_rows import find_dependence, fit_dependent
 from elmwood.cli.digests import TableDigest
 from elmwood.cli.leakage import note_leaking_columns
 from elmwood.cli.scoring import baseline_prediction
@@ -43,12 +43,15 @@ def fit_and_score(
     labelled, data = data, _without_wild_targets(data, seed)
 
     with tqdm(desc="Fitting", unit=" fits", leave=False, disable=None) as progress:
-        trainer = Trainer(estimator, data.schema, unlabelled, unsampled, class_counts, progress)
-        validator = Validator(sample, seed)
-        data, trainer, validation = validator.choose(trainer, data)
-        model = validation.model.final = trainer.fit_final(data, validation)
+        trainer = Trainer(
+            estimator, data.schema, sample, seed, unlabelled, unsampled, class_counts, progress
+        )
+        data, validation = find_dependence(trainer, data)
         if data.has_dependent_rows:
-            validator.calibrate(model, trainer, data, validation)
+            model, validation = fit_dependent(trainer, data, validation)
+        else:
+            model = trainer.fit_final(data, validation)
+        validation.model.final = model
 
     used = model.encoder_.used
     note_leaking_columns(data.inputs[used], data.y, data.schema.target.task)

@@ -1,11 +1,10 @@
 """The arguments and options that commands share."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -13,33 +12,9 @@ if TYPE_CHECKING:
     from elmwood.tabular.files.table import FileOptions
 
 
-class Task(StrEnum):
-    classification = "classification"
-    regression = "regression"
-
-
-class Effort(StrEnum):
-    fast = "fast"
-    normal = "normal"
-    best = "best"
-
-
-class DecimalMark(StrEnum):
-    point = "."
-    comma = ","
-
-
-class DateOrder(StrEnum):
-    dmy = "dmy"
-    mdy = "mdy"
-    ymd = "ymd"
-
-
-class InputDtype(StrEnum):
-    auto = "auto"
-    float32 = "float32"
-    float64 = "float64"
-    uint8 = "uint8"
+Task = Literal["classification", "regression"]
+Effort = Literal["fast", "normal", "best"]
+InputDtype = Literal["auto", "float32", "float64", "uint8"]
 
 
 def column(name: str, text: str) -> Any:
@@ -77,8 +52,12 @@ Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read fro
 HeaderRow = Annotated[
     int | None, Option(min=0, metavar="N", help="The row of column names; 0 if there is none.")
 ]
-Decimal = Annotated[DecimalMark | None, Option(help="The decimal mark, for numbers like 1,234.")]
-Dates = Annotated[DateOrder | None, Option(help="The order in dates like 01/02/2024.")]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option(help="The decimal mark, for numbers like 1,234.")
+]
+Dates = Annotated[
+    Literal["dmy", "mdy", "ymd"] | None, Option(help="The order in dates like 01/02/2024.")
+]
 
 
 def _file_options(

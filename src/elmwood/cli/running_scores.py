@@ -60,7 +60,7 @@ class RunningScores:
         self._kept = kept
 
     def scores(self) -> dict[str, Any]:
-        """The scores of all rows so far, as `score_model` gives them."""
+        """The scores of all rows so far."""
         assert self._kept is not None
         y, predictions, cells, _ = self._kept
         if self._classes is not None:

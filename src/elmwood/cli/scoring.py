@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from scipy import special
-from sklearn.base import is_classifier
 
 from elmwood.report.metrics import classification_scores, regression_scores
 
@@ -13,15 +12,6 @@ from elmwood.report.metrics import classification_scores, regression_scores
 def baseline_prediction(y: pl.Series, is_classification: bool) -> Any:
     """The most frequent class, or the mean."""
     return y.mode().min() if is_classification else y.mean()
-
-
-def score_model(
-    model: Any, X: Any, y: np.ndarray, baseline: Any, groups: np.ndarray | None = None
-) -> dict[str, Any]:
-    """The scores, the 95 % margin of accuracy or R², and the scores of always saying `baseline`."""
-    if is_classifier(model):
-        return score_probabilities(y, model.predict_proba(X), model.classes_, baseline, groups)
-    return score_predictions(y, model.predict(X), baseline, groups)
 
 
 def score_probabilities(
@@ -32,7 +22,10 @@ def score_probabilities(
     groups: np.ndarray | None = None,
     weight: np.ndarray | None = None,
 ) -> dict[str, Any]:
-    """`score_model` for a classifier. `weight` is the number of rows that each row stands for."""
+    """The scores, the 95 % margin of the accuracy, and the scores of always saying `baseline`.
+
+    `weight` is the number of rows that each row stands for.
+    """
     weight = np.ones(len(y)) if weight is None else weight
     scores = classification_scores(y, probabilities, classes, weight)
     trivial = classification_scores(y, np.ones((len(y), 1)), np.array([baseline]), weight)
@@ -48,7 +41,7 @@ def score_probabilities(
 def score_predictions(
     y: np.ndarray, predicted: np.ndarray, baseline: float, groups: np.ndarray | None = None
 ) -> dict[str, Any]:
-    """`score_model` for a regressor."""
+    """The scores, the 95 % margin of R², and the scores of always saying `baseline`."""
     scores = regression_scores(y, predicted)
     trivial = regression_scores(y, np.full(len(y), baseline))
     # By the delta method, row i moves R² by −(eᵢ² − (1 − R²)(yᵢ − ȳ)²) / (n var y).

@@ -15,9 +15,11 @@ from elmwood.tabular.files.sample import FileSample
 # The latest fifth of fewer rows cannot show that it scores worse.
 MIN_ROWS = 50
 # A file is sorted if this share of the steps go one way. It may start again for each shop.
-MIN_SORTED_SHARE = 0.9
-# In an unsorted file, the targets of neighbours in time must be this correlated.
-MIN_AUTOCORRELATION = 0.3
+MIN_SORTED_SHARE = 0.75
+# In an unsorted file, the targets of neighbours in time must vary this much less than others.
+MAX_NEIGHBOUR_ROUGHNESS = 0.7
+# A column may tell several series apart if each of its values has this many rows on average.
+MIN_SERIES_ROWS = 30
 # Numbers count as a time only under such a name, since a file may be sorted by any input.
 TIME_NAME = re.compile(
     r"(?i)(^|[\W_])(date(time)?|time(stamp)?|ts|year|yr|month|week|day)($|[\W_])"
@@ -30,8 +32,9 @@ def order_by_time(data: TrainingData, sample: FileSample) -> TrainingData | None
         return None
     candidates = sorted(_possible_times(data, sample), key=lambda pair: pair[1].kind != "date")
     for times, column_type in candidates:
-        is_date = column_type.kind == "date"
-        if _is_sorted(times) or (is_date and _autocorrelation(data, times) > MIN_AUTOCORRELATION):
+        # A number such as 20240131 or a Unix time is a date too, but a year of making is not.
+        is_date = column_type.kind == "date" or (times > 9999).all()
+        if _is_sorted(times) or (is_date and _is_autocorrelated(data, times)):
             return data.with_time(times, column_type)
     return None
 
@@ -65,11 +68,26 @@ def _is_sorted(times: pl.Series) -> bool:
     return bool(n_forward and n_forward >= MIN_SORTED_SHARE * (n_forward + n_backward))
 
 
-def _autocorrelation(data: TrainingData, times: pl.Series) -> float:
-    """The correlation of consecutive targets in time, apart from what a slow trend explains.
+def _is_autocorrelated(data: TrainingData, times: pl.Series) -> bool:
+    """Whether consecutive targets are more alike than those a tenth of the series apart.
 
-    A date of birth may well predict the target, but it does so smoothly, and so scores about 0.
+    The table may be one series, or hold one for each value of a column, such as each shop.
     """
-    y = dense_ranks(data.y)[np.argsort(dense_ranks(times), kind="stable")]
-    residuals = np.concatenate([block - block.mean() for block in np.array_split(y, 10)])
-    return float(residuals[1:] @ residuals[:-1] / (residuals @ residuals or 1))
+    data = data[np.argsort(dense_ranks(times), kind="stable")]
+    y, keys = dense_ranks(data.y).astype(float), [np.zeros(len(data), int)]
+    keys += [dense_ranks(c) for c in data.inputs if c.n_unique() * MIN_SERIES_ROWS <= len(y)]
+    for key in keys:
+        order, far_lag = np.argsort(key, kind="stable"), len(y) // (10 * (np.ptp(key) + 1))
+        near, far = (_roughness(y[order], key[order], lag) for lag in (1, far_lag))
+        if near < MAX_NEIGHBOUR_ROUGHNESS * far:
+            return True
+    return False
+
+
+def _roughness(y: np.ndarray, series: np.ndarray, lag: int) -> float:
+    """The mean of (y[t − lag] − 2 y[t] + y[t + lag])² within the series.
+
+    It ignores a smooth trend, such as a date of birth gives.
+    """
+    differences = y[: -2 * lag] - 2 * y[lag:-lag] + y[2 * lag :]
+    return float(np.square(differences[series[: -2 * lag] == series[2 * lag :]]).mean())

@@ -2,7 +2,7 @@
 
 import sys
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -14,12 +14,13 @@ from tqdm import tqdm
 
 from elmwood.cli.estimators import balanced_weights
 from elmwood.cli.out_of_fold import FOLD, OutOfFoldModel
-from elmwood.cli.scoring import baseline_prediction, score_model
+from elmwood.cli.scoring import baseline_prediction, score_predictions, score_probabilities
 from elmwood.cli.training_data import TrainingData
 from elmwood.cli.unsampled_rows import UnsampledRows
-from elmwood.cli.validation import N_FOLDS, ValidationPlan
+from elmwood.cli.validation import N_FOLDS, ValidationPlan, plan_validation
 from elmwood.estimators.kernel import CAPACITY
 from elmwood.tabular.batches import Batch
+from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.schema import Schema
 
@@ -27,6 +28,8 @@ from elmwood.tabular.schema import Schema
 MAX_QUIET_ROWS = 20_000
 # More rows would not change the choices of a model that has so many, so it is not fitted again.
 MIN_REUSED_ROWS = 80_000
+# Trial fits, which only decide something, take at most this many rows.
+MAX_TRIAL_ROWS = 30_000
 
 
 class Validation(NamedTuple):
@@ -38,6 +41,8 @@ class Validation(NamedTuple):
     y: np.ndarray
     groups: np.ndarray
     scores: dict[str, Any]
+    losses: np.ndarray  # each row's squared error, or its Brier score
+    variance: float  # of the targets, which is the loss of a constant prediction
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Trainer:
 
     estimator: Any
     schema: Schema
+    sample: FileSample
+    seed: int
     unlabelled: pl.DataFrame | None
     unsampled: UnsampledRows | None  # None if the whole file is in memory
     class_counts: dict[Any, int]  # in the whole file
@@ -56,8 +63,9 @@ class Trainer:
     def is_balanced(self) -> bool:
         return getattr(self.estimator, "class_weight", None) == "balanced"
 
-    def validate(self, data: TrainingData, plan: ValidationPlan) -> Validation:
+    def validate(self, data: TrainingData) -> Validation:
         """Fit a model for each split, and score the predictions of all of them together."""
+        plan = plan_validation(data, self.sample, self.seed)
         models = [
             self.fit(data[split.train.positions], data[split.validation.positions])
             for split in plan.splits
@@ -69,7 +77,22 @@ class Trainer:
         train_y = data.y if len(folds) > 1 else data.y[plan.splits[0].train.positions]
         baseline = baseline_prediction(train_y, data.is_classification)
         model, groups = OutOfFoldModel(models), plan.groups[rows]
-        return Validation(plan, model, X, y, groups, score_model(model, X, y, baseline, groups))
+        if data.is_classification:
+            targets, predicted = y[:, None] == model.classes_, model.predict_proba(X)
+            scores = score_probabilities(y, predicted, model.classes_, baseline, groups)
+        else:
+            targets, predicted = y[:, None], model.predict(X)[:, None]
+            scores = score_predictions(y, predicted[:, 0], baseline, groups)
+        losses = np.square(targets - predicted).sum(axis=1)
+        return Validation(plan, model, X, y, groups, scores, losses, targets.var(axis=0).sum())
+
+    def is_large(self, data: TrainingData) -> bool:
+        return len(data) > MAX_TRIAL_ROWS or not self.sample.is_whole
+
+    def trial(self, data: TrainingData) -> Validation:
+        """`validate`, but for a large table on a random part of it."""
+        rows = np.sort(np.random.default_rng(self.seed).permutation(len(data))[:MAX_TRIAL_ROWS])
+        return replace(self, unsampled=None).validate(data[rows])
 
     def fit(self, train: TrainingData, validation: TrainingData | None = None) -> TableModel:
         """Fit `train`, and the unsampled rows that do not give `validation` away."""
@@ -91,12 +114,11 @@ class Trainer:
         return model.set_params(estimator=estimator)
 
     def fit_final(self, data: TrainingData, validation: Validation) -> TableModel:
-        """Fit all rows. For a large table, the fold model only learns the rows that it lacks."""
+        """Fit independent rows. For a large table, the fold model only learns those it lacks."""
         (split, *other_splits), unsampled = validation.plan.splits, self.unsampled
         is_large = unsampled is not None or len(split.train.positions) >= MIN_REUSED_ROWS
-        is_random_split = not (other_splits or data.has_dependent_rows)
         can_extend = hasattr(self.estimator, "partial_fit") and not self.is_balanced
-        if not (is_large and is_random_split and can_extend):
+        if other_splits or not (is_large and can_extend):
             return self.fit(data)
         model = copy(validation.model.models[0])
         model.estimator_ = copy(model.estimator_)  # `partial_fit` replaces parts, and changes none.

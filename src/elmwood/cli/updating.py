@@ -10,7 +10,6 @@ import numpy as np
 from filelock import FileLock
 from sklearn.base import is_classifier
 
-from elmwood.base import set_calibration
 from elmwood.cli.estimators import balanced_weights, needs_all_rows, updatable_models
 from elmwood.cli.input_file import InputFile
 from elmwood.cli.saved_model import Evaluation
@@ -35,7 +34,7 @@ def locked(path: Path, create: bool = True) -> Iterator[None]:
     if not (create or lock_file.exists()):
         yield
         return
-    lock = FileLock(lock_file)
+    lock = FileLock(lock_file, mode=0o666)  # Whoever may replace the model must be able to lock it.
     try:
         lock.acquire(timeout=0)
     except TimeoutError:
@@ -63,12 +62,12 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
     if getattr(model.estimator_, "class_weight", None) == "balanced":  # Keep the fit's weights.
         model.estimator_.set_params(class_weight=balanced_weights(facts["counts"]))
 
-    evaluation, calibration = Evaluation(file), model.estimator_.predictor_.calibration
+    evaluation = Evaluation(file)
     guard = None if force or is_classifier(model) else _WildTargetGuard(model)
     for X, y in evaluation.batches("Updating"):
         if guard:
             guard.add(X, y)
-        model.estimator_.partial_fit(X, y)
+        model.learn_encoded(X, y)
     if not force and (known_rows := evaluation.describe_known_rows()):
         raise ValueError(
             f"The model has already learnt {known_rows}, so it was not updated. "
@@ -76,8 +75,6 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
         )
     if guard:
         guard.check(model.estimator_)
-    if facts.get("dependent_rows"):  # The estimator would calibrate as if they were independent.
-        set_calibration(model.estimator_, calibration)
 
     digest = evaluation.digest
     facts["rows"] += digest.n_rows

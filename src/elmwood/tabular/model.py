@@ -1,6 +1,7 @@
 """The model that the command line saves: from the cells of a table to predictions."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,6 +17,7 @@ from sklearn.utils.validation import (
     has_fit_parameter,
 )
 
+from elmwood.base import set_calibration
 from elmwood.data.parameters import draw_seed
 from elmwood.selection.outliers import suspect_targets
 from elmwood.tabular.batches import Batch, RemainingRows, batch_rows, rebatch
@@ -118,9 +120,22 @@ class TableModel(BaseEstimator):
     def partial_fit(self, X: Any, y: Any) -> Self:
         """Learn more rows. y is read as the target was at the fit; rows without one are skipped."""
         schema, matrix, y = self._labelled_rows(X, y)
-        self.estimator_.partial_fit(matrix, y)
+        self.learn_encoded(matrix, y)
         self.schema = schema
         return self
+
+    def learn_encoded(self, matrix: np.ndarray, y: np.ndarray) -> None:
+        """Learn rows as `encode` gives them.
+
+        A calibration on later rows or on whole groups is kept, since the estimator would replace
+        it with one that takes the rows to be independent.
+        """
+        if not self.facts_.get("dependent_rows"):
+            self.estimator_.partial_fit(matrix, y)
+            return
+        estimator = copy(self.estimator_).partial_fit(matrix, y)
+        set_calibration(estimator, self.estimator_.predictor_.calibration)
+        self.estimator_ = estimator
 
     def predict(self, X: Any) -> np.ndarray:
         """Return the class or the value of each row."""
