@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from elmwood.base import set_calibration
 from elmwood.cli.console import note_on_scores
@@ -103,8 +103,11 @@ def _recalibrate(model: TableModel, scored: Validation) -> None:
 
     The estimator's own come from rows that their neighbours gave away.
     """
-    classes = getattr(model, "classes_", None)
-    targets, scores = scored.model.targets_and_scores(scored.X, scored.y, classes)
+    if is_classifier(model):
+        targets = np.asarray(scored.y[:, None] == model.classes_, float)
+        scores = scored.model.uncalibrated_scores(scored.X, model.classes_)
+    else:
+        targets, scores = scored.y[:, None], scored.model.predict(scored.X)[:, None]
     rows = np.random.default_rng(0).permutation(len(targets))
     residuals = OutOfSample(targets[rows], (targets - scores)[rows], np.ones(len(rows)))
     set_calibration(model.estimator_, calibrate(residuals, model.estimator_.predictor_.targets))

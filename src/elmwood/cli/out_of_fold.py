@@ -1,6 +1,6 @@
 """The fold models of a cross-validation, presented as one model to the scores and the report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,49 +27,42 @@ class OutOfFoldModel(BaseEstimator):
     def classes_(self) -> np.ndarray:
         return np.unique(np.concatenate([model.classes_ for model in self.models]))
 
-    def _rows_by_model(self, X: pl.DataFrame) -> Iterator[tuple[Any, np.ndarray]]:
-        for fold, model in enumerate(self.models):
-            if len(rows := np.flatnonzero(X[FOLD] == fold)):
-                yield model, rows
+    def _gather(self, X: pl.DataFrame, answer: Callable[[Any, Any], np.ndarray]) -> np.ndarray:
+        """Join `answer(model, its rows of X)` of all the models, in the order of X."""
+        folds = X[FOLD].to_numpy()
+        parts = [answer(self.models[k], X.filter(folds == k)) for k in np.unique(folds)]
+        return np.concatenate(parts)[np.argsort(np.argsort(folds, kind="stable"))]
 
     @available_if(is_classifier)
     def predict_proba(self, X: pl.DataFrame) -> np.ndarray:
-        classes = self.classes_
-        probabilities = np.zeros((X.height, len(classes)))
-        for model, rows in self._rows_by_model(X):
-            columns = np.searchsorted(classes, model.classes_)
-            probabilities[np.ix_(rows, columns)] = model.predict_proba(X[rows])
-        return probabilities
+        return self._gather(X, lambda m, rows: _widened(m.predict_proba(rows), m, self.classes_))
 
     @available_if(is_regressor)
     def predict_interval(self, X: pl.DataFrame, coverage: float = 0.9) -> np.ndarray:
-        bounds = np.empty((X.height, 2))
-        for model, rows in self._rows_by_model(X):
-            bounds[rows] = model.predict_interval(X[rows], coverage)
-        return bounds
+        return self._gather(X, lambda model, rows: model.predict_interval(rows, coverage))
 
     def predict(self, X: pl.DataFrame) -> np.ndarray:
         if is_classifier(self):
             return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        predicted = np.empty(X.height)
-        for model, rows in self._rows_by_model(X):
-            predicted[rows] = model.predict(X[rows])
-        return predicted
+        return self._gather(X, lambda model, rows: model.predict(rows))
 
-    def targets_and_scores(
-        self, X: pl.DataFrame, y: np.ndarray, classes: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The targets and the uncalibrated outputs, with a column for each of any `classes`."""
-        if classes is None:
-            return y[:, None], self.predict(X)[:, None]
-        scores = np.zeros((X.height, len(classes)))
-        for model, rows in self._rows_by_model(X):
-            outputs = model.estimator_.predictor_.scores(model.encode(X[rows]))
-            scores[np.ix_(rows, np.searchsorted(classes, model.classes_))] = outputs
-        return np.asarray(y[:, None] == classes, float), scores
+    def uncalibrated_scores(self, X: pl.DataFrame, classes: np.ndarray) -> np.ndarray:
+        """The outputs of a classifier's readout, with a column for each of the `classes`."""
+
+        def scores(model: Any, rows: pl.DataFrame) -> np.ndarray:
+            return _widened(model.estimator_.predictor_.scores(model.encode(rows)), model, classes)
+
+        return self._gather(X, scores)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.models[0])
+
+
+def _widened(outputs: np.ndarray, model: Any, classes: np.ndarray) -> np.ndarray:
+    """The outputs of `model`, with zeros for the `classes` that its training rows lacked."""
+    widened = np.zeros((len(outputs), len(classes)))
+    widened[:, np.searchsorted(classes, model.classes_)] = outputs
+    return widened

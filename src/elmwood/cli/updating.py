@@ -36,14 +36,12 @@ def locked(path: Path, create: bool = True) -> Iterator[None]:
         return
     lock = FileLock(lock_file, mode=0o666)  # Whoever may replace the model must be able to lock it.
     try:
-        lock.acquire(timeout=0)
+        held = lock.acquire(timeout=0)
     except TimeoutError:
         note(f"Waiting for another update of {path.name} to finish.")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 def check_updatable(model: TableModel) -> None:
