@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ class Shell:
     """Runs commands in a folder of its own. An exception that escapes one fails the test."""
 
     quick = "--model elm --set n_hidden=40 --set weight_scale=1"
+    models: ClassVar[dict] = {}
 
     def __call__(self, command, code=0):
         result = CliRunner().invoke(app, command, catch_exceptions=False)
@@ -25,6 +27,15 @@ class Shell:
     def fit(self, frame, options=""):
         frame.write_csv("data.csv")
         return self.json(f"fit data.csv --target y --out m.elm {self.quick} {options}")
+
+    def fit_once(self, frame, options=""):
+        """Like `fit`, for a test of other commands. Tests that fit the same share one run."""
+        key = frame.write_csv(), options
+        if key not in self.models:
+            self.fit(frame, options)
+            self.models[key] = Path("m.elm").read_bytes()
+        frame.write_csv("data.csv")
+        Path("m.elm").write_bytes(self.models[key])
 
     def table(self, command):
         return pl.read_csv(self(command).stdout_bytes, infer_schema=False)

@@ -47,7 +47,7 @@ def test_a_large_table_is_fitted_once_and_its_held_out_rows_are_added(
 
 
 def test_predict_matches_names_keeps_order_and_copies_columns(shell, homes):
-    shell.fit(homes)
+    shell.fit_once(homes)
     expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)
     homes.reverse().select(
         *reversed(homes.columns[1:-1]), prediction=pl.lit("007"), id=pl.lit("=1+1")
@@ -61,7 +61,7 @@ def test_predict_matches_names_keeps_order_and_copies_columns(shell, homes):
 
 
 def test_unseen_categories_and_skipped_rows_are_pointed_out(shell, blobs):
-    shell.fit(blobs)
+    shell.fit_once(blobs)
     Path("new.csv").write_text("a,b,colour\n1,2,green\n,,\n3,4,RED\n5,6,\n")
     result = shell("predict m.elm new.csv")
     assert result.stdout.split() == ["prediction", "yes", "yes", "yes"]
@@ -70,7 +70,7 @@ def test_unseen_categories_and_skipped_rows_are_pointed_out(shell, blobs):
 
 
 def test_an_empty_column_is_pointed_out(shell, blobs):
-    shell.fit(blobs)
+    shell.fit_once(blobs)
     Path("new.csv").write_text("a,b,colour\n1,,red\n2,NA,red\n")
     assert "No row has a value for 'b'" in shell("predict m.elm new.csv").stderr
 
@@ -78,7 +78,7 @@ def test_an_empty_column_is_pointed_out(shell, blobs):
 def test_the_decimal_mark_of_the_fit_does_not_bind_another_kind_of_file(shell, blobs):
     Path("comma.csv").write_text("a,b,colour\n1.002,1,red\n")
     Path("semicolon.csv").write_text("a;b;colour\n1,002;1;red\n")
-    shell.fit(blobs)
+    shell.fit_once(blobs)
     expected = shell("predict m.elm comma.csv --probabilities").stdout
     assert "--decimal" in shell("predict m.elm semicolon.csv", code=1).stderr
     blobs.write_csv("data.csv", separator=";", decimal_comma=True)
@@ -88,14 +88,14 @@ def test_the_decimal_mark_of_the_fit_does_not_bind_another_kind_of_file(shell, b
 
 
 def test_json_has_no_infinity(shell, homes):
-    shell.fit(homes)
+    shell.fit_once(homes)
     homes[:2].with_columns(y=1e200).write_csv("new.csv")
     with np.errstate(all="ignore"):
         assert shell.json("evaluate m.elm new.csv")["rmse"] is None
 
 
 def test_a_dash_for_the_output_prints_it(shell, homes):
-    shell.fit(homes)
+    shell.fit_once(homes)
     assert shell("predict m.elm data.csv --out -").stdout == shell("predict m.elm data.csv").stdout
     assert not Path("-").exists()
 
@@ -109,7 +109,7 @@ def test_a_model_saved_for_prediction_is_not_called_updatable(shell, blobs, opti
 
 
 def test_a_loaded_model_predicts_from_any_frame(shell, homes):
-    shell.fit(homes)
+    shell.fit_once(homes)
     expected = shell.table("predict m.elm data.csv")["prediction"].cast(float)
     model, frame = elmwood.load("m.elm"), pd.read_csv("data.csv")
     dated = frame.assign(sold_on=pd.to_datetime(frame["sold_on"])).convert_dtypes()
@@ -279,7 +279,7 @@ def test_guesses_can_be_overridden(shell, homes):
 
 @pytest.mark.parametrize("weights", ["", "--set class_weight=balanced"])
 def test_update_learns_new_classes_and_can_leave_the_model_alone(shell, blobs, weights):
-    shell.fit(blobs, weights)
+    shell.fit_once(blobs, weights)
     before = Path("m.elm").read_bytes()
     blobs.with_columns(pl.col("a") + 20, y=pl.lit("far")).write_csv("new.csv")
     assert shell.json("update m.elm new.csv --out next.elm")["before"]["accuracy"] == 0
@@ -430,17 +430,15 @@ def test_a_mistake_gets_a_short_message_and_changes_no_file(shell, files, comman
 
 
 @pytest.fixture
-def files(shell, blobs, made={}):  # noqa: B006 (one fit serves every case)
-    if not made:
-        shell.fit(blobs)
-        made |= {name: Path(name).read_bytes() for name in ("data.csv", "m.elm")}
-        made |= {
-            "empty.csv": b"",
-            "other.csv": b"a,width,colour\n1,2,red\n",
-            "cut.elm": made["m.elm"][:999],
-            "few.csv": b"a,colour,y\n1,red,no\n",
-        }
-    return made
+def files(shell, blobs):
+    shell.fit_once(blobs)
+    made = {name: Path(name).read_bytes() for name in ("data.csv", "m.elm")}
+    return made | {
+        "empty.csv": b"",
+        "other.csv": b"a,width,colour\n1,2,red\n",
+        "cut.elm": made["m.elm"][:999],
+        "few.csv": b"a,colour,y\n1,red,no\n",
+    }
 
 
 def test_a_model_that_cannot_be_updated_names_those_that_can(shell, blobs):
@@ -450,7 +448,7 @@ def test_a_model_that_cannot_be_updated_names_those_that_can(shell, blobs):
 
 
 def test_export_predicts_the_same_and_refuses_text_by_name(shell, blobs):
-    shell.fit(blobs)
+    shell.fit_once(blobs)
     assert "'colour'" in shell("export m.elm --onnx m.onnx", code=1).stderr
     shell.fit(blobs, "--drop colour")
     shell("export m.elm --onnx m.onnx")

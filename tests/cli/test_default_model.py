@@ -37,4 +37,5 @@ def test_rows_are_stored_only_on_request_and_info_says_so(shell, homes):
     shell("update m.elm more.csv")
     assert "holds training rows" in shell("info m.elm").stdout
     assert share_of_prices_in_file() > 0.95
+    homes[:20].write_csv("data.csv")
     assert "centres are training rows" in shell("fit data.csv --target y --model kelm").stdout

@@ -144,7 +144,7 @@ def test_near_duplicates_stay_on_one_side(shell, rng, n_copies, n_columns, noise
     frame = pl.DataFrame(X + noise * rng.normal(size=X.shape)).with_columns(
         y=y, colour=np.where(colour > 0, "red", "blue"), id=pl.format("r{}", pl.int_range(len(X)))
     )
-    summary = shell.fit(shuffled(frame), WIDE)
+    summary = shell.fit(shuffled(frame), f"{WIDE} --set alpha=1e-3")
     assert "near-duplicate rows" in summary["validation"]
     assert summary["r2"] < 0.15
 

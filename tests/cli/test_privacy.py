@@ -45,7 +45,7 @@ def test_the_facts_of_a_model_do_not_grow_with_its_rows(shell, homes):
 )
 def test_an_output_is_no_more_readable_than_its_model(shell, blobs, command):
     pytest.importorskip("onnx")
-    shell.fit(blobs[:100], "--drop colour")
+    shell.fit_once(blobs[:100], "--drop colour")
     blobs[100:].write_csv("new.csv")
     Path("m.elm").chmod(0o600)
     shell(f"{command} output")

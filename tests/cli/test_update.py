@@ -13,12 +13,9 @@ from elmwood.cli.updating import locked
 
 
 @pytest.fixture
-def fitted(shell, homes, made={}):  # noqa: B006 (one fit serves every test)
+def fitted(shell, homes):
     """A model of the first 120 homes. The other 80 are new to it."""
-    if not made:
-        shell.fit(homes[:120])
-        made["model"] = Path("m.elm").read_bytes()
-    Path("m.elm").write_bytes(made["model"])
+    shell.fit_once(homes[:120])
     return homes[120:]
 
 

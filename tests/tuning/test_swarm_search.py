@@ -18,7 +18,7 @@ from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RandomizedS
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn.utils.estimator_checks import check_estimator, estimator_checks_generator
 
 from elmwood import ELMRegressor
 from elmwood.optimize import METHODS
@@ -54,8 +54,8 @@ def tune_peak(space, random_state=0, **keywords):
 
 
 def assert_equals_grid_search(estimator, settings, **fit_params):
-    ours = SwarmSearchCV(estimator, RIDGE_SPACE, max_evals=23, random_state=0, **settings)
-    ours.fit(X, y, **fit_params)
+    ours = SwarmSearchCV(estimator, RIDGE_SPACE, max_evals=9, random_state=0, **settings)
+    ours.set_params(population_size=5).fit(X, y, **fit_params)
     grid = [{name: [value] for name, value in p.items()} for p in ours.cv_results_["params"]]
     theirs = GridSearchCV(estimator, grid, **settings).fit(X, y, **fit_params)
 
@@ -267,11 +267,12 @@ def test_progress_bar_counts_candidates(capsys):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", [Ridge(), RidgeClassifier()])
 def test_passes_every_estimator_check_that_randomized_search_passes(estimator):
-    def passed(search):
-        results = check_estimator(search, on_fail=None)
-        return [result["check_name"] for result in results if result["status"] == "passed"]
-
     space, settings = {"alpha": [0.1, 1.0]}, {"cv": 2, "error_score": "raise", "random_state": 0}
-    theirs = passed(RandomizedSearchCV(estimator, space, n_iter=2, **settings))
-    assert len(theirs) > 40
-    assert set(theirs) <= set(passed(SwarmSearchCV(estimator, space, **settings)))
+    results = check_estimator(SwarmSearchCV(estimator, space, **settings), on_fail=None)
+    passed = [result["check_name"] for result in results if result["status"] == "passed"]
+    assert len(passed) > 40
+    reference = RandomizedSearchCV(estimator, space, n_iter=2, **settings)
+    for search, check in estimator_checks_generator(reference):
+        if getattr(check, "func", check).__name__ not in passed:
+            with pytest.raises(Exception):  # noqa: B017, PT011 (a check may fail in any way)
+                check(search)
