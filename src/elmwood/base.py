@@ -114,7 +114,8 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     _input_format: Any = None  # as in `FittedState`
     _time_units: TimeUnits | None = None
     _training: Any = None
-    _input_range: Any = None  # of a regressor, like `_target_range`
+    # As in the predictor, but kept up to date while rows wait to be solved for.
+    _input_range: Any = None
     _target_range: Any = None
 
     # The rules for the parameters that `COMMON_RULES` does not cover.
@@ -154,19 +155,24 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         """
         rows = self._start_fit(X, y, sample_weight)
         validation.require_weight(rows)
-        rows = self._screen(rows)
-        if isinstance(rows.X, np.ndarray) and self._keeps_on_gpu(len(rows)):
-            rows = replace(rows, X=select(self.device, np.float64).upload_if_fits(rows.X))
-        self._predictor = self._fit_rows(rows)
+        self._predictor = self._fit_screened(rows, self._fit_on_device)
         return self
 
-    def _screen(self, rows: Rows) -> Rows:
-        """Set aside what should not be learnt. Only regressors do."""
-        return rows
+    def _fit_on_device(self, rows: Rows) -> Predictor:
+        if isinstance(rows.X, np.ndarray) and self._keeps_on_gpu(len(rows)):
+            rows = replace(rows, X=select(self.device, np.float64).upload_if_fits(rows.X))
+        return self._fit_rows(rows)
 
-    def _screen_batch(self, stream: Stream[Any], rows: Rows) -> tuple[Stream[Any], Rows]:
-        """The same for a batch that is about to join the stream."""
-        return stream, rows
+    def _subsample_size(self) -> int:
+        return 2048
+
+    def _fit_screened(self, rows: Rows, fit: Callable[[Rows], Predictor]) -> Predictor:
+        """Call `fit` with what should be learnt of the rows. A transformer learns them as given."""
+        return fit(rows)
+
+    def _screen_stream(self, stream: Stream[Any]) -> Stream[Any]:
+        """Screen a stream that has just been given a batch."""
+        return stream
 
     @all_or_nothing
     def set_params(self, **parameters: Any) -> Self:
@@ -301,7 +307,6 @@ def export_state(
         training,
         getattr(model, "_sklearn_output_config", None),
         model._time_units,
-        model._target_range,
     )
 
 
@@ -318,7 +323,7 @@ def restore_state(estimator: Model, state: FittedState) -> Model:
         "_sklearn_output_config": state.output_config,
         "_time_units": state.time_units,
         "_input_range": state.predictor.input_range,
-        "_target_range": state.target_range,
+        "_target_range": state.predictor.target_range,
     }
     estimator.__setstate__({name: value for name, value in attributes.items() if value is not None})
     return estimator

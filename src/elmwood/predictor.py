@@ -1,5 +1,6 @@
 """What a fitted model predicts with. It is immutable, and needs no scikit-learn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -62,7 +63,8 @@ class Predictor:
     calibration: tuple[Calibration, ...] | Intervals | None = None
     # What the fit chose or measured, such as "alpha", which an estimator shows as `alpha_`.
     attributes: dict[str, Any] = field(default_factory=dict)
-    input_range: InputRange | None = None  # of a regressor; it governs rows outside of it
+    input_range: InputRange | None = None  # governs the rows outside of it
+    target_range: Any = None  # of a regressor; `partial_fit` checks new targets against it
 
     @staticmethod
     def from_scoring_step(step: Step) -> "Predictor":
@@ -85,25 +87,27 @@ class Predictor:
         return self.features.n_inputs
 
     def hidden_outputs(self, X: Any, device: str = "cpu") -> np.ndarray:
-        return self.features.transform(X, select(device, self.precision))
+        backend = select(device, self.precision)
+        H = self.features.transform(X, backend)
+        for rows, inside, _ in self._clipped_rows(X):
+            H[rows] = self.features.transform(inside, backend)
+        return H
 
     def scores(self, X: Any, device: str = "cpu") -> np.ndarray:
         """The readout's output, with a column for each target or class."""
-        return self._scores_and_trend(X, device)[0]
-
-    def _scores_and_trend(self, X: Any, device: str) -> tuple[np.ndarray, np.ndarray]:
-        """The scores, and the part of them that is a trend carried beyond the input range."""
         backend = select(device, self.precision)
         scores = self.scores_on(X, backend)
-        trend = np.zeros(scores.shape)
+        for rows, inside, trend in self._clipped_rows(X):
+            assert self.input_range is not None
+            scores[rows] = self.input_range.add_trend(self.scores_on(inside, backend), trend)
+        return scores
+
+    def _clipped_rows(self, X: Any) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Blocks of the rows outside the input range: positions, clipped rows, and trends."""
         if self.input_range is not None:
             outside = self.input_range.rows_outside(X)
             for part in block_slices(len(outside), 4096):
-                rows = outside[part]
-                inside, trend[rows] = self.input_range.clip(HOST.asarray(X[rows]))
-                at_edge = self.scores_on(inside, backend)
-                scores[rows] = self.input_range.add_trend(at_edge, trend[rows])
-        return scores, trend
+                yield outside[part], *self.input_range.clip(HOST.asarray(X[outside[part]]))
 
     def scores_on(self, X: Any, backend: Backend) -> np.ndarray:
         """The readout's output for X as it is, on the device of `backend`."""
@@ -132,9 +136,10 @@ class Predictor:
     def predict_interval(self, X: Any, coverage: float, device: str = "cpu") -> np.ndarray:
         assert isinstance(self.targets, RegressionTargets)
         assert isinstance(self.calibration, Intervals)
-        scores, trend = self._scores_and_trend(X, device)
+        bounds = self.calibration(self.scores(X, device), coverage)
         # No row shows that a trend goes on, so the bounds also allow for it to stop or double.
-        bounds = self.calibration(scores, coverage) + np.abs(trend)[:, :, None] * [-1, 1]
+        for rows, _, trend in self._clipped_rows(X):
+            bounds[rows] += np.abs(trend)[:, :, None] * [-1, 1]
         return bounds[:, 0] if self.targets.flat else bounds
 
     def decision_function(self, X: Any, device: str = "cpu") -> Any:
@@ -186,4 +191,3 @@ class FittedState:
     training: Any  # what learns more rows or nodes; None if the model cannot
     output_config: dict[str, str] | None = None  # from a transformer's `set_output`
     time_units: dict[int, tuple[str, bool]] | None = None  # of the columns that hold dates
-    target_range: Any = None  # of a regressor; `partial_fit` checks new targets against it

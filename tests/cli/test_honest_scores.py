@@ -101,6 +101,6 @@ def test_a_mistyped_target_spoils_neither_the_model_nor_its_scores(shell, homes)
     factor = pl.when(pl.int_range(len(homes)) == 5).then(100).otherwise(1)
     homes.with_columns(pl.col("y") * factor).write_csv("typo.csv")
     result = shell(f"fit typo.csv --target y --json {shell.quick}")
-    assert "Left out 1 row whose 'y'" in result.stderr
+    assert "'y' is far from all the others in 1 row" in result.stderr
     assert "in row 7" in result.stderr
     assert json.loads(result.stdout)["r2"] > clean["r2"] - 0.05

@@ -112,6 +112,15 @@ def test_a_file_in_the_wrong_unit_is_learnt_only_by_force(shell, fitted):
     assert shell.json("update m.elm new.csv --force")["rows"] == 200
 
 
+def test_force_learns_a_wild_target_as_it_is(shell, fitted):
+    fitted[:1].with_columns(pl.col("y") * 1000).write_csv("new.csv")
+    assert "looks like a mistake" in shell("update m.elm new.csv --out bounded.elm").stderr
+    assert "looks like a mistake" not in shell("update m.elm new.csv --force").stderr
+    forced, bounded = (shell.json(f"evaluate {name} new.csv") for name in ("m.elm", "bounded.elm"))
+    assert forced["rmse"] < 0.999 * bounded["rmse"]
+    assert shell.json("info m.elm")["parameters"]["handle_outliers"]
+
+
 def test_a_real_change_of_level_is_learnt(shell, fitted):
     fitted.with_columns(pl.col("y") * 2).write_csv("new.csv")
     before = shell.json("update m.elm new.csv")["before"]

@@ -96,7 +96,6 @@ def test_models_stream(table, model, monkeypatch):
     X, y, weight = table
     model = clone(model).set_params(random_state=0)
     expected, model = clone(model).fit(*table), model.fit(Sliced(X), y, weight)
-    X = X[weight > 0]  # Only a fit in memory measures the range beyond which inputs are clipped.
     methods = ["predict_proba", "predict_interval", "transform"]
     for method in (name for name in methods if hasattr(model, name)):
         assert_close(getattr(model, method)(Sliced(X)), getattr(expected, method)(X))

@@ -95,8 +95,7 @@ def test_inputs_that_say_nothing_by_themselves_get_a_larger_penalty(rng):
     X, X_test, y, y_test = *np.split(X, 2), *np.split(np.sin(2 * signal[:, 0]), 2)
     model = DeepRVFLRegressor((40, 40), random_state=0).fit(X, y)
     assert model.link_alpha_[0] > 10 * model.alpha_[0]
-    inside = X_test.clip(X.min(axis=0), X.max(axis=0))
-    assert_allclose(model.predict(inside), mean_of_ridges(model, X, y, None, inside), atol=1e-5)
+    assert_allclose(model.predict(X_test), mean_of_ridges(model, X, y, None, X_test), atol=1e-5)
     assert model.score(X_test, y_test) > ELMRegressor(40, random_state=0).fit(X, y).score(
         X_test, y_test
     )

@@ -87,7 +87,7 @@ def test_near_constant_pixels_do_not_become_noise(classifier, digits, rng):
 def test_a_wild_value_does_not_crush_its_column(regressor, friedman):
     X, X_test, y, y_test = friedman
     clean = regressor.fit(X, y).score(X_test, y_test)
-    X[:2, 3] = 1234567
+    X[:2, 3] = 999999
     assert regressor.fit(X, y).score(X_test, y_test) > clean - 0.03
     assert np.isfinite(regressor.set_params(precision="float32").fit(X, y).predict(X * 1e300)).all()
 

@@ -1,5 +1,6 @@
 """Wild targets, missing-value codes and inputs outside the training range."""
 
+import dask.array as da
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -39,55 +40,93 @@ def homes(rng):
 
 
 @pytest.mark.parametrize("model", MODELS, ids=name)
-def test_a_mistyped_target_is_ignored(homes, model):
+def test_a_mistyped_target_is_bounded(homes, model):
     X, y = homes
     y[2] *= 100
-    with pytest.warns(OutlierWarning, match="Ignored 1 row"):
+    with pytest.warns(OutlierWarning, match="in 1 row.*handle_outliers=False"):
         model = clone(model).set_params(random_state=0).fit(X[:200], y[:200])
-    assert_array_equal(model.ignored_rows_, [2])
     assert model.score(X[200:], y[200:]) > 0.95
 
 
 @pytest.mark.parametrize("batch_size", [1, 100])
 @pytest.mark.parametrize("model", [elm(), AutoELMRegressor("fast", random_state=0)], ids=name)
-def test_a_saved_model_ignores_a_mistyped_target_in_a_batch(homes, tmp_path, model, batch_size):
+def test_a_saved_model_bounds_a_mistyped_target_in_a_batch(homes, tmp_path, model, batch_size):
     X, y = homes
     save(clone(model).fit(X[:300], y[:300]), tmp_path / "model.elm")
     y[300] *= 100
     batch = slice(300, 300 + batch_size)
     with pytest.warns(OutlierWarning):
         model = load(tmp_path / "model.elm").partial_fit(X[batch], y[batch])
-    assert_array_equal(model.ignored_rows_, [0])
     assert model.score(X[400:], y[400:]) > 0.97
 
 
-def test_a_mistake_at_the_start_of_a_stream_is_found_later(homes):
+@pytest.mark.filterwarnings("ignore::elmwood.OutlierWarning")
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_a_short_stream_with_mistakes_equals_one_fit(homes, start):
     X, y = homes
-    y[1] *= 100
-    model = elm().partial_fit(X[:10], y[:10])
-    with pytest.warns(OutlierWarning, match="1 earlier row"):
-        model.partial_fit(X[10:300], y[10:300])
-    assert model.score(X[300:], y[300:]) > 0.97
+    y[1] *= 1000
+    y[[50, 70, 90]], X[[10, 60, 80], 1] = -200, -200
+    model = getattr(elm(), start)(X[:40], y[:40])
+    for row in range(40, 100):
+        model.partial_fit(X[[row]], y[[row]])
+        if row % 25 == 0:
+            model.predict(X[:1])
+    assert_allclose(model.predict(X), elm().fit(X[:100], y[:100]).predict(X))
+    assert model.score(X[100:], y[100:]) > 0.9
 
 
-def test_a_new_level_is_learnt_after_three_rows(homes):
+def test_a_new_level_is_learnt_after_three_rows(homes, tmp_path):
     X, y = homes
-    model = elm().fit(X[:300], y[:300])
+    save(elm().fit(X[:300], y[:300]), tmp_path / "model.elm")
+    model = load(tmp_path / "model.elm")
     for row in range(300, 303):
         with pytest.warns(OutlierWarning):
             model.partial_fit(X[[row]], y[[row]] + 1e7)
     for row in range(303, 310):
-        assert not len(model.partial_fit(X[[row]], y[[row]] + 1e7).ignored_rows_)
-    whole_batch = elm().fit(X[:300], y[:300]).partial_fit(X[300:340], y[300:340] + 1e7)
-    assert not len(whole_batch.ignored_rows_)
+        model.partial_fit(X[[row]], y[[row]] + 1e7)
+    assert model.predict(X).mean() - y.mean() == pytest.approx(7 * 1e7 / 310, rel=0.3)
+    whole_batch = load(tmp_path / "model.elm").partial_fit(X[300:], y[300:] + 1e7)
+    assert whole_batch.predict(X).mean() - y.mean() == pytest.approx(1e7 / 2, rel=0.1)
 
 
 def test_a_mistake_is_found_in_a_skewed_target(rng):
-    X = rng.normal(size=(300, 3))
-    y = np.exp(X[:, 0] + rng.normal(0, 0.2, 300))
-    y[np.argsort(y)[150]] *= 100
+    X = rng.normal(size=(600, 3))
+    y = np.exp(X[:, 0] + rng.normal(0, 0.2, 600))
+    y[np.argsort(y[:300])[150]] *= 100
+    with pytest.warns(OutlierWarning, match=f"{y.max():.10g}"):
+        assert elm().fit(X[:300], y[:300]).score(X[300:], y[300:]) > 0.7
+
+
+def test_screening_can_be_turned_off(homes, tmp_path):
+    X, y = homes
+    y[[2, 400]] *= 100
+    X[:9, 1] = y[10:19] = -9999
+    save(elm(handle_outliers=False).fit(X[:300], y[:300]), tmp_path / "model.elm")
+    model = load(tmp_path / "model.elm").partial_fit(X[300:], y[300:])
+    # Least squares with an intercept keeps the mean of the targets that it has learnt.
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=1e-3)
+
+
+def test_a_weight_counts_like_copies_of_a_wild_row(homes):
+    X, y = homes
+    y[2] *= 100
+    weight = 1 + (np.arange(600) % 2 == 0)
     with pytest.warns(OutlierWarning):
-        assert_array_equal(elm().fit(X, y).ignored_rows_, [y.argmax()])
+        weighted, repeated = (
+            elm().fit(X, y, weight),
+            elm().fit(X.repeat(weight, axis=0), y.repeat(weight)),
+        )
+    assert_allclose(weighted.predict(2 * X), repeated.predict(2 * X), rtol=1e-4)
+
+
+def test_chunks_are_screened_like_rows_in_memory(rng, tmp_path):
+    X = rng.uniform(size=(9000, 2))
+    y = 1 + X.sum(axis=1) + rng.normal(0, 0.1, 9000)
+    y[5] *= 1000
+    X[::7, 0] = -9999
+    with pytest.warns(OutlierWarning):
+        chunked, expected = elm().fit(da.from_array(X, 4000), y), elm().fit(X, y)
+    assert_allclose(chunked.predict(3 * X[:50]), expected.predict(3 * X[:50]), rtol=1e-4)
 
 
 def test_a_mistake_does_not_spoil_the_encoding_of_its_category(rng):
@@ -100,7 +139,7 @@ def test_a_mistake_does_not_spoil_the_encoding_of_its_category(rng):
     assert model.score(X[600:], y[600:]) > 0.95
 
 
-@pytest.mark.parametrize("kind", ["far input", "rare regime", "heavy tail", "mostly zero"])
+@pytest.mark.parametrize("kind", ["far input", "rare regime", "heavy tail", "mostly zero", "price"])
 def test_large_targets_that_are_real_are_kept(rng, kind):
     X = rng.normal(size=(500, 3))
     y = X[:, 0] + rng.normal(0, 0.1, 500)
@@ -109,13 +148,16 @@ def test_large_targets_that_are_real_are_kept(rng, kind):
     elif kind == "rare regime":
         X[:, 1] = np.arange(500) < 6
         y += 100 * X[:, 1]
+    elif kind == "price":
+        X[:, 1] = np.arange(500) < 20
+        y = np.where(X[:, 1], 999, 50 + 10 * y)
     elif kind == "heavy tail":
         y = rng.lognormal(0, 2, 500)
         y[0] = 3 * y.max()
     else:
         y = np.where(np.arange(500) < 50, rng.lognormal(0, 1.2, 500), 0)
         y[0] = 3 * y.max()
-    assert not len(elm().fit(X, y).ignored_rows_)
+    assert_array_equal(elm().fit(X, y).predict(X), elm(handle_outliers=False).fit(X, y).predict(X))
 
 
 @pytest.mark.parametrize(("code", "scale"), [(-200, 1), (-200, 200), (9999, 1)])
@@ -125,7 +167,7 @@ def test_a_code_among_the_targets_is_missing(rng, code, scale):
     coded = np.where(is_coded, code, y)
     with pytest.warns(OutlierWarning, match=str(code)):
         model = elm().fit(X[:300], coded[:300])
-    assert_array_equal(model.ignored_rows_, np.flatnonzero(is_coded[:300]))
+    assert model.score(X, y) > 0.999
     with pytest.warns(OutlierWarning):
         assert model.partial_fit(X[300:], coded[300:]).score(X, y) > 0.999
 
@@ -139,8 +181,8 @@ def test_a_code_among_the_inputs_is_the_same_as_nan(homes, rng, direct_links):
     with pytest.warns(OutlierWarning, match="-200"):
         model = clone(expected).fit(coded[:300], y[:300])
     with pytest.warns(OutlierWarning, match="-200"):
-        model.partial_fit(coded[300:400], y[300:400])
-    assert_allclose(model.predict(coded), expected.partial_fit(X[300:400], y[300:400]).predict(X))
+        predicted = model.partial_fit(coded[300:400], y[300:400]).predict(coded)
+    assert_allclose(predicted, expected.partial_fit(X[300:400], y[300:400]).predict(X))
     assert not np.isnan(coded).any()
 
 
@@ -158,6 +200,21 @@ def test_a_row_number_carries_only_its_trend(rng, model, slope):
     y = slope * X[:, 0] + np.sin(2 * X[:, 1]) + X[:, 2] + rng.normal(0, 0.1, 1200)
     model = clone(model).set_params(random_state=0).fit(X[:400], y[:400])
     assert model.score(X[400:], y[400:]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "model", [elmwood.ELMClassifier(200), elmwood.KernelELMClassifier()], ids=name
+)
+def test_a_timestamp_does_not_ruin_a_classifier(rng, model):
+    X = np.column_stack([1.7e9 + 3600 * np.arange(2000), rng.normal(size=(2000, 2))])
+    y = np.sin(2 * X[:, 1]) + X[:, 2] ** 2 > 1
+    model = clone(model).set_params(random_state=0).fit(X[:400], y[:400])
+    assert model.score(X[400:], y[400:]) > 0.8
+
+
+def test_hidden_outputs_are_those_of_the_clipped_rows(homes):
+    model = elm().fit(*homes)
+    assert_allclose(*model.hidden_outputs([[100, 40, 2], [100, 40, 3]]))
 
 
 def test_intervals_allow_for_a_trend_to_stop(rng):

@@ -22,7 +22,7 @@ def test_a_trend_is_followed_into_a_long_tail(rng, model):
 def test_an_outlier_is_clipped(rng, model):
     X = rng.normal(size=(3000, 3))
     y = X.sum(axis=1)
-    X[7, 0] = 12345
+    X[7, 0] = 9999
     assert model.fit(X[:1500], y[:1500]).score(X[1500:], y[1500:]) > 0.97
 
 

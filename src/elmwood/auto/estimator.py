@@ -62,10 +62,14 @@ class _AutoELM(BaseELM):
         validation.require_weight(rows)
         groups = None if groups is None else _numbered(groups, len(rows))
         splits = self._splits(rows, groups)
-        rows = self._screen(self._fit_encoder(rows, groups, splits))
-        ensemble = build_ensemble(rows, splits, self._settings(n_future_rows), bool(self.verbose))
-        self._training = Stream(warming_up=False, learner=ensemble)
-        return ensemble.predictor(self._targets)
+
+        def search(screened: Rows) -> Predictor:
+            settings = self._settings(n_future_rows)
+            ensemble = build_ensemble(screened, splits, settings, bool(self.verbose))
+            self._training = Stream(warming_up=False, learner=ensemble)
+            return ensemble.predictor(self._targets)
+
+        return self._fit_screened(self._fit_encoder(rows, groups, splits), search)
 
     def _check_inputs(self, X: Any, *, reset: bool) -> Any:
         """A table to fit is left as it is, since its encoder needs the checked targets."""
@@ -88,7 +92,7 @@ class _AutoELM(BaseELM):
                 groups[validation_rows] = number
         T = self._targets.expand(rows.y)
         weight = rows.weight
-        if not self._targets.is_classification:  # A wild target would spoil its category's mean.
+        if getattr(self, "handle_outliers", False):  # They would spoil a category's mean.
             weight = np.where(suspect_targets(rows.y, weight), 0, weight)
         encoder, matrix = FrameEncoder.fit_transform(rows.X, T, weight, self._seed, groups)
         self._input_format, self.n_features_in_ = encoder, len(encoder.types)
@@ -123,11 +127,10 @@ class _AutoELM(BaseELM):
                     "first batch may not show it. Call fit on a fair sample of the rows, and "
                     "then partial_fit on the others."
                 )
-        stream, rows = self._screen_batch(stream, rows)
-        stream = stream.with_batch(rows).with_last_batch_copied()
+        stream = stream.with_batch(rows)
         if stream.warming_up and stream.n_buffered >= 2 * stream.n_drawn_from:
             stream = stream.restarted(stream.n_buffered < 2 * self._settings().effort.search_rows)
-        self._training = stream
+        self._training = stream = self._screen_stream(stream).with_last_batch_copied()
         if stream.learner is None or stream.is_due:
             self._training, self._predictor = self._solve_stream()
 
@@ -184,6 +187,7 @@ def _is_table(X: Any) -> bool:
     return hasattr(X, "columns") or (isinstance(X, np.ndarray) and X.dtype.kind in "OUSTMm")
 
 
+@dataclass(eq=False, repr=False)
 class AutoELMRegressor(Regressor, _AutoELM):
     """A blend of the ELMs that suit a table best, for real targets.
 

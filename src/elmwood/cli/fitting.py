@@ -1,6 +1,7 @@
 """`elmwood fit`: score fold models on validation rows, then train the final model on all rows."""
 
 import warnings
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -17,7 +18,9 @@ from elmwood.cli.scoring import baseline_prediction
 from elmwood.cli.training import Trainer, Validation
 from elmwood.cli.training_data import ROW, TrainingData
 from elmwood.cli.unsampled_rows import UnsampledRows
+from elmwood.data.rows import Rows
 from elmwood.estimators.elm import ELMRegressor
+from elmwood.estimators.screening import screen
 from elmwood.selection.outliers import suspect_targets
 from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.model import TableModel
@@ -40,7 +43,7 @@ def fit_and_score(
     _check_target(data)
     class_counts = _count_classes(data, sample) if data.is_classification else {}
     unsampled = None if sample.is_whole else UnsampledRows(sample, data)
-    labelled, data = data, _without_wild_targets(data, seed)
+    labelled, data = data, _with_screened_targets(data, estimator)
 
     with tqdm(desc="Fitting", unit=" fits", leave=False, disable=None) as progress:
         trainer = Trainer(
@@ -87,24 +90,35 @@ def _check_target(data: TrainingData) -> None:
         raise ValueError(f"The target {y.name!r} is {y[0]!r} in every row: nothing to learn.")
 
 
-def _without_wild_targets(data: TrainingData, seed: int) -> TrainingData:
-    """Drop the rows that a regressor would ignore, so that they do not spoil the scores either."""
-    if data.is_classification:
+def _with_screened_targets(data: TrainingData, estimator: Any) -> TrainingData:
+    """Screen the targets once for all folds, so that wild ones do not spoil the scores either."""
+    if not getattr(estimator, "handle_outliers", False):
         return data
-    y = data.y.to_numpy().astype(float)
-    if not suspect_targets(y[:, None], np.ones(len(y))).any():
+    y, weight = data.y.to_numpy().astype(float)[:, None], np.ones(len(data))
+    if not suspect_targets(y, weight).any():
         return data
     with warnings.catch_warnings(action="ignore"):
-        trial = TableModel(ELMRegressor(1, random_state=seed), data.schema).fit(data.inputs, y)
-    if not len(ignored := trial.estimator_.ignored_rows_):
-        return data
-    example = ignored[np.abs(y[ignored]).argmax()]
-    note(
-        f"Left out {counted(len(ignored), 'row')} whose {data.y.name!r} lies far from all the "
-        f"others, such as {y[example]:.10g} in row {data.keys[ROW][int(example)]}. That looks like "
-        "a mistake or a code for a missing value. The scores do not count such rows."
-    )
-    return data[np.setdiff1d(np.arange(len(data)), ignored)]
+        trial = TableModel(ELMRegressor(1, random_state=0), data.schema).fit(data.inputs, y[:, 0])
+        rows = Rows(trial.encode(data.inputs), y, weight)
+        screened, *_ = screen(
+            rows, {"handle_outliers": True}, is_regression=True, sample_size=2048, seed=0
+        )
+    remedy = "If such values are real, pass --set handle_outliers=False."
+    if len(coded := np.flatnonzero(screened.weight == 0)):
+        note(
+            f"Left out {counted(len(coded), 'row')} whose {data.y.name!r} looks like a code for a "
+            f"missing value, such as {y[coded[0], 0]:.10g}. {remedy}"
+        )
+    if n_wild := int((screened.y != y).sum()):
+        at = int(np.abs(screened.y - y).argmax())
+        note(
+            f"{data.y.name!r} is far from all the others in {counted(n_wild, 'row')}. That looks "
+            f"like a mistake, so {y[at, 0]:.10g} in row {data.keys[ROW][at]} was learnt and scored "
+            f"as {screened.y[at, 0]:.4g}. {remedy}"
+        )
+    return replace(data, y=pl.Series(data.y.name, screened.y[:, 0]))[
+        np.flatnonzero(screened.weight)
+    ]
 
 
 def _count_classes(data: TrainingData, sample: FileSample) -> dict[Any, int]:

@@ -2,25 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from sklearn.base import is_classifier
 
 from elmwood.cli.estimators import balanced_weights, needs_all_rows, updatable_models
 from elmwood.cli.input_file import InputFile
 from elmwood.cli.saved_model import Evaluation
+from elmwood.data.rows import Rows
+from elmwood.predictor import Predictor
+from elmwood.selection.outliers import TargetRange, max_outliers, wild_rows
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.notes import counted, note
-
-# In units of the target's usual distance from its mean: a larger error makes a row wild, and wild
-# rows have ruined a model if they move its other predictions further. That costs 0.04 of R².
-MAX_ERROR = 10
-MAX_SHIFT = 0.25
-MAX_PROBE_ROWS = 1000
 
 
 @contextmanager
@@ -60,19 +55,30 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
     if getattr(model.estimator_, "class_weight", None) == "balanced":  # Keep the fit's weights.
         model.estimator_.set_params(class_weight=balanced_weights(facts["counts"]))
 
-    evaluation = Evaluation(file)
-    guard = None if force or is_classifier(model) else _WildTargetGuard(model)
+    estimator, evaluation = model.estimator_, Evaluation(file)
+    before, wild_targets = estimator.predictor_, []
+    handles_outliers = getattr(estimator, "handle_outliers", False)
+    if handles_outliers and force:
+        estimator.set_params(handle_outliers=False)
     for X, y in evaluation.batches("Updating"):
-        if guard:
-            guard.add(X, y)
+        if handles_outliers and not force:
+            wild_targets += _wild_targets(before, X, y)
         model.learn_encoded(X, y)
     if not force and (known_rows := evaluation.describe_known_rows()):
         raise ValueError(
             f"The model has already learnt {known_rows}, so it was not updated. "
             "Pass only new rows, or --force to count these twice."
         )
-    if guard:
-        guard.check(model.estimator_)
+    # The estimator takes so many for a new level. In a file they are more often in the wrong unit.
+    if len(wild_targets) > max_outliers(evaluation.digest.n_rows):
+        raise ValueError(
+            f"The target is far from the usual values in {counted(len(wild_targets), 'row')}, such "
+            f"as {max(wild_targets, key=abs):.10g}, so the model was not updated. Correct those "
+            "rows, or pass --force if they are right."
+        )
+    if handles_outliers and force:
+        _ = estimator.predictor_  # Solve now, or kept rows would be screened when it is saved.
+        estimator.set_params(handle_outliers=True)
 
     digest = evaluation.digest
     facts["rows"] += digest.n_rows
@@ -82,41 +88,9 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
     return evaluation.scores.scores()
 
 
-class _WildTargetGuard:
-    """Notices when targets far beyond the usual ones have moved a regressor's other predictions."""
-
-    def __init__(self, model: TableModel) -> None:
-        self._before = copy(model.estimator_)
-        self._scale = model.facts_["scores"]["baseline"]["mae"] or np.inf
-        self._wild_targets = np.empty(0)
-        self._wild_rows = self._ordinary_rows = np.empty((0, model.estimator_.n_features_in_))
-        self._ordinary_errors = np.empty(0)
-
-    def add(self, X: np.ndarray, y: np.ndarray) -> None:
-        errors = y - self._before.predict(X)
-        is_wild = np.abs(errors) > MAX_ERROR * self._scale
-        self._wild_targets = np.append(self._wild_targets, y[is_wild])
-        self._wild_rows = np.vstack([self._wild_rows, X[is_wild]])[:MAX_PROBE_ROWS]
-        self._ordinary_rows = np.vstack([self._ordinary_rows, X[~is_wild]])[:MAX_PROBE_ROWS]
-        self._ordinary_errors = np.append(self._ordinary_errors, errors[~is_wild])[:MAX_PROBE_ROWS]
-
-    def check(self, after: Any) -> None:
-        if not len(self._wild_targets):
-            return
-        probes, allowed = self._wild_rows, MAX_SHIFT * self._scale
-        if len(rows := self._ordinary_rows):
-            # A model may learn its rows by heart, so it is also probed halfway between them.
-            probes = np.vstack([rows, (rows + np.roll(rows, 1, axis=0)) / 2])
-            allowed = max(allowed, _root_mean_square(self._ordinary_errors))
-        shift = _root_mean_square(after.predict(probes) - self._before.predict(probes))
-        if not shift <= allowed:
-            n_wild, example = len(self._wild_targets), max(self._wild_targets, key=abs)
-            raise ValueError(
-                f"The target is far from the usual values in {counted(n_wild, 'row')}, such as "
-                f"{example:.10g}. That would move predictions by about {shift:.3g}, so the model "
-                "was not updated. Correct those rows, or pass --force if they are right."
-            )
-
-
-def _root_mean_square(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(np.square(values))))
+def _wild_targets(predictor: Predictor, X: np.ndarray, y: np.ndarray) -> list[float]:
+    """The targets of a batch that `partial_fit` would take for mistakes, if they were few."""
+    if not (target_range := predictor.target_range or TargetRange.from_intervals(predictor)):
+        return []
+    rows = Rows(X, y[:, None].astype(float), np.ones(len(y)))
+    return list(y[wild_rows(rows.y, target_range.winsorized(rows, lambda: predictor))])

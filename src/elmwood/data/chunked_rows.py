@@ -1,7 +1,7 @@
 """Training rows whose X is read in chunks. Only y and the weights are in memory."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -9,10 +9,19 @@ import numpy as np
 from scipy import sparse
 
 from elmwood.data.chunks import CHUNK_BYTES, Chunks, Job
-from elmwood.data.rows import Result, Rows, stack_rows
+from elmwood.data.rows import Extremes, Result, Rows, column_extremes, merge_extremes, stack_rows
 
 # Shorter chunks are joined, since merging a result costs as much as summing a thousand rows.
 MIN_ROWS = 2**14
+
+
+@dataclass
+class ReadCache:
+    """What earlier passes have found, so that screening the rows costs no pass of its own."""
+
+    taken: tuple[np.ndarray, Any] | None = None  # the latest positions asked for, and their X
+    wants_extremes: bool = False  # whether the next pass should also find `extremes`
+    extremes: Extremes | None = None
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,7 @@ class ChunkedMatrix:
     chunks: Chunks
     check: Callable[[Any], Any]  # from a chunk to a checked matrix
     head: Any  # the first rows, checked
+    cache: ReadCache = field(default_factory=ReadCache)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -39,8 +49,10 @@ class ChunkedRows(Rows):
     def __getitem__(self, index: slice | np.ndarray) -> Rows:
         """The rows at these ascending positions, in memory."""
         assert isinstance(index, np.ndarray)
-        X = stack_rows([*map(self.X.check, self.X.chunks.take(index))])
-        return Rows(X, self.y[index], self.weight[index])
+        cache = self.X.cache
+        if cache.taken is None or not np.array_equal(cache.taken[0], index):
+            cache.taken = index, stack_rows([*map(self.X.check, self.X.chunks.take(index))])
+        return Rows(cache.taken[1], self.y[index], self.weight[index])
 
     def map_reduce(
         self,
@@ -48,6 +60,11 @@ class ChunkedRows(Rows):
         merge: Callable[[Result, Result], Result],
         progress: str | None = None,
     ) -> Result:
+        if (cache := self.X.cache).wants_extremes:
+            cache.wants_extremes = False
+            both = partial(_with_extremes, function), partial(_merge_with_extremes, merge)
+            result, cache.extremes = self.map_reduce(*both, progress)
+            return result
         work = partial(_run_job, function, self.X.check)
         return self.X.chunks.map_reduce(work, list(self._jobs()), merge, progress)
 
@@ -62,6 +79,14 @@ class ChunkedRows(Rows):
                         range(first, last), [*map(_unbroadcast, (self.y[part], self.weight[part]))]
                     )
                 first = last
+
+
+def _with_extremes(function: Any, chunk: Rows, progress: str | None) -> tuple[Any, Extremes]:
+    return function(chunk, progress), column_extremes(chunk, np.arange(chunk.X.shape[1]))
+
+
+def _merge_with_extremes(merge: Any, a: Any, b: Any) -> tuple[Any, Extremes]:
+    return merge(a[0], b[0]), merge_extremes(a[1], b[1])
 
 
 def _unbroadcast(values: np.ndarray) -> np.ndarray:

@@ -61,6 +61,7 @@ COMMON_RULES = {
     ),
     "direct_links": FLAG,
     "fit_intercept": FLAG,
+    "handle_outliers": FLAG,
     "hidden_layer_sizes": Rule(
         lambda value: np.ndim(value) == 1 and len(value) > 0 and all(map(_is_count, value)),
         "a sequence of positive integers, such as (500, 500, 2000)",

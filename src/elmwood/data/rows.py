@@ -133,7 +133,7 @@ class Rows:
 
 def column_extremes(rows: Rows, columns: np.ndarray) -> Extremes:
     """The minimum and the maximum of each of these columns of X, or ∞ and −∞ if it is empty."""
-    return rows.map_reduce(partial(_chunk_extremes, columns), _merge_extremes)
+    return rows.map_reduce(partial(_chunk_extremes, columns), merge_extremes)
 
 
 def _chunk_extremes(columns: np.ndarray, chunk: Rows, progress: str | None) -> Extremes:
@@ -144,12 +144,12 @@ def _chunk_extremes(columns: np.ndarray, chunk: Rows, progress: str | None) -> E
     def part_extremes(part: slice) -> Extremes:
         extremes = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
         for block in chunk[part].blocks():
-            extremes = _merge_extremes(extremes, _matrix_extremes(block.X[:, columns]))
+            extremes = merge_extremes(extremes, _matrix_extremes(block.X[:, columns]))
         return extremes
 
     # There are few parts, since with wide sparse rows each result is as large as a block.
     size = max(chunk.cached_rows, -(-len(chunk) // 16))
-    return reduce(_merge_extremes, map_blocks(part_extremes, len(chunk), size))
+    return reduce(merge_extremes, map_blocks(part_extremes, len(chunk), size))
 
 
 def _matrix_extremes(X: Any) -> Extremes:
@@ -158,5 +158,5 @@ def _matrix_extremes(X: Any) -> Extremes:
     return np.fmin.reduce(X), np.fmax.reduce(X)
 
 
-def _merge_extremes(a: Extremes, b: Extremes) -> Extremes:
+def merge_extremes(a: Extremes, b: Extremes) -> Extremes:
     return np.fmin(a[0], b[0]), np.fmax(a[1], b[1])

@@ -114,6 +114,7 @@ class _DeepKernelELM(RidgeELM):
         return tuple(step.width for step in self.predictor_.features.steps[1:-1])
 
 
+@dataclass(eq=False, repr=False)
 class DeepKernelELMRegressor(Regressor, _DeepKernelELM):
     """HI-DKIELM for regression: a very small network in which an optimiser places every node.
 

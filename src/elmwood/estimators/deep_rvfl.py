@@ -97,6 +97,7 @@ class _DeepRVFL(RidgeELM):
         require_memory(bytes_needed, "hidden_layer_sizes", self._width(), backend)
 
 
+@dataclass(eq=False, repr=False)
 class DeepRVFLRegressor(Regressor, _DeepRVFL):
     """The ensemble deep random vector functional link network, for real targets.
 

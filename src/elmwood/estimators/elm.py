@@ -46,6 +46,7 @@ class _ELM(RidgeELM):
         layer.require_memory("n_hidden", n_rows, rows.X.shape[1], self._targets.n_columns, backend)
 
 
+@dataclass(eq=False, repr=False)
 class ELMRegressor(Regressor, _ELM):
     """An extreme learning machine for real targets.
 
@@ -71,6 +72,8 @@ class ELMRegressor(Regressor, _ELM):
         Whether the readout also sees the inputs, which makes an RVFL network.
     scale_inputs : bool, default=True
         Whether columns are first put on a common scale.
+    handle_outliers : bool, default=True
+        Whether a regressor bounds wild targets, and takes codes such as −9999 for missing values.
     fit_intercept : bool, default=True
         Whether there is an intercept c. It is never penalised.
     precision : {"auto", "int8", "float32", "float64"}, default="auto"

@@ -131,6 +131,7 @@ class _IncrementalELM(BaseELM):
         return self.predictor_.features.width
 
 
+@dataclass(eq=False, repr=False)
 class IncrementalELMRegressor(Regressor, _IncrementalELM):
     """An ELM for regression that adds hidden nodes until they stop helping.
 

@@ -89,12 +89,17 @@ class _KernelELM(RidgeELM):
         backend = first_backend(self.precision, self.device, rows, self._width_for(n_rows))
         self._require_feasible(rows, n_rows, backend)
 
+    def _subsample_size(self) -> int:
+        return 2048
+
     def _train(self, rows: Rows) -> tuple[AnyLearner, Predictor]:
         n_rows = int(np.count_nonzero(rows.weight))
         width = self._width_for(n_rows)
         backend = first_backend(self.precision, self.device, rows, width)
         self._require_feasible(rows, n_rows, backend)
-        context = FitContext.from_rows(rows, self._targets, 2048, self._seed, backend, self.verbose)
+        context = FitContext.from_rows(
+            rows, self._targets, self._subsample_size(), self._seed, backend, self.verbose
+        )
         capacity = width + MAX_SCORED_ROWS * (3 if self.learn_metric else 1)
         source = KernelSample.from_rows(
             rows, self._targets, context.sampling_key(context.rng), capacity
@@ -176,6 +181,7 @@ class _KernelELM(RidgeELM):
         return super()._stored_parameters()
 
 
+@dataclass(eq=False, repr=False)
 class KernelELMRegressor(Regressor, _KernelELM):
     """The kernel ELM for real targets.
 

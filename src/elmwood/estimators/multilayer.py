@@ -133,6 +133,7 @@ class _MultilayerELM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RidgeELM
         return tuple(layer.width for layer in layers)
 
 
+@dataclass(eq=False, repr=False)
 class MultilayerELMRegressor(Regressor, _MultilayerELM):
     """ML-ELM for real targets: each autoencoder encodes the one before, and an ELM ends the stack.
 

@@ -1,6 +1,7 @@
 """The mixins that make a model a classifier or a regressor."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,8 @@ def _partial_fit(model: Any, X: Any, y: Any, sample_weight: Any, **options: Any)
     stream = Stream() if is_first else model._training
     n_known = 0 if is_first else model._targets.n_columns
     rows = model._start_fit(in_memory(X, "partial_fit"), y, sample_weight, is_first, **options)
+    if predictor := None if is_first else model._predictor:  # Its solve may have measured them.
+        model._input_range, model._target_range = predictor.input_range, predictor.target_range
     model._predictor = None
     model._add_to_stream(stream, rows, has_new_classes=model._targets.n_columns > n_known)
 
@@ -46,48 +49,65 @@ def _as_array(values: Any) -> Any:
     return on_host(computed(values))
 
 
-class Regressor(RegressorMixin, BaseELM):
-    _targets: RegressionTargets
-    ignored_rows_: np.ndarray
-    """The positions of the rows whose target the latest `fit` or `partial_fit` did not learn."""
+class _Screened(BaseELM):
+    """Screens the rows of a classifier or a regressor, and gives its predictor their ranges."""
+
+    def _screen(self, rows: Rows) -> tuple[Rows, Callable[[], Any], Any]:
+        is_regression = not self._targets.is_classification
+        return screening.screen(rows, vars(self), is_regression, self._subsample_size(), self._seed)
+
+    def _fit_screened(self, rows: Rows, fit: Callable[[Rows], Predictor]) -> Predictor:
+        screened, measure_inputs, self._target_range = self._screen(rows)
+        predictor = fit(screened)
+        self._input_range = measure_inputs()
+        if screened is not rows and can_learn_more(self) and self._training.warming_up:
+            # They are screened again together with later rows, which may show them to be real.
+            self._training = replace(self._training, batches=(rows.copy(),))
+        return self._with_ranges(predictor)
+
+    def _screen_stream(self, stream: Stream[Any]) -> Stream[Any]:
+        if stream.learner is None:  # A fit to all rows is pending. In the warm-up, it can wait.
+            return stream if stream.warming_up else self._with_all_screened(stream)
+        *earlier, batch = stream.batches
+        batch, self._input_range, self._target_range = screening.screen_batch(
+            batch,
+            self._input_range,
+            self._target_range,
+            getattr(self, "handle_outliers", False),
+            lambda: self._solve_stream()[1],  # `_training` does not hold the batch yet.
+        )
+        return replace(stream, batches=(*earlier, batch))
+
+    def _with_all_screened(self, stream: Stream[Any]) -> Stream[Any]:
+        rows, measure_inputs, self._target_range = self._screen(Rows.concatenate(stream.batches))
+        self._input_range = measure_inputs()
+        return replace(stream, batches=(rows,))
+
+    def _solve_stream(self) -> tuple[Stream[Any], Predictor]:
+        given = self._training
+        if given.learner is None and given.warming_up and given.batches:
+            self._training = self._with_all_screened(given)
+        stream, predictor = super()._solve_stream()
+        if stream.warming_up:  # The rows stay as given, since later ones may show them to be real.
+            stream = replace(stream, batches=given.batches)
+        self._training = given
+        return stream, self._with_ranges(predictor)
+
+    def _with_ranges(self, predictor: Predictor) -> Predictor:
+        return replace(predictor, input_range=self._input_range, target_range=self._target_range)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Regressor(RegressorMixin, _Screened):
+    handle_outliers: bool = True
+
+    _targets: RegressionTargets = field(init=False)
 
     def _check_rows(
         self, X: Any, y: Any, sample_weight: Any, known: RegressionTargets | None, **options: Any
     ) -> tuple[Rows, RegressionTargets]:
         values, targets = validation.check_values(y, known)
         return validation.check_rows(X, values, sample_weight), targets
-
-    def _screen(self, rows: Rows) -> Rows:
-        return self._adopt(rows, screening.screen(rows, vars(self)))
-
-    def _screen_batch(self, stream: Stream[Any], rows: Rows) -> tuple[Stream[Any], Rows]:
-        # While the stream has all its rows, they are screened again each time they have doubled.
-        n_rows = stream.n_buffered
-        if stream.warming_up and (n_rows + len(rows)).bit_length() > n_rows.bit_length():
-            stream, screened = screening.screen_stream(stream, rows, vars(self), self._input_range)
-        else:
-            screened = screening.screen_batch(
-                rows, self._input_range, self._target_range, lambda: self._solve_stream()[1]
-            )
-        return stream, self._adopt(rows, screened)
-
-    def _adopt(self, given: Rows, screened: screening.Screened) -> Rows:
-        screening.warn_of_changes(given, screened)
-        self._input_range, self._target_range = screened.input_range, screened.target_range
-        self.ignored_rows_ = np.flatnonzero(screened.is_ignored)
-        return screened.rows
-
-    def _fit_rows(self, rows: Rows, *options: Any) -> Predictor:
-        predictor = super()._fit_rows(rows, *options)  # type: ignore[safe-super]
-        return replace(predictor, input_range=self._input_range)
-
-    def _solve_stream(self) -> tuple[Stream[Any], Predictor]:
-        stream, predictor = super()._solve_stream()
-        input_range = self._input_range
-        if stream.warming_up:  # Measure the range as one fit to all the rows would.
-            rows = Rows.concatenate(stream.batches)
-            input_range, _ = screening.fit_input_range(rows, vars(self), input_range)
-        return stream, replace(predictor, input_range=input_range)
 
     @available_if(_has_stream)
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -125,7 +145,7 @@ class Regressor(RegressorMixin, BaseELM):
         return tags
 
 
-class Classifier(ClassifierMixin, BaseELM):
+class Classifier(ClassifierMixin, _Screened):
     class_weight: Any
     _targets: ClassTargets
 

@@ -140,11 +140,11 @@ class RidgeELM(BaseELM):
 
     def _add_to_stream(self, stream: Stream[AnyLearner], rows: Rows, has_new_classes: bool) -> None:
         self._require_room(stream, rows)
-        stream, rows = self._screen_batch(stream, rows)
         if not rows.weight.all():
             rows = rows[rows.weight > 0]
         if len(rows):
             stream = redraw_if_due(stream.with_batch(rows), self._targets, has_new_classes)
+            stream = self._screen_stream(stream)
             if stream.is_due:
                 stream = stream.with_learner(stream.catch_up(self._train, self._update)[0])
             else:
@@ -165,7 +165,9 @@ class RidgeELM(BaseELM):
         return stream.after_solving(learner), predictor
 
     def _update(self, learner: AnyLearner, rows: Rows) -> AnyLearner:
-        return learner.updated(rows, self._settings(learner.attributes))
+        if not rows.weight.all():
+            rows = rows[rows.weight > 0]
+        return learner.updated(rows, self._settings(learner.attributes)) if len(rows) else learner
 
     def _require_room(self, stream: Stream[AnyLearner], rows: Rows) -> None:
         """Refuse a batch at once if the model could not learn it later."""

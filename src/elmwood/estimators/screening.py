@@ -1,112 +1,109 @@
-"""How every regressor screens its training rows for wild targets and missing-value codes."""
+"""How a model screens its training rows, and measures the ranges that later rows are held to."""
 
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from elmwood.data.chunked_rows import ChunkedRows
 from elmwood.data.rows import Rows
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.input_range import InputRange
-from elmwood.selection.outliers import TargetRange, ignoring, screen_targets
-from elmwood.streaming.stream import Stream
+from elmwood.preprocessing.input_range import InputRange, RangeSample, without_codes
+from elmwood.selection.outliers import TargetRange, screen_targets, wild_rows
+
+# With these kernels, as with direct links, a model is meant to extrapolate by its own formula.
+FORMULA_KERNELS = ("linear", "polynomial")
 
 
 class OutlierWarning(UserWarning):
-    """Some training values were taken for mistakes or for codes, and were not learnt."""
-
-
-@dataclass(frozen=True)
-class Screened:
-    """Rows that are safe to learn, and the ranges against which later rows are checked."""
-
-    rows: Rows  # Ignored rows have weight zero, and codes among the inputs are NaN.
-    is_ignored: np.ndarray
-    input_range: InputRange | None
-    target_range: TargetRange | None
+    """Some training values were taken for mistakes or for codes, and were not learnt as given."""
 
 
 def screen(
-    rows: Rows, parameters: Mapping[str, Any], earlier: InputRange | None = None
-) -> Screened:
-    """Screen all the rows of a fit. `parameters` are the estimator's."""
-    target_range, is_ignored = screen_targets(rows)
-    input_range, rows = fit_input_range(ignoring(rows, is_ignored), parameters, earlier)
-    return Screened(rows, is_ignored, input_range, target_range)
+    rows: Rows, parameters: Mapping[str, Any], is_regression: bool, sample_size: int, seed: int
+) -> tuple[Rows, Callable[[], InputRange | None], TargetRange | None]:
+    """The rows to learn in place of all the rows of a fit, and their ranges.
+
+    `parameters` are the estimator's. The range of the inputs comes as a function, since rows in
+    chunks show their extremes only once the fit has read them. Unscaled inputs and the pixels
+    of a convolution have no range.
+    """
+    handles_outliers = parameters.get("handle_outliers", False)
+    clips = not (parameters.get("direct_links") or parameters.get("kernel") in FORMULA_KERNELS)
+    sample, codes, target_range, given = None, None, None, rows
+    is_scaled = parameters.get("scale_inputs", True) and "n_filters" not in parameters
+    if is_scaled and (handles_outliers or clips):
+        sample = RangeSample.draw(rows, sample_size, seed)
+    if handles_outliers:
+        codes = sample.find_codes() if sample else None
+        if codes is not None and np.isfinite(codes).any():
+            _warn_of_input_codes(codes[np.isfinite(codes)])
+            rows = without_codes(rows, codes)
+        target_range, y = screen_targets(rows)
+        rows = _with_targets(rows, y)
+    if sample and rows is not given:
+        sample = RangeSample.draw(rows, sample_size, seed)
+    if sample is None:
+        return rows, lambda: None, target_range
+    return rows, partial(InputRange.fit, sample, codes, clips, is_regression), target_range
 
 
 def screen_batch(
     rows: Rows,
     input_range: InputRange | None,
     target_range: TargetRange | None,
+    handles_outliers: bool,
     solve: Callable[[], Predictor],
-) -> Screened:
-    """Screen a batch against the ranges of the earlier rows, where those are known."""
-    if target_range is None:
-        target_range, is_ignored = screen_targets(rows)
-    else:
-        target_range, is_ignored = target_range.screen(rows, solve)
-    rows = ignoring(rows, is_ignored)
-    if input_range is not None:
-        input_range, rows = input_range.including(rows)
-    return Screened(rows, is_ignored, input_range, target_range)
+) -> tuple[Rows, InputRange | None, TargetRange | None]:
+    """The same for a later batch, which widens the ranges. `solve` gives the current model."""
+    if input_range:
+        input_range, screened = input_range.including(rows, handles_outliers)
+        if screened is not rows:
+            _warn_of_input_codes(rows.X[np.isnan(screened.X) & ~np.isnan(rows.X)])
+        rows = screened
+    if not handles_outliers:  # The range is measured anew if it is needed again.
+        return rows, input_range, None
+    if target_range := target_range or TargetRange.from_intervals(solve()):
+        target_range, y = target_range.screen(rows, solve)
+        rows = _with_targets(rows, y)
+    return rows, input_range, target_range
 
 
-def screen_stream(
-    stream: Stream[Any], rows: Rows, parameters: Mapping[str, Any], input_range: InputRange | None
-) -> tuple[Stream[Any], Screened]:
-    """Screen a batch together with the rows of a stream that is warming up.
-
-    A mistake in the first few rows shows only once there are more to compare it with.
-    """
-    if not (n_earlier := stream.n_buffered):
-        return stream, screen(rows, parameters)
-    if input_range is not None:  # The codes that it knows are gone from the earlier rows.
-        input_range, rows = input_range.including(rows)
-    together = Rows.concatenate([*stream.batches, rows.on_host()])
-    screened = screen(together, parameters, input_range)
-    if screened.rows is not together:
-        earlier = screened.rows[:n_earlier]
-        stream = replace(stream, batches=(earlier,)).restarted(warming_up=True)
-        if screened.is_ignored[:n_earlier].any():
-            _warn_of_targets(earlier.y[screened.is_ignored[:n_earlier]], "earlier row")
-        rows = screened.rows[n_earlier:]
-    return stream, replace(screened, rows=rows, is_ignored=screened.is_ignored[n_earlier:])
-
-
-def fit_input_range(
-    rows: Rows, parameters: Mapping[str, Any], earlier: InputRange | None
-) -> tuple[InputRange | None, Rows]:
-    """Unscaled inputs are taken as they are, and rows in chunks would need another pass."""
-    if isinstance(rows, ChunkedRows) or not parameters.get("scale_inputs", True):
-        return None, rows
-    has_formula = parameters.get("kernel") in ("linear", "polynomial")
-    return InputRange.fit(rows, not (has_formula or parameters.get("direct_links")), earlier)
+def _with_targets(rows: Rows, y: np.ndarray) -> Rows:
+    """The rows with screened targets. A row with a code, which is NaN in y, gets weight zero."""
+    if y is rows.y or np.array_equal(y, rows.y):
+        return rows
+    has_code, is_wild = np.isnan(y).any(axis=1), wild_rows(rows.y, y)
+    if has_code.any():
+        _warn(
+            f"The target is {rows.y[np.isnan(y)][0]:.10g} in {_counted(has_code)}. That looks like "
+            "a code for a missing value, so such rows were left out."
+        )
+    if is_wild.any():
+        at = np.unravel_index(np.nanargmax(np.abs(rows.y - y)), y.shape)
+        _warn(
+            f"The target is far from all the others in {_counted(is_wild)}, and the inputs do not "
+            f"explain it. That looks like a mistake, so {rows.y[at]:.10g} was learnt as "
+            f"{y[at]:.4g}."
+        )
+    y, weight = np.where(np.isnan(y), rows.y, y), np.where(has_code, 0, rows.weight)
+    return replace(rows, y=y, weight=weight)
 
 
-def warn_of_changes(given: Rows, screened: Screened) -> None:
-    if screened.is_ignored.any():
-        _warn_of_targets(given.y[screened.is_ignored], "row")
-    if isinstance(given.X, np.ndarray) and screened.rows.X is not given.X:
-        codes = np.unique(given.X[np.isnan(screened.rows.X) & (given.weight > 0)[:, None]])
-        if listed := ", ".join(f"{code:.10g}" for code in codes[~np.isnan(codes)][:5]):
-            warnings.warn(
-                f"The inputs hold {listed}, far from the other values of the same column. "
-                "That looks like a code for a missing value, and was treated as one.",
-                OutlierWarning,
-                stacklevel=2,
-            )
+def _counted(mask: np.ndarray) -> str:
+    return "1 row" if mask.sum() == 1 else f"{mask.sum()} rows"
 
 
-def _warn_of_targets(y: np.ndarray, noun: str) -> None:
-    count = f"1 {noun}" if len(y) == 1 else f"{len(y)} {noun}s"
-    warnings.warn(
-        f"Ignored {count} whose target, such as {max(y.ravel(), key=abs):.10g}, lies far from all "
-        "the others and looks like a mistake or a code for a missing value. If such values are "
-        "real, transform the target, for example with a logarithm.",
-        OutlierWarning,
-        stacklevel=2,
+def _warn_of_input_codes(codes: np.ndarray) -> None:
+    listed = ", ".join(f"{code:.10g}" for code in np.unique(codes)[:5])
+    _warn(
+        f"The inputs hold {listed}, far from the other values of the same column. "
+        "That looks like a code for a missing value, and was treated as one."
     )
+
+
+def _warn(text: str) -> None:
+    remedy = "If such values are real, set handle_outliers=False."
+    warnings.warn(f"{text} {remedy}", OutlierWarning, stacklevel=3)

@@ -29,7 +29,7 @@ SHAPES = {
     "readout": {"weights": "h t", "unit": "t", "intercept": "t"},
     "intervals": {"knots": "t k", "sizes": "t k", "quantiles": "c t", "coverages": "c"},
     "input_range": {"bounds": "2 d", "codes": "2 d", "slopes": "2 d t", "min_prediction": "t"},
-    "target_range": {"bounds": "2 t"},
+    "target_range": {"bounds": "2 t", "codes": "c"},
     "preprocessor": {
         "scaler.center": "d", "scaler.gain": "d", "indicator_columns": "m",
         "imputer.mean": "d", "imputer.gain": "d", "imputer.factors": "d r",
@@ -190,7 +190,7 @@ def _is_consistent_state(state: Any) -> bool:
         state.n_features == n_features
         and (names is None or names.shape == (n_features,))
         and (state.training is None or tag_of(state.training) in ("stream", "growth_state"))
-        and (state.target_range is None or tag_of(state.target_range) == "target_range")
+        and (predictor.target_range is None or tag_of(predictor.target_range) == "target_range")
         and all(batch.X.shape[1] == predictor.n_inputs for batch in batches)
     )
 

@@ -29,17 +29,18 @@ RECORDS = {
     "fitted_state": Record(
         "predictor:FittedState",
         "n_features", "feature_names", "input_format", "seed", "predictor", "training",
-        "output_config", "time_units", "target_range",
+        "output_config", "time_units",
     ),
     "predictor": Record(
         "predictor:Predictor",
         "features", "readout", "precision", "targets", "calibration", "attributes", "input_range",
+        "target_range",
     ),
     "input_range": Record(
         "preprocessing.input_range:InputRange",
-        "bounds", "codes", "slopes", "min_prediction", "clips",
+        "bounds", "codes", "slopes", "min_prediction", "clips", "max_distance",
     ),
-    "target_range": Record("selection.outliers:TargetRange", "bounds", "n_ignored"),
+    "target_range": Record("selection.outliers:TargetRange", "bounds", "codes", "n_wild"),
     "readout": Record("predictor:Readout", "weights", "intercept", scale="unit"),
     "calibration": Record("uncertainty.calibration:Calibration", "knots", "slopes"),
     "intervals": Record(

@@ -1,25 +1,26 @@
-"""What a regressor predicts for inputs outside the range that it was trained on.
+"""What a model predicts for inputs outside the range that it was trained on.
 
 There, nonlinear nodes swing to arbitrary values. So the model f is evaluated at the nearest point
 c within the range, and only a linear trend is carried further:
 
     ŷ = f(c) + slopes · (x − c)
 
-A column has a slope only where the training rows clearly show one, so a row number has none. A
-value that is absurdly far out, or is a missing-value code, counts as missing.
+A column has a slope only where the training rows clearly show one, so a row number has none, and
+a classifier follows no trend. For a regressor, a code or an absurdly far value counts as missing.
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from elmwood.backend import HOST, DeviceMatrix
 from elmwood.backend.linalg import solve_positive_definite, symmetric
-from elmwood.data.rows import Rows, block_slices, column_extremes
+from elmwood.data.chunked_rows import ChunkedRows, ReadCache
+from elmwood.data.rows import CACHED_VALUES, Rows, block_slices, column_extremes
 from elmwood.data.subsample import draw_subsample
-from elmwood.preprocessing.missing_codes import find_codes
+from elmwood.preprocessing.missing_codes import find_codes, may_be_code
 
 # Wider rows are mostly pixels, words or embeddings, and their slopes would be slow to fit.
 MAX_COLUMNS = 256
@@ -33,8 +34,44 @@ N_OUTERMOST = 20
 MAX_DISTANCE = 10
 # A slope within this many standard errors of zero is set to zero.
 MIN_SLOPE_SIGNIFICANCE = 3
-# Later rows widen the range in steps of this share of it, so that no bound is a row's value.
-WIDENING_STEP = 1 / 32
+OUTWARD = np.array([[-1], [1]])
+
+
+@dataclass(frozen=True)
+class RangeSample:
+    """What a range is measured from: all the rows, for their extremes, and a subsample."""
+
+    all_rows: Rows
+    rows: Rows  # dense
+
+    @staticmethod
+    def draw(rows: Rows, size: int, seed: int) -> "RangeSample | None":
+        """With the size and the seed of the fit's own subsample, chunks are read once for both."""
+        if rows.X.shape[1] > MAX_COLUMNS:
+            return None
+        sample = draw_subsample(rows, size, np.random.default_rng(seed))[:SUBSAMPLE_SIZE]
+        if len(sample) < MIN_ROWS:
+            return None
+        if isinstance(rows, ChunkedRows):
+            rows.X.cache.wants_extremes = True
+        return RangeSample(rows, replace(sample, X=HOST.asarray(sample.X)))
+
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        return _extremes(self.all_rows)
+
+    def find_codes(self) -> np.ndarray:
+        """The codes next to each column's real values, below and above them, or else ∓∞."""
+        codes = OUTWARD * np.full((2, self.rows.X.shape[1]), np.inf)
+        if self.all_rows.is_sparse or isinstance(self.all_rows.X, DeviceMatrix):
+            return codes
+        extremes = _extremes(self.rows) if isinstance(self.all_rows, ChunkedRows) else self.extremes
+        for column in np.flatnonzero(may_be_code(extremes).any(axis=0)):
+            values = self.rows.X[:, column]
+            codes[:, column] = _nearest_codes(
+                np.r_[values, np.setdiff1d(extremes[:, column], values)]
+            )
+        return codes
 
 
 @dataclass(frozen=True)
@@ -43,51 +80,42 @@ class InputRange:
 
     bounds: np.ndarray  # (2, n_features), padded; infinite for a column that never varied
     codes: np.ndarray  # (2, n_features); a value at or beyond these is missing
-    slopes: np.ndarray  # (2, n_features, n_targets)
+    slopes: np.ndarray  # (2, n_features, n_targets); one target of zeros for a classifier
     min_prediction: np.ndarray  # (n_targets,); a trend stops at zero if no target was negative
     clips: bool  # false for a model that is meant to extrapolate by its own formula
+    max_distance: float  # in widths of the range; a value farther out is missing
 
     @staticmethod
     def fit(
-        rows: Rows, clips: bool, earlier: "InputRange | None"
-    ) -> "tuple[InputRange | None, Rows]":
-        """Measure rows that are in memory. Also return them with NaN in place of any code.
-
-        The codes of an `earlier` range of the same rows stay known.
-        """
-        n_features = rows.X.shape[1]
-        if n_features > MAX_COLUMNS or np.count_nonzero(rows.weight) < MIN_ROWS:
-            return None, rows
-        sample = draw_subsample(rows, SUBSAMPLE_SIZE, np.random.default_rng(0))
-        X, extremes = HOST.asarray(sample.X), _extremes(rows)
-        codes = np.repeat([[-np.inf], [np.inf]], n_features, axis=1)
-        if isinstance(rows.X, np.ndarray):
-            codes = np.column_stack(list(map(_nearest_codes, np.vstack([X, extremes]).T)))
-        if np.isfinite(codes).any():
-            rows, X = replace(rows, X=_without(codes, rows.X)), _without(codes, X)
-            extremes = _extremes(rows)
+        sample: RangeSample, codes: np.ndarray | None, clips: bool, is_regression: bool
+    ) -> "InputRange":
+        """Measure rows that hold no codes any more. `codes` is None if none are looked for."""
+        rows, X, extremes = sample.all_rows, sample.rows.X, sample.extremes
         with np.errstate(over="ignore", invalid="ignore"):
             bounds = extremes + np.array([-_padding(-X, -extremes[0]), _padding(X, extremes[1])])
             is_bounded = (extremes[1] > extremes[0]) & np.isfinite(np.ptp(bounds, axis=0))
-        bounds[:, ~is_bounded] = [[-np.inf], [np.inf]]
+        bounds[:, ~is_bounded] = OUTWARD * np.inf
+        slopes, min_prediction = np.zeros((2, X.shape[1], 1)), np.full(1, -np.inf)
+        if is_regression:
+            slopes, min_prediction = slopes.repeat(rows.y.shape[1], axis=2), _min_prediction(rows)
+            if clips and is_bounded.any():
+                columns = X[:, is_bounded], extremes[:, is_bounded]
+                slopes[:, is_bounded] = _end_slopes(*columns, sample.rows)
+        if codes is None:
+            no_codes = OUTWARD * np.full(bounds.shape, np.inf)
+            return InputRange(bounds, no_codes, slopes, min_prediction, clips, np.inf)
         # In a column that was never negative, −99 or less is a code even if none was seen.
-        unseen_code = np.minimum(-99, bounds[0])
-        codes[0] = np.where(extremes[0] >= 0, np.maximum(codes[0], unseen_code), codes[0])
-        if earlier is not None:
-            codes = np.array([np.fmax(codes, earlier.codes)[0], np.fmin(codes, earlier.codes)[1]])
-        slopes = np.zeros((2, n_features, rows.y.shape[1]))
-        if clips and is_bounded.any():
-            slopes[:, is_bounded] = _end_slopes(X[:, is_bounded], extremes[:, is_bounded], sample)
-        return InputRange(bounds, codes, slopes, _min_prediction(rows), clips), rows
+        unseen_code = np.where(extremes[0] >= 0, np.minimum(-99, bounds[0]), -np.inf)
+        codes = np.array([np.maximum(codes[0], unseen_code), codes[1]])
+        return InputRange(bounds, codes, slopes, min_prediction, clips, MAX_DISTANCE)
 
-    def including(self, rows: Rows) -> "tuple[InputRange, Rows]":
+    def including(self, rows: Rows, finds_codes: bool) -> "tuple[InputRange, Rows]":
         """Widen the range to hold a later batch. Also return it with NaN in place of any code."""
-        min_prediction = np.minimum(self.min_prediction, _min_prediction(rows))
         bounds, codes, extremes = self.bounds, self.codes.copy(), _extremes(rows)
-        is_beyond = (bounds[0] > extremes[0]) | (bounds[1] < extremes[1])
-        if not (is_beyond | self._is_outside(extremes).any(axis=0)).any():
-            return replace(self, min_prediction=min_prediction), rows
-        if isinstance(rows.X, np.ndarray):
+        is_beyond = (np.fmax(bounds, codes)[0] >= extremes[0]) | (
+            np.fmin(bounds, codes)[1] <= extremes[1]
+        )
+        if finds_codes and is_beyond.any() and isinstance(rows.X, np.ndarray):
             is_code = (codes[0] == rows.X) | (codes[1] == rows.X)
             for column in np.flatnonzero(is_beyond):
                 below, above = _nearest_codes(rows.X[:, column], bounds[:, column])
@@ -98,12 +126,15 @@ class InputRange:
                 extremes = _extremes(rows)
         codes[0, extremes[0] <= codes[0]] = -np.inf  # Real values have come this far.
         codes[1, extremes[1] >= codes[1]] = np.inf
-        outward = np.array([[-1], [1]])
         with np.errstate(over="ignore", invalid="ignore"):
-            step, excess = WIDENING_STEP * (bounds[1] - bounds[0]), outward * (extremes - bounds)
-            widened = bounds + outward * step * (np.ceil(excess / step) + 1)
+            # The range grows in steps, so that no bound is a row's value.
+            step, excess = (bounds[1] - bounds[0]) / 32, OUTWARD * (extremes - bounds)
+            widened = bounds + OUTWARD * step * (np.ceil(excess / step) + 1)
             bounds = np.where((excess > 0) & np.isfinite(widened), widened, bounds)
-        return replace(self, bounds=bounds, codes=codes, min_prediction=min_prediction), rows
+        floor = self.min_prediction
+        if (floor == 0).any():
+            floor = np.minimum(floor, _min_prediction(rows))
+        return replace(self, bounds=bounds, codes=codes, min_prediction=floor), rows
 
     @cached_property
     def valid(self) -> np.ndarray:
@@ -112,26 +143,30 @@ class InputRange:
             return self.codes
         (low, high), (below, above) = self.bounds, self.codes
         with np.errstate(over="ignore"):
-            reach = MAX_DISTANCE * (high - low)
+            reach = self.max_distance * (high - low)
             return np.array([np.maximum(low - reach, below), np.minimum(high + reach, above)])
+
+    @cached_property
+    def _unchanged(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest values that `clip` leaves as they are."""
+        low, high = np.nextafter(self.valid, -OUTWARD * np.inf)
+        if not self.clips:
+            return low, high
+        return np.maximum(low, self.bounds[0]), np.minimum(high, self.bounds[1])
 
     def rows_outside(self, X: Any) -> np.ndarray:
         """The positions of the rows of X that `clip` would change."""
+        (low, high), found = self._unchanged, []
         if isinstance(X, DeviceMatrix):
-            if not self._is_outside(np.array(X.extremes(np.ones(X.shape[0], bool)))).any():
+            lowest, highest = X.extremes(np.ones(X.shape[0], bool))
+            if not ((lowest < low) | (highest > high)).any():
                 return np.empty(0, int)
             X = np.asarray(X)
-        masks = [
-            self._is_outside(HOST.asarray(X[part])).any(axis=1)
-            for part in block_slices(X.shape[0], 1024)
-        ]
-        return np.flatnonzero(np.concatenate(masks))
-
-    def _is_outside(self, X: np.ndarray) -> np.ndarray:
-        is_missing = (self.valid[0] >= X) | (self.valid[1] <= X)
-        if not self.clips:
-            return is_missing
-        return is_missing | (self.bounds[0] > X) | (self.bounds[1] < X)
+        for part in block_slices(X.shape[0], CACHED_VALUES // len(low)):
+            block = X[part] if isinstance(X, np.ndarray) else X[part].toarray()
+            if (is_outside := (block < low) | (block > high)).any():
+                found.append(part.start + np.unique(np.flatnonzero(is_outside) // len(low)))
+        return np.concatenate(found) if found else np.empty(0, int)
 
     def clip(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest rows c within the range, and the trend slopes · (x − c) of each."""
@@ -145,9 +180,23 @@ class InputRange:
         return np.maximum(scores + trend, np.minimum(scores, self.min_prediction))
 
 
+def without_codes(rows: Rows, codes: np.ndarray) -> Rows:
+    """The rows with NaN in place of the values at or beyond the codes."""
+    if not isinstance(rows, ChunkedRows):
+        return replace(rows, X=_without(codes, rows.X))
+    check = partial(_checked_without, rows.X.check, codes)
+    return replace(rows, X=replace(rows.X, check=check, cache=ReadCache()))
+
+
+def _checked_without(check: Any, codes: np.ndarray, chunk: Any) -> np.ndarray:
+    return _without(codes, check(chunk))
+
+
 def _extremes(rows: Rows) -> np.ndarray:
     if len(rows) == 1 and rows.weight[0] and isinstance(rows.X, np.ndarray):
         return np.array([np.fmin(rows.X[0], np.inf), np.fmax(rows.X[0], -np.inf)], float)
+    if isinstance(rows, ChunkedRows) and rows.X.cache.extremes:
+        return np.array(rows.X.cache.extremes)
     return np.array(column_extremes(rows, np.arange(rows.X.shape[1])))
 
 
@@ -194,12 +243,14 @@ def _end_slopes(X: np.ndarray, extremes: np.ndarray, sample: Rows) -> np.ndarray
     slopes = HOST.matmul(inverse, HOST.matmul(A.T, T))
     residuals = T - HOST.matmul(A, slopes)
     variance = np.outer(inverse.diagonal(), np.square(residuals).sum(axis=0) / n_free)
-    inflation = [_variance_inflation(residuals[order]) for order in U.argsort(axis=0).T]
-    threshold = MIN_SLOPE_SIGNIFICANCE**2 * variance * np.tile(inflation, (2, 1))
+    threshold = (MIN_SLOPE_SIGNIFICANCE**2 * variance).reshape(2, len(width), -1)
+    slopes = slopes.reshape(threshold.shape)
+    for column in np.flatnonzero((np.square(slopes) > threshold).any(axis=(0, 2))):
+        threshold[:, column] *= _variance_inflation(residuals[U[:, column].argsort()])
     # The non-negative garrote: it zeroes doubtful slopes, and hardly shrinks clear ones.
     is_clear = np.square(slopes) > threshold
     slopes = np.where(is_clear, slopes - threshold / np.where(is_clear, slopes, 1), 0)
-    return slopes.reshape(2, len(width), -1) / width[:, None]
+    return slopes / width[:, None]
 
 
 def _variance_inflation(residuals: np.ndarray) -> np.ndarray:

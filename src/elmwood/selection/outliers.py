@@ -1,11 +1,14 @@
-"""Find the rows of a regression whose target is a mistake, since squared error would chase it.
+"""Bound the influence of wild regression targets, since squared error would chase them.
 
-A target is ignored if it is a missing-value code or an outlier. An outlier meets two conditions:
+A target is wild if it meets two conditions:
 
 1. It is one of a few values that a gap separates from all the others. This is quick to check, and
    clean data nearly always stops here.
 2. Its out-of-sample residual is far larger than that of any other row. So a value that the inputs
-   explain is kept, and so is one from a heavy tail, where other rows have large residuals too.
+   explain is real, and so is one from a heavy tail, where other rows have large residuals too.
+
+Its row is still learnt, but its residual is winsorised: cut down to the largest of the others.
+Only a row whose target is a missing-value code is left out, which a target of NaN stands for here.
 """
 
 from collections.abc import Callable
@@ -14,29 +17,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from elmwood.backend import HOST
-from elmwood.data.rows import Rows
+from elmwood.data.duplicates import group_by
+from elmwood.data.hashing import hash_examples
+from elmwood.data.rows import Rows, block_slices, missing_mask
+from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import NO_TARGETS
 from elmwood.features.nodes import data_nodes
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.missing_codes import MIN_OTHER_VALUES, find_codes
+from elmwood.preprocessing.input_range import MIN_ROWS
+from elmwood.preprocessing.missing_codes import ALL_NINES, MIN_OTHER_VALUES, find_codes, may_be_code
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import TRIAL_FIT_WIDTH, TrialData, fit_trial
 from elmwood.uncertainty.intervals import Intervals
 
-# Fewer rows do not show what is usual.
-MIN_ROWS = 30
-# More far targets than both of these are a part of the data, not mistakes.
-MAX_OUTLIERS = 3
-MAX_OUTLIER_SHARE = 0.02
 # Beyond a gap, a value is at least this many times as far from the median as the next one.
-MIN_GAP_RATIO = 2.0
-# On a log scale, an outlier's residual exceeds the largest of the others by this: a factor of 4.
-MIN_LOG_RESIDUAL_GAP = 1.4
-# In a later batch, it is at least this many times the half-width of the model's widest interval.
-MIN_INTERVAL_RATIO = 4.0
-TRIAL_ROWS = 512
-# The trial fit also takes this many of the next farthest rows, which show how heavy the tail is.
-N_TAIL_ROWS = 32
+MIN_GAP_RATIO = 2
+# A wild residual is at least this many times the largest of the others.
+MIN_RESIDUAL_RATIO = 5
+# A trial fit takes a subsample, and at most this many suspects, or they would explain each other.
+# It also takes as many of the next farthest rows, which show how heavy the tail is.
+MAX_TRIAL_SUSPECTS = 32
+
+
+def max_outliers(n_rows: float) -> int:
+    """More far targets than this are a part of the data, not mistakes."""
+    return max(3, int(0.02 * n_rows))
 
 
 @dataclass(frozen=True)
@@ -44,132 +49,176 @@ class TargetRange:
     """The usual targets so far, against which `partial_fit` checks a batch."""
 
     bounds: np.ndarray  # (2, n_targets), rounded outward; NaN for a target of few values
-    n_ignored: int = 0  # outliers since the last row that was learnt
+    codes: np.ndarray  # those that were found so far
+    n_wild: int = 0  # wild targets since the last usual one
+
+    @staticmethod
+    def from_intervals(predictor: Predictor) -> "TargetRange | None":
+        """The range for a model whose fit measured none, if it has enough rows by now."""
+        intervals = predictor.calibration
+        assert isinstance(intervals, Intervals)
+        if (coverage := intervals.coverages[-1]) < 1 - 1.5 / MIN_ROWS:
+            return None
+        ends = intervals(intervals.knots.T, coverage)
+        return TargetRange(np.array([ends.min(axis=(0, 2)), ends.max(axis=(0, 2))]), np.empty(0))
 
     def screen(
         self, rows: Rows, solve: Callable[[], Predictor]
     ) -> "tuple[TargetRange, np.ndarray]":
-        """The range with a later batch included, and a mask of the batch's rows to ignore.
+        """The range with a later batch included, and the targets to learn for that batch."""
+        if not ((rows.y < self.bounds[0]) | (rows.y > self.bounds[1])).any():
+            return TargetRange(self.bounds, self.codes), rows.y
+        y = self.winsorized(rows, solve)
+        codes, is_wild = np.union1d(self.codes, rows.y[np.isnan(y)]), wild_rows(rows.y, y)
+        n_wild = self.n_wild + int(is_wild.sum())
+        if n_wild > max_outliers(len(y)):  # The targets have moved to a new level.
+            y[is_wild], is_wild[:] = rows.y[is_wild], False
+        known = np.vstack([self.bounds, y[(rows.weight > 0) & ~np.isnan(y).any(axis=1)]])
+        bounds = _rounded_outward(np.array([known.min(axis=0), known.max(axis=0)]))
+        return TargetRange(bounds, codes, n_wild if is_wild.all() else 0), y
 
-        `solve` gives the current model. It is called only if a target is suspect.
+    def winsorized(self, rows: Rows, solve: Callable[[], Predictor]) -> np.ndarray:
+        """The targets with NaN for a code, and each wild one moved to the model's widest interval.
+
+        `solve` gives the current model. It is called only if a target lies beyond a gap.
         """
-        (low, high), has_code = self.bounds, np.zeros(len(rows), bool)
-        if not ((rows.y < low) | (rows.y > high)).any():
-            return TargetRange(self.bounds), has_code
-        for column, known in zip(rows.y.T, self.bounds.T, strict=True):
-            has_code |= np.isin(column, find_codes(column, known)) & (rows.weight > 0)
-        rows = ignoring(rows, has_code)
-        reach = (MIN_GAP_RATIO - 1) * (high - low)
-        is_far = ((rows.y < low - reach) | (rows.y > high + reach)).any(axis=1) & (rows.weight > 0)
-        if self.n_ignored + is_far.sum() > _max_outliers(len(rows)):
-            is_far[:] = False  # The targets have moved to a new level.
-        if is_far.any():
-            is_far[is_far] = _is_far_outside_interval(rows[np.flatnonzero(is_far)], solve())
-            is_far = _has_wild_residual(rows, is_far)
-        if not len(kept := rows.y[(rows.weight > 0) & ~is_far]):
-            return TargetRange(self.bounds, self.n_ignored + int(is_far.sum())), has_code | is_far
-        bounds = np.array([np.minimum(low, kept.min(axis=0)), np.maximum(high, kept.max(axis=0))])
-        if not np.array_equal(bounds, self.bounds, equal_nan=True):
-            bounds = _rounded_outward(bounds)
-        return TargetRange(bounds), has_code | is_far
+        y, (low, high), is_used = rows.y.copy(), self.bounds, rows.weight > 0
+        for column, known in zip(y.T, self.bounds.T, strict=True):
+            codes = np.r_[self.codes, find_codes(column[is_used], known)]
+            column[np.isin(column, codes[(codes < known[0]) | (codes > known[1])])] = np.nan
+        # The first rows of a new regime have no others like them yet. So the gap is twice as wide
+        # as in a fit, and is measured from a range that includes the batch's nearer targets.
+        for _ in range(2):
+            is_far = np.abs(y - (low + high) / 2) > MIN_GAP_RATIO * (high - low)
+            near = np.vstack([self.bounds, np.where(is_far, low, y)[is_used]])
+            low, high = np.fmin.reduce(near), np.fmax.reduce(near)
+        is_far &= ~np.isnan(self.bounds[0])
+        if len(far := np.flatnonzero(is_far.any(axis=1) & is_used)):
+            predictor = solve()
+            intervals, scores = predictor.calibration, predictor.scores(rows.X[far])
+            assert isinstance(intervals, Intervals)
+            lower, upper = np.moveaxis(intervals(scores, intervals.coverages[-1]), 2, 0)
+            is_wild = is_far[far] & (
+                np.abs(y[far] - scores) > MIN_RESIDUAL_RATIO * (upper - scores)
+            )
+            y[far] = np.where(is_wild, y[far].clip(lower, upper), y[far])
+        return y
+
+
+def wild_rows(given: np.ndarray, learnt: np.ndarray) -> np.ndarray:
+    """A mask of the rows with a target that was winsorised, and with no code."""
+    return np.abs(given - learnt).max(axis=1) > 0
 
 
 def screen_targets(rows: Rows) -> tuple[TargetRange | None, np.ndarray]:
-    """The range of the usual targets, if the rows show one, and a mask of the rows to ignore."""
-    has_code, is_far, is_checked = _suspects(rows.y, rows.weight)
-    is_ignored = has_code | _has_wild_residual(ignoring(rows, has_code), is_far)
-    kept = rows.y[~is_ignored & (rows.weight > 0)]
-    if not (is_checked.any() and len(kept)):
-        return None, is_ignored
-    bounds = np.where(is_checked, [kept.min(axis=0), kept.max(axis=0)], np.nan)
-    return TargetRange(_rounded_outward(bounds)), is_ignored
+    """The range of the usual targets, if the rows show one, and the targets to learn."""
+    y, is_used = rows.y, rows.weight > 0
+    if is_used.sum() < MIN_ROWS:
+        return None, y
+    has_code, is_far, bounds = _find_suspects(y, rows.weight)
+    if has_code.any() or is_far.any():
+        y = _corrected(rows, has_code, is_far)
+        extremes = [np.fmin.reduce(y[is_used]), np.fmax.reduce(y[is_used])]
+        bounds = np.where(np.isnan(bounds), np.nan, extremes)
+    return TargetRange(_rounded_outward(bounds), np.unique(rows.y[np.isnan(y)])), y
 
 
 def suspect_targets(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """A mask of the rows that `screen_targets` may ignore, found without looking at the inputs."""
-    has_code, is_far, _ = _suspects(y, weight)
-    return has_code | is_far
+    """A mask of the rows that `screen_targets` may change, found without looking at the inputs."""
+    has_code, is_far, _ = _find_suspects(y, weight)
+    return (has_code | is_far).any(axis=1) & (np.count_nonzero(weight) >= MIN_ROWS)
 
 
-def ignoring(rows: Rows, is_ignored: np.ndarray) -> Rows:
-    """The rows with weight zero where `is_ignored`."""
-    if not is_ignored.any():
-        return rows
-    return replace(rows, weight=np.where(is_ignored, 0, rows.weight))
-
-
-def _max_outliers(n_rows: int) -> int:
-    return max(MAX_OUTLIERS, int(MAX_OUTLIER_SHARE * n_rows))
-
-
-def _suspects(y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Masks of the rows with a code, of the rows beyond a gap, and of the targets checked."""
-    (has_code, is_far), is_checked = np.zeros((2, len(y)), bool), np.zeros(y.shape[1], bool)
-    if np.count_nonzero(weight) < MIN_ROWS:
-        return has_code, is_far, is_checked
+def _find_suspects(y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Masks of the targets that look like codes and of those beyond a gap, and the range of y."""
+    (has_code, is_far), bounds = np.zeros((2, *y.shape), bool), np.full((2, y.shape[1]), np.nan)
+    is_used = weight > 0
     for target, column in enumerate(y.T):
-        is_coded = np.isin(column, find_codes(column[weight > 0])) & (weight > 0)
-        has_code |= is_coded
-        used = np.flatnonzero(~is_coded & (weight > 0))
-        if len(values := np.unique(column[used])) >= MIN_OTHER_VALUES:
-            is_checked[target] = True
-            is_far[used[_is_beyond_gap(column[used], values)]] = True
-    return has_code, is_far & ~has_code, is_checked
+        values = np.unique(column[is_used])
+        if may_be_code(values[[0, -1]]).any() and len(codes := find_codes(column[is_used])):
+            has_code[:, target] = np.isin(column, codes) & is_used
+            values = np.setdiff1d(values, codes)
+        if len(values) < MIN_OTHER_VALUES:
+            continue
+        bounds[:, target], median = values[[0, -1]], values[len(values) // 2]
+        n_allowed = max_outliers(is_used.sum())
+        n_outer = min(n_allowed, len(values) // 4) + 1
+        outer = np.sort(np.abs(np.r_[values[:n_outer], values[-n_outer:]] - median))[-n_outer:]
+        for distance in outer[1:][outer[1:] > MIN_GAP_RATIO * outer[:-1]]:
+            is_beyond = (np.abs(column - median) >= distance) & is_used & ~has_code[:, target]
+            if is_beyond.sum() <= n_allowed:
+                is_far[:, target] = is_beyond
+                break
+    return has_code, is_far, bounds
 
 
-def _is_beyond_gap(column: np.ndarray, distinct_values: np.ndarray) -> np.ndarray:
-    """A mask of the most values, up to the limit on outliers, that lie beyond a gap."""
-    median, max_outliers = np.median(distinct_values), _max_outliers(len(column))
-    n_outer = min(max_outliers, len(distinct_values) // 4) + 1
-    outer = np.sort(np.abs(distinct_values - median))[::-1][:n_outer]
-    for distance in outer[:-1][outer[:-1] > MIN_GAP_RATIO * outer[1:]][::-1]:
-        if (is_beyond := np.abs(column - median) >= distance).sum() <= max_outliers:
-            return is_beyond
-    return np.zeros(len(column), bool)
+def _corrected(rows: Rows, has_code: np.ndarray, is_far: np.ndarray) -> np.ndarray:
+    """The targets once a trial fit has decided on the suspects."""
+    is_suspect = (has_code | is_far).any(axis=1)
+    usual = replace(rows, weight=np.where(is_suspect, 0, rows.weight))
+    if np.count_nonzero(usual.weight) < MIN_ROWS / 2:
+        return np.where(has_code, np.nan, rows.y)
+    # On this log-like scale no row dominates the trial fit. The spread is a mean, since most
+    # deviations are tiny in a target that is nearly always zero.
+    median = np.quantile(rows.y, 0.5, axis=0, weights=usual.weight, method="inverted_cdf")
+    spread = np.average(np.abs(rows.y - median), axis=0, weights=usual.weight)
+    spread[spread == 0] = 1
+    T = np.arcsinh((rows.y - median) / spread)
+    at = np.flatnonzero(is_suspect)
+    suspects = replace(rows, y=T)[at].on_host()
+    residuals, usual_sizes = _trial_residuals(suspects, replace(usual, y=T))
+    is_unexplained = np.abs(residuals) > np.abs(T[at]) / 2
+
+    # In a heavy tail, the step from one record to the next is exponential on this scale, with the
+    # mean excess of the largest values as its mean (Hill's estimator). Few exceed four times that.
+    tail = np.sort(usual_sizes, axis=0)[-10:]
+    margin = np.maximum(np.log(MIN_RESIDUAL_RATIO), 4 * (tail[1:] - tail[0]).mean(axis=0))
+    is_wild = is_far[at] & is_unexplained
+    for _ in range(MAX_TRIAL_SUSPECTS):  # Each suspect that is cleared raises the bar for the rest.
+        cleared = np.where(is_far[at] & ~is_wild, np.abs(residuals), 0)
+        largest = np.maximum(tail[-1], cleared.max(axis=0))
+        is_wild &= np.abs(residuals) > largest + margin
+    winsorized = median + spread * np.sinh(T[at] - residuals + residuals.clip(-largest, largest))
+    y = rows.y.copy()
+    y[at] = np.where(is_wild, winsorized, y[at])
+
+    # A price of 999 is real if the inputs explain it, unless they do so by being missing too. It is
+    # also real if it continues a heavy tail, as a cap on amounts does.
+    is_unexplained |= missing_mask(suspects.X).any(axis=1, keepdims=True)
+    is_unexplained &= (rows.y[at] < 0) | (np.abs(residuals) > largest + margin)
+    for code in np.unique(rows.y[has_code]):
+        is_coded = has_code & (rows.y == code)
+        if -code in ALL_NINES or is_unexplained[is_coded[at]].mean() > 0.5:
+            y[is_coded] = np.nan
+    return y
 
 
-def _has_wild_residual(rows: Rows, is_far: np.ndarray) -> np.ndarray:
-    """Narrow the mask `is_far` to the rows with a wild leave-one-out residual in a trial fit.
-
-    Inputs and targets are put on the log-like scale of arcsinh, where no row dominates the fit.
-    """
-    others = ignoring(rows, is_far)
-    if not is_far.any() or np.count_nonzero(others.weight) < MIN_ROWS:
-        return is_far
+def _trial_residuals(suspects: Rows, usual: Rows) -> tuple[np.ndarray, np.ndarray]:
+    """The out-of-sample residuals of the suspects, and the sizes of those of usual rows."""
     rng = np.random.default_rng(0)
-    weighted = np.flatnonzero(others.weight)
-    median = np.median(rows.y[weighted], axis=0)
-    # The mean, since most deviations are tiny in a target that is nearly always zero.
-    spread = np.abs(rows.y[weighted] - median).mean(axis=0)
-    T = np.arcsinh((rows.y - median) / np.where(spread > 0, spread, 1))
-    # Suspects stay a small share of the trial, or they would explain each other.
-    tested = rng.permutation(np.flatnonzero(is_far))[: TRIAL_ROWS // 16]
-    tail = weighted[np.argsort(np.abs(T[weighted]).max(axis=1))[-N_TAIL_ROWS:]]
-    chosen = np.unique(np.concatenate([tested, tail, rng.permutation(weighted)[:TRIAL_ROWS]]))
+    distinct = group_by(hash_examples(suspects))
+    tested = rng.permutation(len(distinct.first_row))[:MAX_TRIAL_SUSPECTS]
+    used = np.flatnonzero(usual.weight)
+    _, by_distance = np.unique(np.abs(usual.y[used]).max(axis=1), return_index=True)
+    tail = usual[np.sort(used[by_distance[-MAX_TRIAL_SUSPECTS:]])].on_host()
+    sample = draw_subsample(usual, 16 * MAX_TRIAL_SUSPECTS, rng)
+    trial = Rows.concatenate([suspects[distinct.first_row[tested]], tail, sample])
+    trial = trial[group_by(hash_examples(trial)).first_row]
+    trial = replace(trial, weight=np.ones(len(trial)))
 
-    trial_rows = rows[chosen].on_host()
-    context = FitContext.from_rows(trial_rows, NO_TARGETS, len(chosen), 0, HOST, verbose=False)
+    context = FitContext.from_rows(trial, NO_TARGETS, len(trial), 0, HOST, verbose=False)
     inputs = context.inputs(scaled=True, clip=False)
-    Z, T = np.arcsinh(inputs.transform(trial_rows.X, HOST)), T[chosen]
-    H = np.hstack([Z, data_nodes(Z, T, TRIAL_FIT_WIDTH, "tanh", rng)(Z, HOST)])
-    fit, _ = fit_trial(H, TrialData(H, T, np.ones(len(T))), "auto", HOST)
+    Z = np.arcsinh(inputs.transform(trial.X, HOST))
+    nodes = data_nodes(Z, trial.y, TRIAL_FIT_WIDTH, "tanh", rng)
+    H = np.hstack([Z, nodes(Z, HOST)])
+    fit, _ = fit_trial(H, TrialData(H, trial.y, trial.weight), "auto", HOST)
 
-    residuals, is_tested = np.abs(fit.residuals), is_far[chosen]
-    is_wild = is_tested & (residuals > np.abs(T) / 2).any(axis=1)
-    for _ in tested:  # Each suspect that is cleared raises the bar for the rest.
-        bar = residuals[~is_wild].max(axis=0) + MIN_LOG_RESIDUAL_GAP
-        is_wild &= (residuals > bar).any(axis=1)
-    # Suspects that were not tested follow the majority.
-    result = is_far & (is_wild[is_tested].mean() > 0.5)
-    result[chosen] = is_wild
-    return result
-
-
-def _is_far_outside_interval(rows: Rows, predictor: Predictor) -> np.ndarray:
-    intervals, scores = predictor.calibration, predictor.scores(rows.X)
-    assert isinstance(intervals, Intervals)
-    half_width = intervals(scores, intervals.coverages[-1])[:, :, 1] - scores
-    return (np.abs(rows.y - scores) > MIN_INTERVAL_RATIO * half_width).any(axis=1)
+    residuals = suspects.y[distinct.first_row]
+    for part in block_slices(len(residuals), 4096):
+        Z = np.arcsinh(inputs.transform(suspects.X[distinct.first_row[part]], HOST))
+        residuals[part] -= fit.readout(np.hstack([Z, nodes(Z, HOST)]), HOST)
+    residuals[tested] = fit.residuals[: len(tested)]  # These were learnt, so they are left out.
+    return residuals[distinct.of_row], np.abs(fit.residuals[len(tested) :])
 
 
 def _rounded_outward(bounds: np.ndarray) -> np.ndarray:

@@ -77,7 +77,7 @@ class TableModel(BaseEstimator):
         if remaining:
             streamed = StreamedRows(remaining.folds, partial(_read_column, remaining, classes))
         seed, weight = draw_seed(self.estimator.random_state), np.ones(len(y))
-        if classes is None:  # A wild target would spoil the mean of its category.
+        if getattr(self.estimator, "handle_outliers", False):  # They would spoil a category's mean.
             weight[suspect_targets(y[:, None].astype(float), weight)] = 0
         encoder, matrix = ColumnEncoder.fit_transform(
             TrainingRows(columns, _as_targets(y, classes), weight, seed, groups, streamed)
