@@ -160,7 +160,7 @@ def test_large_targets_that_are_real_are_kept(rng, kind):
     assert_array_equal(elm().fit(X, y).predict(X), elm(handle_outliers=False).fit(X, y).predict(X))
 
 
-@pytest.mark.parametrize(("code", "scale"), [(-200, 1), (-200, 200), (9999, 1)])
+@pytest.mark.parametrize(("code", "scale"), [(-200, 1), (-200, 200), (-200, 20000), (9999, 1)])
 def test_a_code_among_the_targets_is_missing(rng, code, scale):
     X, is_coded = rng.uniform(size=(400, 2)), rng.random(400) < 0.3
     y = scale * (1 + 7 * X[:, 0])

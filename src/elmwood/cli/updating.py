@@ -77,8 +77,8 @@ def update(file: InputFile, force: bool) -> dict[str, Any]:
             "rows, or pass --force if they are right."
         )
     if handles_outliers and force:
-        _ = estimator.predictor_  # Solve now, or kept rows would be screened when it is saved.
-        estimator.set_params(handle_outliers=True)
+        _ = model.estimator_.predictor_  # Solve now, or saving would screen any kept rows.
+        model.estimator_.set_params(handle_outliers=True)
 
     digest = evaluation.digest
     facts["rows"] += digest.n_rows

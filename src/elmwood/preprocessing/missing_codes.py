@@ -3,10 +3,9 @@
 import numpy as np
 
 ALL_NINES = 10.0 ** np.arange(2, 10) - 1
-# A code lies this many widths of the other values' range outside that range,
+# A code lies this many widths of the other values' range outside that range, or is their only
+# negative one.
 MIN_GAP = 2.0
-# or this many, if it is negative and no other value is.
-MIN_GAP_BELOW_ZERO = 0.1
 MIN_REPEATS = 3
 # A column with fewer other values may be a category, in which any number can be a label.
 MIN_OTHER_VALUES = 5
@@ -34,6 +33,6 @@ def find_codes(column: np.ndarray, known_range: np.ndarray | None = None) -> np.
     elif len(others) < MIN_OTHER_VALUES:
         return values[:0]
     low, high = others.min(), others.max()
-    min_gap = np.where((low >= 0) & (suspects < 0), MIN_GAP_BELOW_ZERO, MIN_GAP)
+    min_gap = np.where((low >= 0) & (suspects < 0), 0, MIN_GAP)
     with np.errstate(over="ignore"):
         return suspects[np.maximum(low - suspects, suspects - high) > min_gap * (high - low)]

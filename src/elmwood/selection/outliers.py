@@ -167,7 +167,7 @@ def _corrected(rows: Rows, has_code: np.ndarray, is_far: np.ndarray) -> np.ndarr
     at = np.flatnonzero(is_suspect)
     suspects = replace(rows, y=T)[at].on_host()
     residuals, usual_sizes = _trial_residuals(suspects, replace(usual, y=T))
-    is_unexplained = np.abs(residuals) > np.abs(T[at]) / 2
+    is_unexplained = np.abs(residuals) > np.abs(T[at]) / 3
 
     # In a heavy tail, the step from one record to the next is exponential on this scale, with the
     # mean excess of the largest values as its mean (Hill's estimator). Few exceed four times that.
