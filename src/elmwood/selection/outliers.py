@@ -211,14 +211,17 @@ def _trial_residuals(suspects: Rows, usual: Rows) -> tuple[np.ndarray, np.ndarra
     Z = np.arcsinh(inputs.transform(trial.X, HOST))
     nodes = data_nodes(Z, trial.y, TRIAL_FIT_WIDTH, "tanh", rng)
     H = np.hstack([Z, nodes(Z, HOST)])
-    fit, _ = fit_trial(H, TrialData(H, trial.y, trial.weight), "auto", HOST)
+    data, n_tested = TrialData(H, trial.y, trial.weight), len(tested)
+    with_suspects, _ = fit_trial(H, data, "auto", HOST)
+    # A wild target would inflate the residuals of its neighbours, so theirs come from another fit.
+    without, _ = fit_trial(H[n_tested:], data[n_tested:], "auto", HOST)
 
     residuals = suspects.y[distinct.first_row]
     for part in block_slices(len(residuals), 4096):
         Z = np.arcsinh(inputs.transform(suspects.X[distinct.first_row[part]], HOST))
-        residuals[part] -= fit.readout(np.hstack([Z, nodes(Z, HOST)]), HOST)
-    residuals[tested] = fit.residuals[: len(tested)]  # These were learnt, so they are left out.
-    return residuals[distinct.of_row], np.abs(fit.residuals[len(tested) :])
+        residuals[part] -= with_suspects.readout(np.hstack([Z, nodes(Z, HOST)]), HOST)
+    residuals[tested] = with_suspects.residuals[:n_tested]  # These are leave-one-out residuals.
+    return residuals[distinct.of_row], np.abs(without.residuals)
 
 
 def _rounded_outward(bounds: np.ndarray) -> np.ndarray:
