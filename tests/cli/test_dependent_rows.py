@@ -149,6 +149,14 @@ def test_near_duplicates_stay_on_one_side(shell, rng, n_copies, n_columns, noise
     assert summary["r2"] < 0.15
 
 
+@pytest.mark.parametrize(("n_clusters", "n_classes"), [(6, 2), (20, 20)])
+def test_tight_clusters_and_classes_are_no_near_duplicates(shell, rng, n_clusters, n_classes):
+    cluster = np.arange(10 * n_clusters) % n_clusters
+    X = rng.normal(size=(n_clusters, 8))[cluster] + rng.normal(0, 0.05, (len(cluster), 8))
+    frame = pl.DataFrame(X).with_columns(y=cluster % n_classes)
+    assert shell.fit(frame, "--task classification")["accuracy"] > 0.95
+
+
 def test_a_few_close_pairs_in_a_small_table_are_no_near_duplicates(shell, blobs):
     assert shell.fit(blobs)["validation"] == "held out in 5 folds"
 

@@ -18,12 +18,6 @@ def test_a_rounded_copy_is_left_out_with_its_row(rng, model):
     assert np.mean((low <= y[200:]) & (y[200:] <= high)) > 0.85
 
 
-def test_repeated_measurements_do_not_flatter_the_leave_one_out_error(rng):
-    X = np.repeat(rng.normal(size=(80, 6)), 4, axis=0) + rng.normal(0, 0.02, (320, 6))
-    noise = np.repeat(rng.normal(size=80), 4)
-    assert ELMRegressor(200, random_state=0).fit(X, noise).loo_error_ > 0.8
-
-
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_a_code_of_many_values_is_learnt(rng, model):
     code = rng.integers(50, size=1500)

@@ -54,8 +54,8 @@ def tune_peak(space, random_state=0, **keywords):
 
 
 def assert_equals_grid_search(estimator, settings, **fit_params):
-    ours = SwarmSearchCV(estimator, RIDGE_SPACE, max_evals=9, random_state=0, **settings)
-    ours.set_params(population_size=5).fit(X, y, **fit_params)
+    ours = SwarmSearchCV(estimator, RIDGE_SPACE, max_evals=12, random_state=0, **settings)
+    ours.set_params(optimizer="pso", population_size=5).fit(X, y, **fit_params)
     grid = [{name: [value] for name, value in p.items()} for p in ours.cv_results_["params"]]
     theirs = GridSearchCV(estimator, grid, **settings).fit(X, y, **fit_params)
 

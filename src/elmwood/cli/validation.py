@@ -18,8 +18,8 @@ N_FOLDS = 5
 MIN_SCORED_ROWS, MIN_SCORED_GROUPS = 300, 40
 # Neighbours in time err together, so the margin treats the latest rows as this many blocks.
 N_TIME_BLOCKS = 10
-# Fewer near-duplicates cannot flatter a score by much.
-MIN_NEAR_DUPLICATE_SHARE = 0.05
+# So few groups of near rows are clusters, which new rows will fall into too.
+MAX_CLUSTERS = 15
 
 
 class NoSplitError(ValueError):
@@ -106,8 +106,12 @@ def near_duplicate_groups(data: TrainingData) -> np.ndarray | None:
     duplicates, first = find_duplicates(values)
     rows = Rows(values[first], dense_ranks(data.y)[first, None], np.ones(len(first)))
     is_categorical = np.array([column.is_categorical for column in columns])
-    labels = find_near_duplicates(rows, MIN_NEAR_DUPLICATE_SHARE, is_categorical)
-    return labels[duplicates] if labels.max() + 1 < len(first) else None
+    labels = find_near_duplicates(rows, only_rounded=False, is_categorical=is_categorical)
+    # Holding out a group that is all of a class would leave nothing to learn that class from.
+    n_classes = data.y.n_unique() if data.is_classification else 0
+    if max(MAX_CLUSTERS, 2 * n_classes) < labels.max() + 1 < len(first):
+        return labels[duplicates]
+    return None
 
 
 def duplicate_groups(data: TrainingData) -> tuple[np.ndarray, list[str]]:

@@ -17,23 +17,25 @@ from elmwood.data.rows import Rows, block_slices
 # Among a row's neighbours, its near-duplicates are followed by one that is this much further away.
 N_NEIGHBOURS = 32
 MIN_DISTANCE_RATIO = 3
-# They matter if their targets are this much closer than that of the further neighbour. Rows that
-# are near by chance fail this test.
-MIN_TARGET_RATIO = 3
-# Rows that differ only by rounding are this much nearer. Chance does not make so many of them.
-MIN_ROUNDING_RATIO, MIN_ROUNDED_SHARE = 100, 0.2
+# Rows that differ only by rounding are this much nearer, and come in small groups. Chance does not
+# give so large a share of the rows such a neighbour.
+MIN_ROUNDING_RATIO, MAX_ROUNDED_COPIES, MIN_ROUNDED_SHARE = 100, 8, 0.2
+# Repeated measurements matter if this share of the rows has one, and its target is this much closer
+# than that of the further neighbour. Rows that are near by chance fail the second test.
+MIN_MEASURED_SHARE, MIN_TARGET_RATIO = 0.05, 3
 # These bound the time of the search.
 N_TESTED_ROWS = 256
 MAX_DIMENSIONS = 16
 
 
 def find_near_duplicates(
-    rows: Rows, min_share: float = 0.5, is_categorical: np.ndarray | bool = False
+    rows: Rows, only_rounded: bool = True, is_categorical: np.ndarray | bool = False
 ) -> np.ndarray:
-    """Label distinct rows so that near-duplicates share a label, if `min_share` of them have one.
+    """Label distinct rows so that near-duplicates share a label, if there are enough to matter.
 
-    Near-duplicates are close in the continuous columns, and equal in all the others. A smaller
-    share than the default flatters a score, but leaving it out together does not improve a fit.
+    Near-duplicates are close in the continuous columns, and equal in all the others. Repeated
+    measurements look like tight clusters, which a fit should learn. So they count only without
+    `only_rounded`, as for a score that is to hold for new subjects.
     """
     own_labels, rng = np.arange(len(rows)), np.random.default_rng(0)
     if rows.is_sparse:
@@ -48,13 +50,14 @@ def find_near_duplicates(
 
     distances, neighbours, n_near, is_pair = _search(tree, discrete, tested)
     paired = np.flatnonzero(is_pair.any(axis=1))
-    if len(paired) < min(min_share, MIN_ROUNDED_SHARE) * len(tested):
+    if len(paired) < MIN_MEASURED_SHARE * len(tested):
         return own_labels
     near, further = (paired, is_pair[paired].argmax(axis=1)), (paired, n_near[paired])
     errors = _target_errors(rows.y, tested[paired], neighbours[near], neighbours[further])
     is_rounded = (distances[further] > MIN_ROUNDING_RATIO * distances[near]) & (errors[0] < 0.01)
-    matters = len(paired) >= min_share * len(tested) and _gives_target_away(*errors)
-    if not (matters or is_rounded.sum() >= MIN_ROUNDED_SHARE * len(tested)):
+    is_rounded &= n_near[paired] <= MAX_ROUNDED_COPIES
+    has_rounded = is_rounded.sum() >= MIN_ROUNDED_SHARE * len(tested)
+    if not has_rounded and (only_rounded or not _gives_target_away(*errors)):
         return own_labels
 
     # Bounding the distance makes the search of all rows quick.
