@@ -263,3 +263,12 @@ def test_a_few_noisy_rows_are_not_interpolated():
     model = ELMRegressor(random_state=0).fit(x, 2 * x[:, 0] + rng.normal(0, 0.2, 8))
     grid = np.linspace(x.min(), x.max(), 100)
     assert_allclose(model.predict(grid[:, None]), 2 * grid, atol=0.6)
+
+
+def test_a_few_very_heavy_rows_do_not_choose_the_penalty(digits):
+    X, X_test, y, y_test = digits
+    for first in range(0, 12, 3):
+        weight = np.ones(600)
+        weight[first : first + 3] = 1e6
+        model = ELMClassifier(300, random_state=0).fit(X[:600], y[:600], weight)
+        assert model.score(X_test, y_test) > 0.85

@@ -12,6 +12,7 @@ import numpy as np
 from elmwood.backend import Array
 from elmwood.backend.linalg import retry_with_jitter
 from elmwood.data.rows import block_slices
+from elmwood.data.subsample import MAX_WEIGHT_RATIO
 from elmwood.predictor import Readout
 from elmwood.ridge.factorization import Cholesky, Factorization, Spectral
 from elmwood.ridge.line_search import descend
@@ -137,6 +138,9 @@ class _PenaltyPath:
         self._system, self._factorization = system, factorization
         # A row that holds most of the weight cannot be predicted by a fit to the rest.
         self._left_out = np.where(system.shares > 0.5, 0, left_out)[:, None]
+        # Nor may a few such rows choose the penalty alone, or it would flatten all the others.
+        max_ratio = max(MAX_WEIGHT_RATIO, len(importance))
+        importance = np.minimum(importance, max_ratio * np.median(importance[importance > 0]))
         self._importance = importance / importance.sum()
         self._errors: dict[float, float] = {}
         self._best = 0.0
