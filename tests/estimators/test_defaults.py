@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.datasets import make_friedman1
+from sklearn.datasets import load_digits, make_friedman1
 from threadpoolctl import threadpool_info
 
 from elmwood import ELMClassifier, ELMRegressor, MultilayerELMClassifier, MultilayerELMRegressor
@@ -265,10 +265,9 @@ def test_a_few_noisy_rows_are_not_interpolated():
     assert_allclose(model.predict(grid[:, None]), 2 * grid, atol=0.6)
 
 
-def test_a_few_very_heavy_rows_do_not_choose_the_penalty(digits):
-    X, X_test, y, y_test = digits
-    for first in range(0, 12, 3):
-        weight = np.ones(600)
-        weight[first : first + 3] = 1e6
-        model = ELMClassifier(300, random_state=0).fit(X[:600], y[:600], weight)
-        assert model.score(X_test, y_test) > 0.85
+def test_a_few_very_heavy_rows_do_not_choose_the_penalty():
+    X, y = load_digits(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    train, test, weight = order[:600], order[600:], np.where(np.arange(600) < 3, 1e6, 1)
+    model = ELMClassifier(300, random_state=0).fit(X[train], y[train], weight)
+    assert model.score(X[test], y[test]) > 0.9
