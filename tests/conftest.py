@@ -10,6 +10,9 @@ from sklearn.model_selection import train_test_split
 # The tests of exported models load the runtime themselves.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+# Each core has a worker process, which inherits these. Their thread pools would crowd each other.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 

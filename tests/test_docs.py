@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from elmwood.auto.effort import EFFORTS
 from elmwood.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -54,7 +53,6 @@ def test_the_examples_run(page, tmp_path, monkeypatch, request):
         request.getfixturevalue("cuda")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(EFFORTS, "normal", EFFORTS["fast"])  # The examples need only run.
     homes = Path("examples/homes.csv")  # The commands run sooner on a part of it.
     homes.write_text("".join(text(homes).splitlines(keepends=True)[:61]), "utf-8")
     for arguments in filterfalse(is_run_elsewhere, commands(page)):
