@@ -97,8 +97,11 @@ class Predictor:
         """The readout's output, with a column for each target or class."""
         backend = select(device, self.precision)
         scores = self.scores_on(X, backend)
+        if self.input_range is None:
+            return scores
+        if isinstance(self.targets, RegressionTargets):
+            scores.clip(*self.input_range.score_bounds, out=scores)
         for rows, inside, trend in self._clipped_rows(X):
-            assert self.input_range is not None
             scores[rows] = self.input_range.add_trend(self.scores_on(inside, backend), trend)
         return scores
 

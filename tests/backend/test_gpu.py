@@ -199,7 +199,8 @@ def test_only_samples_and_results_come_to_the_host(stand_in, tall):
     stand_in.reset_counts()
     model.fit(X, y).predict(X)
     keys_and_scores = (8 + 16) * len(X)
-    assert stand_in.downloaded - keys_and_scores < 0.1 * X.nbytes
+    input_range_sample = 2048 * X.shape[1]
+    assert stand_in.downloaded - keys_and_scores - input_range_sample < 0.1 * X.nbytes
 
 
 def test_the_host_does_not_wait_for_each_block(stand_in, tall, monkeypatch):

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 import elmwood
 from elmwood import AutoELMRegressor, ELMRegressor, OutlierWarning, load, save
+from elmwood.backend import HOST
 
 MODELS = [
     ELMRegressor(100),
@@ -253,3 +254,18 @@ def test_a_file_holds_no_extreme_value(homes, tmp_path):
     assert not any(
         np.isin(extremes, array).any() for array in load_file(tmp_path / "m.elm").values()
     )
+
+
+def test_no_prediction_is_absurd_in_an_empty_corner_of_the_input_range(rng):
+    # The columns rise together, as rooms and households do, so most of their box holds no row.
+    size = rng.lognormal(size=(3000, 1))
+    X = size * rng.lognormal(0, 0.05, (3000, 4))
+    y = 100 * X[:, 0] / X[:, 1] + 10 * np.log(size[:, 0]) + rng.normal(0, 0.1, 3000)
+    model = ELMRegressor(300, random_state=0).fit(X, y)
+    corners = rng.uniform(X.min(axis=0), np.quantile(X, 0.99, axis=0), (500, 4))
+    readout = model.predictor_.readout(model.hidden_outputs(corners), HOST)
+    assert readout.min() < 0
+    assert readout.max() > 3 * y.max()
+    assert 0 <= model.predict(corners).min() < model.predict(corners).max() < 2 * y.max()
+    model.partial_fit(np.tile(X, (3, 1)), np.tile(y, 3)).partial_fit(X, y - 2000)
+    assert model.predict(X).mean() < -200

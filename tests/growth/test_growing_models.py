@@ -88,7 +88,7 @@ def test_weights_come_from_all_rows_not_the_sample(intercept):
         H, mean = H - intercept * H.mean(axis=0), intercept * y.mean()
         penalty = getattr(model, "alpha", 0) * np.eye(model.n_hidden_)
         expected = H @ np.linalg.solve(H.T @ H + penalty, H.T @ (y - mean)) + mean
-        assert_allclose(model.predict(X), expected, atol=1e-6)
+        assert_allclose(model.predict(X), expected.clip(0), atol=1e-6)  # No target is negative.
 
 
 def test_growth_stops_at_the_target_or_the_limit(regressor, friedman):

@@ -28,7 +28,7 @@ SHAPES = {
     "predictor": {"features.width": "h", "readout.weights": "h t", "targets.n_columns": "t"},
     "readout": {"weights": "h t", "unit": "t", "intercept": "t"},
     "intervals": {"knots": "t k", "sizes": "t k", "quantiles": "c t", "coverages": "c"},
-    "input_range": {"bounds": "2 d", "codes": "2 d", "slopes": "2 d t", "min_prediction": "t"},
+    "input_range": {"bounds": "2 d", "codes": "2 d", "slopes": "2 d t", "target_bounds": "2 t"},
     "target_range": {"bounds": "2 t", "codes": "c"},
     "preprocessor": {
         "scaler.center": "d", "scaler.gain": "d", "indicator_columns": "m",

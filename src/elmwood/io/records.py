@@ -38,7 +38,7 @@ RECORDS = {
     ),
     "input_range": Record(
         "preprocessing.input_range:InputRange",
-        "bounds", "codes", "slopes", "min_prediction", "clips", "max_distance",
+        "bounds", "codes", "slopes", "target_bounds", "clips", "max_distance",
     ),
     "target_range": Record("selection.outliers:TargetRange", "bounds", "codes", "n_wild"),
     "readout": Record("predictor:Readout", "weights", "intercept", scale="unit"),

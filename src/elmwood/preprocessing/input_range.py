@@ -7,6 +7,8 @@ c within the range, and only a linear trend is carried further:
 
 A column has a slope only where the training rows clearly show one, so a row number has none, and
 a classifier follows no trend. For a regressor, a code or an absurdly far value counts as missing.
+
+Nodes can also swing in empty corners within the range, so a regressor's f is bounded too.
 """
 
 from dataclasses import dataclass, replace
@@ -81,7 +83,8 @@ class InputRange:
     bounds: np.ndarray  # (2, n_features), padded; infinite for a column that never varied
     codes: np.ndarray  # (2, n_features); a value at or beyond these is missing
     slopes: np.ndarray  # (2, n_features, n_targets); one target of zeros for a classifier
-    min_prediction: np.ndarray  # (n_targets,); a trend stops at zero if no target was negative
+    # (2, n_targets): the targets' range, roughly. It is infinite if predictions are not bounded.
+    target_bounds: np.ndarray
     clips: bool  # false for a model that is meant to extrapolate by its own formula
     max_distance: float  # in widths of the range; a value farther out is missing
 
@@ -95,19 +98,22 @@ class InputRange:
             bounds = extremes + np.array([-_padding(-X, -extremes[0]), _padding(X, extremes[1])])
             is_bounded = (extremes[1] > extremes[0]) & np.isfinite(np.ptp(bounds, axis=0))
         bounds[:, ~is_bounded] = OUTWARD * np.inf
-        slopes, min_prediction = np.zeros((2, X.shape[1], 1)), np.full(1, -np.inf)
+        slopes, target_bounds = np.zeros((2, X.shape[1], 1)), OUTWARD * np.inf
         if is_regression:
-            slopes, min_prediction = slopes.repeat(rows.y.shape[1], axis=2), _min_prediction(rows)
+            slopes = slopes.repeat(rows.y.shape[1], axis=2)
+            target_bounds = (
+                _target_bounds(rows) if clips else target_bounds.repeat(rows.y.shape[1], 1)
+            )
             if clips and is_bounded.any():
                 columns = X[:, is_bounded], extremes[:, is_bounded]
                 slopes[:, is_bounded] = _end_slopes(*columns, sample.rows)
         if codes is None:
             no_codes = OUTWARD * np.full(bounds.shape, np.inf)
-            return InputRange(bounds, no_codes, slopes, min_prediction, clips, np.inf)
+            return InputRange(bounds, no_codes, slopes, target_bounds, clips, np.inf)
         # In a column that was never negative, −99 or less is a code even if none was seen.
         unseen_code = np.where(extremes[0] >= 0, np.minimum(-99, bounds[0]), -np.inf)
         codes = np.array([np.maximum(codes[0], unseen_code), codes[1]])
-        return InputRange(bounds, codes, slopes, min_prediction, clips, MAX_DISTANCE)
+        return InputRange(bounds, codes, slopes, target_bounds, clips, MAX_DISTANCE)
 
     def including(self, rows: Rows, finds_codes: bool) -> "tuple[InputRange, Rows]":
         """Widen the range to hold a later batch. Also return it with NaN in place of any code."""
@@ -131,10 +137,21 @@ class InputRange:
             step, excess = (bounds[1] - bounds[0]) / 32, OUTWARD * (extremes - bounds)
             widened = bounds + OUTWARD * step * (np.ceil(excess / step) + 1)
             bounds = np.where((excess > 0) & np.isfinite(widened), widened, bounds)
-        floor = self.min_prediction
-        if (floor == 0).any():
-            floor = np.minimum(floor, _min_prediction(rows))
-        return replace(self, bounds=bounds, codes=codes, min_prediction=floor), rows
+        target_bounds = self.target_bounds
+        if ((rows.y < target_bounds[0]) | (rows.y > target_bounds[1])).any():
+            target_bounds = _target_bounds(rows, target_bounds)
+        return replace(self, bounds=bounds, codes=codes, target_bounds=target_bounds), rows
+
+    @cached_property
+    def score_bounds(self) -> np.ndarray:
+        """f may leave the targets' range by half its width, but not cross zero if they did not."""
+        low, high = self.target_bounds
+        margin = (high - low) / 2
+        return np.array([np.maximum(low - margin, self.min_prediction), high + margin])
+
+    @cached_property
+    def min_prediction(self) -> np.ndarray:
+        return np.where(self.target_bounds[0] >= 0, 0, -np.inf)
 
     @cached_property
     def valid(self) -> np.ndarray:
@@ -177,7 +194,8 @@ class InputRange:
         return inside, HOST.matmul(below, self.slopes[0]) + HOST.matmul(above, self.slopes[1])
 
     def add_trend(self, scores: np.ndarray, trend: np.ndarray) -> np.ndarray:
-        return np.maximum(scores + trend, np.minimum(scores, self.min_prediction))
+        """A trend may leave the targets' range, but it stops at zero if none was negative."""
+        return np.maximum(scores.clip(*self.score_bounds) + trend, self.min_prediction)
 
 
 def without_codes(rows: Rows, codes: np.ndarray) -> Rows:
@@ -200,8 +218,16 @@ def _extremes(rows: Rows) -> np.ndarray:
     return np.array(column_extremes(rows, np.arange(rows.X.shape[1])))
 
 
-def _min_prediction(rows: Rows) -> np.ndarray:
-    return np.where((rows.y[rows.weight > 0] >= 0).all(axis=0), 0, -np.inf)
+def _target_bounds(rows: Rows, earlier: np.ndarray | None = None) -> np.ndarray:
+    y = rows.y[rows.weight > 0]
+    y = y if earlier is None else np.vstack([y, earlier])
+    return rounded_outward(np.array([y.min(axis=0), y.max(axis=0)]))
+
+
+def rounded_outward(bounds: np.ndarray) -> np.ndarray:
+    """Round to about a tenth of the range, so that no bound gives a row's target away."""
+    step = np.ldexp(1.0, np.frexp(bounds[1] - bounds[0])[1] - 4)
+    return np.array([np.floor(bounds[0] / step), np.ceil(bounds[1] / step)]) * step
 
 
 def _nearest_codes(column: np.ndarray, known: np.ndarray | None = None) -> tuple[float, float]:

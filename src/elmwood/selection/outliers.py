@@ -24,7 +24,7 @@ from elmwood.data.subsample import draw_subsample
 from elmwood.data.targets import NO_TARGETS
 from elmwood.features.nodes import data_nodes
 from elmwood.predictor import Predictor
-from elmwood.preprocessing.input_range import MIN_ROWS
+from elmwood.preprocessing.input_range import MIN_ROWS, rounded_outward
 from elmwood.preprocessing.missing_codes import ALL_NINES, MIN_OTHER_VALUES, find_codes, may_be_code
 from elmwood.selection.context import FitContext
 from elmwood.selection.trial_fit import TRIAL_FIT_WIDTH, TrialData, fit_trial
@@ -74,7 +74,7 @@ class TargetRange:
         if n_wild > max_outliers(len(y)):  # The targets have moved to a new level.
             y[is_wild], is_wild[:] = rows.y[is_wild], False
         known = np.vstack([self.bounds, y[(rows.weight > 0) & ~np.isnan(y).any(axis=1)]])
-        bounds = _rounded_outward(np.array([known.min(axis=0), known.max(axis=0)]))
+        bounds = rounded_outward(np.array([known.min(axis=0), known.max(axis=0)]))
         return TargetRange(bounds, codes, n_wild if is_wild.all() else 0), y
 
     def winsorized(self, rows: Rows, solve: Callable[[], Predictor]) -> np.ndarray:
@@ -120,7 +120,7 @@ def screen_targets(rows: Rows) -> tuple[TargetRange | None, np.ndarray]:
         y = _corrected(rows, has_code, is_far)
         extremes = [np.fmin.reduce(y[is_used]), np.fmax.reduce(y[is_used])]
         bounds = np.where(np.isnan(bounds), np.nan, extremes)
-    return TargetRange(_rounded_outward(bounds), np.unique(rows.y[np.isnan(y)])), y
+    return TargetRange(rounded_outward(bounds), np.unique(rows.y[np.isnan(y)])), y
 
 
 def suspect_targets(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -222,9 +222,3 @@ def _trial_residuals(suspects: Rows, usual: Rows) -> tuple[np.ndarray, np.ndarra
         residuals[part] -= with_suspects.readout(np.hstack([Z, nodes(Z, HOST)]), HOST)
     residuals[tested] = with_suspects.residuals[:n_tested]  # These are leave-one-out residuals.
     return residuals[distinct.of_row], np.abs(without.residuals)
-
-
-def _rounded_outward(bounds: np.ndarray) -> np.ndarray:
-    """Round to about a tenth of the range, so that no bound gives a row's target away."""
-    step = np.ldexp(1.0, np.frexp(bounds[1] - bounds[0])[1] - 4)
-    return np.array([np.floor(bounds[0] / step), np.ceil(bounds[1] / step)]) * step

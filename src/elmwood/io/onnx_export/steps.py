@@ -148,8 +148,9 @@ def _predictor(step: Predictor, X: Value, backend: Any) -> Value:
         return cast(Value, step.readout(convert(step.features, X, recorder), recorder))
     inside, trend = _clip_to_range(input_range, X.astype(np.float64))
     scores = cast(Value, step.readout(convert(step.features, inside, recorder), recorder))
-    floor = X.graph.node("Min", scores, scores.like(input_range.min_prediction))
-    return X.graph.node("Max", scores + trend, floor)
+    low, high = map(scores.like, input_range.score_bounds)
+    bounded = X.graph.node("Min", X.graph.node("Max", scores, low), high)
+    return X.graph.node("Max", bounded + trend, scores.like(input_range.min_prediction))
 
 
 def _clip_to_range(input_range: InputRange, X: Value) -> tuple[Value, Value]:
