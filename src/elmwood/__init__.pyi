@@ -25,9 +25,9 @@ from .estimators import (
     MultilayerELMRegressor,
     SemiSupervisedELMClassifier,
 )
-from .estimators.screening import OutlierWarning
 from .io import ModelFileError, load, save
 from .io.onnx_export import to_onnx
+from .selection.screening import OutlierWarning
 from .tabular.model import TableModel
 from .tuning import SwarmSearchCV
 

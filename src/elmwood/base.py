@@ -26,6 +26,7 @@ from elmwood.data.targets import Targets
 from elmwood.data.tensors import is_tensor
 from elmwood.data.time_units import TimeUnits, count_in_units, find_time_units
 from elmwood.predictor import FittedState, Predictor
+from elmwood.selection import screening
 from elmwood.streaming.stream import Stream
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -166,14 +167,6 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     def _subsample_size(self) -> int:
         return 2048
 
-    def _fit_screened(self, rows: Rows, fit: Callable[[Rows], Predictor]) -> Predictor:
-        """Call `fit` with what should be learnt of the rows. A transformer learns them as given."""
-        return fit(rows)
-
-    def _screen_stream(self, stream: Stream[Any]) -> Stream[Any]:
-        """Screen a stream that has just been given a batch."""
-        return stream
-
     @all_or_nothing
     def set_params(self, **parameters: Any) -> Self:
         """Set parameters, once any fit in another thread has ended. A new device frees the old."""
@@ -230,7 +223,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         if "_predictor" not in attributes:  # scikit-learn's check is slow beside a one-row call.
             check_is_fitted(self)
         if attributes["_predictor"] is None:
-            stream, predictor = _with_attributes(self, attributes)._solve_stream()
+            stream, predictor = _with_attributes(self, attributes)._solve_screened()
             # If another thread has added rows meanwhile, the estimator has a new `__dict__` by
             # now, so this update cannot erase them.
             attributes.update(_training=stream, _predictor=predictor)
@@ -246,6 +239,55 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         """How images or a table become the numeric matrix that `predictor_` takes, or None."""
         check_is_fitted(self)
         return self._input_format
+
+    # Screening bounds wild targets, finds missing-value codes, and measures the inputs' range.
+
+    def _screen(self, rows: Rows) -> tuple[Rows, Callable[[], Any], Any]:
+        is_regression = not self._targets.is_classification
+        return screening.screen(rows, vars(self), is_regression, self._subsample_size(), self._seed)
+
+    def _fit_screened(self, rows: Rows, fit: Callable[[Rows], Predictor]) -> Predictor:
+        """Call `fit` with the screened rows, and give its predictor their ranges."""
+        screened, measure_inputs, self._target_range = self._screen(rows)
+        predictor = fit(screened)
+        self._input_range = measure_inputs()
+        if screened is not rows and can_learn_more(self) and self._training.warming_up:
+            # They are screened again together with later rows, which may show them to be real.
+            self._training = replace(self._training, batches=(rows.copy(),))
+        return self._with_ranges(predictor)
+
+    def _screen_stream(self, stream: Stream[Any]) -> Stream[Any]:
+        """Screen a stream that has just been given a batch."""
+        if stream.learner is None:  # A fit to all rows is pending. In the warm-up, it can wait.
+            return stream if stream.warming_up else self._with_all_screened(stream)
+        *earlier, batch = stream.batches
+        batch, self._input_range, self._target_range = screening.screen_batch(
+            batch,
+            self._input_range,
+            self._target_range,
+            getattr(self, "handle_outliers", False),
+            lambda: self._solve_screened()[1],  # `_training` does not hold the batch yet.
+        )
+        return replace(stream, batches=(*earlier, batch))
+
+    def _with_all_screened(self, stream: Stream[Any]) -> Stream[Any]:
+        rows, measure_inputs, self._target_range = self._screen(Rows.concatenate(stream.batches))
+        self._input_range = measure_inputs()
+        return replace(stream, batches=(rows,))
+
+    def _solve_screened(self) -> tuple[Stream[Any], Predictor]:
+        """`_solve_stream`, after screening the rows of any fit that is pending."""
+        given = self._training
+        if given.learner is None and given.warming_up and given.batches:
+            self._training = self._with_all_screened(given)
+        stream, predictor = self._solve_stream()
+        if stream.warming_up:  # The rows stay as given, since later ones may show them to be real.
+            stream = replace(stream, batches=given.batches)
+        self._training = given
+        return stream, self._with_ranges(predictor)
+
+    def _with_ranges(self, predictor: Predictor) -> Predictor:
+        return replace(predictor, input_range=self._input_range, target_range=self._target_range)
 
     def _stored_parameters(self) -> dict[str, Any]:
         """The parameters as a model file holds them. A file holds no code."""

@@ -106,3 +106,8 @@ def test_a_pipeline_of_frames_survives_pickling(digits):
 def test_every_public_name_imports():
     assert {"ELMClassifier", "save", "optimize"} <= set(elmwood.__all__)
     assert all(getattr(elmwood, name) is not None for name in elmwood.__all__)
+
+
+@pytest.mark.parametrize("cls", {type(each): None for each in ESTIMATORS})
+def test_at_most_five_of_our_classes_make_an_estimator(cls):
+    assert sum(base.__module__.startswith("elmwood") for base in cls.__mro__) <= 5

@@ -132,7 +132,7 @@ class _AutoELM(BaseELM):
             stream = stream.restarted(stream.n_buffered < 2 * self._settings().effort.search_rows)
         self._training = stream = self._screen_stream(stream).with_last_batch_copied()
         if stream.learner is None or stream.is_due:
-            self._training, self._predictor = self._solve_stream()
+            self._training, self._predictor = self._solve_screened()
 
     def _solve_stream(self) -> tuple[Stream[Ensemble], Predictor]:
         settings = self._settings()

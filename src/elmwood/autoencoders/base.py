@@ -1,7 +1,7 @@
 """The scikit-learn transformer that every autoencoder is. A subclass adds only its penalty."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar, Self, TypeAlias
@@ -147,6 +147,10 @@ class BaseAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseELM
             return validation.check_rows(X, no_y, sample_weight), NO_TARGETS
         codes, targets = validation.check_labels(y, None)
         return validation.check_rows(X, codes, sample_weight), targets
+
+    def _fit_screened(self, rows: Rows, fit: Callable[[Rows], Predictor]) -> Predictor:
+        """A transformer learns its rows as they are given."""
+        return fit(rows)
 
     def _fit_rows(self, rows: Rows) -> Predictor:
         backend = first_backend(self.precision, self.device, rows, self.n_hidden)

@@ -20,8 +20,8 @@ from elmwood.cli.training_data import ROW, TrainingData
 from elmwood.cli.unsampled_rows import UnsampledRows
 from elmwood.data.rows import Rows
 from elmwood.estimators.elm import ELMRegressor
-from elmwood.estimators.screening import screen
 from elmwood.selection.outliers import suspect_targets
+from elmwood.selection.screening import screen
 from elmwood.tabular.files.sample import FileSample
 from elmwood.tabular.model import TableModel
 from elmwood.tabular.notes import counted, listed, note

@@ -1,7 +1,6 @@
 """The mixins that make a model a classifier or a regressor."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +17,6 @@ from elmwood.data.lazy import computed, in_memory
 from elmwood.data.rows import Rows
 from elmwood.data.targets import ClassTargets, RegressionTargets
 from elmwood.data.tensors import on_host
-from elmwood.estimators import screening
-from elmwood.predictor import Predictor
 from elmwood.streaming.stream import Stream
 
 
@@ -49,56 +46,8 @@ def _as_array(values: Any) -> Any:
     return on_host(computed(values))
 
 
-class _Screened(BaseELM):
-    """Screens the rows of a classifier or a regressor, and gives its predictor their ranges."""
-
-    def _screen(self, rows: Rows) -> tuple[Rows, Callable[[], Any], Any]:
-        is_regression = not self._targets.is_classification
-        return screening.screen(rows, vars(self), is_regression, self._subsample_size(), self._seed)
-
-    def _fit_screened(self, rows: Rows, fit: Callable[[Rows], Predictor]) -> Predictor:
-        screened, measure_inputs, self._target_range = self._screen(rows)
-        predictor = fit(screened)
-        self._input_range = measure_inputs()
-        if screened is not rows and can_learn_more(self) and self._training.warming_up:
-            # They are screened again together with later rows, which may show them to be real.
-            self._training = replace(self._training, batches=(rows.copy(),))
-        return self._with_ranges(predictor)
-
-    def _screen_stream(self, stream: Stream[Any]) -> Stream[Any]:
-        if stream.learner is None:  # A fit to all rows is pending. In the warm-up, it can wait.
-            return stream if stream.warming_up else self._with_all_screened(stream)
-        *earlier, batch = stream.batches
-        batch, self._input_range, self._target_range = screening.screen_batch(
-            batch,
-            self._input_range,
-            self._target_range,
-            getattr(self, "handle_outliers", False),
-            lambda: self._solve_stream()[1],  # `_training` does not hold the batch yet.
-        )
-        return replace(stream, batches=(*earlier, batch))
-
-    def _with_all_screened(self, stream: Stream[Any]) -> Stream[Any]:
-        rows, measure_inputs, self._target_range = self._screen(Rows.concatenate(stream.batches))
-        self._input_range = measure_inputs()
-        return replace(stream, batches=(rows,))
-
-    def _solve_stream(self) -> tuple[Stream[Any], Predictor]:
-        given = self._training
-        if given.learner is None and given.warming_up and given.batches:
-            self._training = self._with_all_screened(given)
-        stream, predictor = super()._solve_stream()
-        if stream.warming_up:  # The rows stay as given, since later ones may show them to be real.
-            stream = replace(stream, batches=given.batches)
-        self._training = given
-        return stream, self._with_ranges(predictor)
-
-    def _with_ranges(self, predictor: Predictor) -> Predictor:
-        return replace(predictor, input_range=self._input_range, target_range=self._target_range)
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class Regressor(RegressorMixin, _Screened):
+class Regressor(RegressorMixin, BaseELM):
     handle_outliers: bool = True
 
     _targets: RegressionTargets = field(init=False)
@@ -145,7 +94,7 @@ class Regressor(RegressorMixin, _Screened):
         return tags
 
 
-class Classifier(ClassifierMixin, _Screened):
+class Classifier(ClassifierMixin, BaseELM):
     class_weight: Any
     _targets: ClassTargets
 
