@@ -8,7 +8,8 @@ import numpy as np
 
 from elmwood.data.polars_frames import stack_columns
 from elmwood.tabular.column import as_table, column_names, get_columns
-from elmwood.tabular.column_types import ColumnType, parse_columns
+from elmwood.tabular.column_types import ColumnType
+from elmwood.tabular.conversion import parse_columns
 from elmwood.tabular.encoder import ColumnEncoder
 from elmwood.tabular.encodings import Unused
 from elmwood.tabular.names import missing_columns_error

@@ -6,12 +6,8 @@ from typing import Any
 import polars as pl
 
 from elmwood.tabular.column import Column, as_table, column_names, get_columns
-from elmwood.tabular.column_types import (
-    UNLIKELY_MARKS,
-    ColumnType,
-    parse_columns,
-    without_infinity,
-)
+from elmwood.tabular.column_types import ColumnType
+from elmwood.tabular.conversion import UNLIKELY_MARKS, parse_columns, without_infinity
 from elmwood.tabular.files.parsing import read_columns
 from elmwood.tabular.files.table import Table
 from elmwood.tabular.names import match, missing_columns_error, numbered

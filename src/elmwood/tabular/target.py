@@ -17,7 +17,8 @@ from elmwood.tabular.cells import (
     match_spellings,
 )
 from elmwood.tabular.column import Column
-from elmwood.tabular.column_types import ColumnType, parse_columns, without_infinity
+from elmwood.tabular.column_types import ColumnType
+from elmwood.tabular.conversion import parse_columns, without_infinity
 from elmwood.tabular.notes import counted, listed, note
 from elmwood.tabular.numbers import parse_numbers
 from elmwood.tabular.shapes import group_by_shape

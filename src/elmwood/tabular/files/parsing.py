@@ -6,13 +6,8 @@ from dataclasses import replace
 import polars as pl
 
 from elmwood.tabular.column import Column
-from elmwood.tabular.column_types import (
-    POINT_SEPARATORS,
-    ColumnType,
-    Source,
-    parse_columns,
-    without_infinity,
-)
+from elmwood.tabular.column_types import ColumnType, Source
+from elmwood.tabular.conversion import POINT_SEPARATORS, parse_columns, without_infinity
 from elmwood.tabular.dates import may_be_dates_as_digits
 from elmwood.tabular.files.plain_numbers import parse_plain_numbers
 from elmwood.tabular.files.table import Table
