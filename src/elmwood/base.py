@@ -114,7 +114,7 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
     _predictor: Predictor | None  # None while rows from `partial_fit` wait to be solved for
     _input_format: Any = None  # as in `FittedState`
     _time_units: TimeUnits | None = None
-    _training: Any = None
+    _training: Any = None  # what learns more rows or nodes, such as the `Stream` of `partial_fit`
     # As in the predictor, but kept up to date while rows wait to be solved for.
     _input_range: Any = None
     _target_range: Any = None
@@ -160,11 +160,13 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         return self
 
     def _fit_on_device(self, rows: Rows) -> Predictor:
+        """`_fit_rows`, after moving X to the GPU if it may stay there."""
         if isinstance(rows.X, np.ndarray) and self._keeps_on_gpu(len(rows)):
             rows = replace(rows, X=select(self.device, np.float64).upload_if_fits(rows.X))
         return self._fit_rows(rows)
 
     def _subsample_size(self) -> int:
+        """How many rows are drawn to measure scales and ranges on, and to draw nodes from."""
         return 2048
 
     @all_or_nothing
@@ -240,7 +242,8 @@ class BaseELM(BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         return self._input_format
 
-    # Screening bounds wild targets, finds missing-value codes, and measures the inputs' range.
+    # Screening measures the inputs' range. For a regressor with `handle_outliers`, it also bounds
+    # wild targets and finds missing-value codes. A classifier's rows pass through unchanged.
 
     def _screen(self, rows: Rows) -> tuple[Rows, Callable[[], Any], Any]:
         is_regression = not self._targets.is_classification

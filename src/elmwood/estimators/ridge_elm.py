@@ -60,10 +60,14 @@ class RidgeELM(BaseELM):
     """A row (alpha, leave-one-out error) for each penalty tried."""
 
     def _train(self, rows: Rows) -> tuple[AnyLearner, Predictor]:
-        """The whole fit: build the features, sum over the rows, solve, and calibrate."""
+        """The whole fit: build the features, sum over the rows, solve, and calibrate.
+
+        The learner holds the features and the sums, which `partial_fit` adds to.
+        """
         context = self._fit_context(rows)
         built = self._build_features(context)
         targets, settings = self._targets, self._settings(built.attributes)
+        # The key decides which rows are kept as the sample that leave-one-out scores.
         key, progress = context.sampling_key(context.rng.spawn(1)[0]), context.progress("readout")
 
         for features, backend in self._from_narrow_to_wide(built, context):
@@ -132,6 +136,7 @@ class RidgeELM(BaseELM):
         )
 
     def _fit_rows(self, rows: Rows) -> Predictor:
+        """`_train`, and keep its learner so that `partial_fit` can go on from there."""
         learner, predictor = self._train(rows)
         self._training = stream_after_fit(learner, rows)
         return predictor

@@ -12,7 +12,8 @@ from elmwood.data.rows import CACHED_VALUES, Rows, column_extremes, has_missing,
 # The share of a column's values, among those off its median, that may be outliers.
 OUTLIER_SHARE = 0.02
 # Models clip scaled inputs to ± this, about twice the training range, so that one extreme value
-# cannot take over a fit. `FitContext.inputs` has the whole rule.
+# cannot take over a fit. `FitContext.inputs` has the whole rule. A prediction also holds the raw
+# inputs to their training range, as `input_range` describes.
 INPUT_LIMIT = 8.0
 # Inputs that are not clipped still stop here, so that they cannot overflow float32.
 MAX_SCALED_INPUT = 1e15

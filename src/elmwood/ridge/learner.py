@@ -95,6 +95,7 @@ class RidgeLearner:
         return None
 
     def calibrated_predictor(self, fit: RidgeFit, targets: Targets) -> Predictor:
+        """The predictor of `fit`, with probabilities or intervals from out-of-sample residuals."""
         if self.earlier:
             return self.earlier.predictor(self.features, fit, self.precision, targets)
         residuals = self.validation or self.statistics.leave_one_out(fit.residuals, targets)

@@ -37,7 +37,11 @@ def solve_ridge(
     settings: RidgeSettings,
     backend: Backend,
 ) -> RidgeFit:
-    """Solve for the readout of `features`, whose outputs `statistics` describe."""
+    """Solve for the readout of `features`, whose outputs `statistics` describe.
+
+    `solve_readout` forms the linear system, and `penalty.solve_system` solves it and chooses α.
+    Only a deep RVFL, whose last step is a `Cascade`, has a readout for each layer.
+    """
     problem = features, settings.targets, backend, settings.alpha, settings.fit_intercept
     if isinstance(features.steps[-1], Cascade):
         fit: RidgeFit = solve_layerwise(statistics, *problem)
