@@ -10,7 +10,7 @@ from elmwood.data.splits import assign_folds, k_fold_splits
 small_numbers = st.lists(st.integers(0, 12), min_size=2, max_size=60).map(np.array)
 
 
-@given(small_numbers.filter(np.ptp), st.integers(2, 6))
+@given(small_numbers.filter(lambda groups: len(set(groups)) > 1), st.integers(2, 6))
 def test_each_row_is_validated_once_and_never_beside_its_group(groups, n_folds):
     folds = assign_folds(groups, n_folds, rng=np.random.default_rng(0))
     splits = k_fold_splits(folds, n_folds)
