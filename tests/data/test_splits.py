@@ -1,5 +1,5 @@
 import numpy as np
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -10,8 +10,9 @@ from elmwood.data.splits import assign_folds, k_fold_splits
 small_numbers = st.lists(st.integers(0, 12), min_size=2, max_size=60).map(np.array)
 
 
-@given(small_numbers.filter(lambda groups: len(set(groups)) > 1), st.integers(2, 6))
+@given(small_numbers, st.integers(2, 6))
 def test_each_row_is_validated_once_and_never_beside_its_group(groups, n_folds):
+    assume(np.ptp(groups))
     folds = assign_folds(groups, n_folds, rng=np.random.default_rng(0))
     splits = k_fold_splits(folds, n_folds)
     validated = np.concatenate([split.validation.positions for split in splits])
