@@ -1,5 +1,6 @@
 """The extreme learning machine for images."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import product
 from math import isqrt, prod
@@ -143,6 +144,10 @@ class ConvELMClassifier(Classifier, RidgeELM):
         """The shape of an image, as given or inferred."""
         check_is_fitted(self)
         return self._input_format.shape
+
+    def _screen(self, rows: Rows) -> tuple[Rows, Callable[[], Any], Any]:
+        """Pixels get no range of their own, since a filter is the same at every position."""
+        return rows, lambda: None, None
 
     def _subsample_size(self) -> int:
         return 1024

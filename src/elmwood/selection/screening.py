@@ -27,14 +27,12 @@ def screen(
     """The rows to learn in place of all the rows of a fit, and their ranges.
 
     `parameters` are the estimator's. The range of the inputs comes as a function, since rows in
-    chunks show their extremes only once the fit has read them. Unscaled inputs and the pixels
-    of a convolution have no range.
+    chunks show their extremes only once the fit has read them. Unscaled inputs have no range.
     """
     handles_outliers = parameters.get("handle_outliers", False)
     clips = not (parameters.get("direct_links") or parameters.get("kernel") in FORMULA_KERNELS)
     sample, codes, target_range, given = None, None, None, rows
-    is_scaled = parameters.get("scale_inputs", True) and "n_filters" not in parameters
-    if is_scaled and (handles_outliers or clips):
+    if parameters.get("scale_inputs", True) and (handles_outliers or clips):
         sample = RangeSample.draw(rows, sample_size, seed)
     if handles_outliers:
         codes = sample.find_codes() if sample else None
